@@ -1,0 +1,182 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use crate::{Permit, Rejection, Until};
+
+/// Decides whether requests of type `Req` go ahead.
+///
+/// A gate is a cheap handle: its clones share all state.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot decide about requests of type `{Req}`",
+    note = "HTTP selectors need `for_server()` or one of the client methods, not `for_service()`",
+    note = "a closure that reads HTTP requests takes `&dyn Head`"
+)]
+pub trait Gate<Req: ?Sized> {
+    /// Decides about `request`, without blocking. It may add to the request what the app needs.
+    fn admit(&self, request: &mut Req, call: Call) -> Decision;
+}
+
+/// A gate's answer.
+#[derive(Debug)]
+#[must_use]
+#[non_exhaustive]
+pub enum Decision {
+    /// Go ahead now.
+    Admit(Permit),
+    /// Do not go ahead.
+    Reject(Rejection),
+    /// The request has a place in a queue. Dropping the future gives that place up.
+    Wait(Wait),
+    /// The gate cannot tell yet, say until the body is read. Nothing has been charged.
+    AskAgain(Pause),
+}
+
+impl Decision {
+    /// Adds a permit from an earlier gate. If this decision is or becomes a refusal, that permit
+    /// ends as [`Ignored`](crate::Outcome::Ignored).
+    #[inline]
+    pub fn after(self, mut earlier: Permit) -> Self {
+        match self {
+            Self::Admit(permit) => {
+                earlier.join(permit);
+                Self::Admit(earlier)
+            }
+            Self::Wait(wait) => Self::Wait(Wait::new(async move {
+                match wait.await {
+                    Ok(permit) => {
+                        earlier.join(permit);
+                        Ok(earlier)
+                    }
+                    Err(rejection) => {
+                        earlier.cancel();
+                        Err(rejection)
+                    }
+                }
+            })),
+            Self::Reject(_) | Self::AskAgain(_) => {
+                earlier.cancel();
+                self
+            }
+        }
+    }
+}
+
+impl From<Result<Permit, Rejection>> for Decision {
+    #[inline]
+    fn from(result: Result<Permit, Rejection>) -> Self {
+        result.map_or_else(Self::Reject, Self::Admit)
+    }
+}
+
+/// What a protocol knows about a call, whatever the type of its request.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    side: Side,
+    timeout: Option<Duration>,
+}
+
+impl Call {
+    /// A call with no deadline.
+    #[inline]
+    pub const fn new(side: Side) -> Self {
+        Self {
+            side,
+            timeout: None,
+        }
+    }
+
+    /// Sets how much longer the caller will wait for an answer.
+    #[inline]
+    #[must_use]
+    pub const fn with_timeout(mut self, timeout: Option<Duration>) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Whether the call is being served or made.
+    #[inline]
+    pub const fn side(self) -> Side {
+        self.side
+    }
+
+    /// How much longer the caller will wait for an answer, if it said so.
+    #[inline]
+    pub const fn timeout(self) -> Option<Duration> {
+        self.timeout
+    }
+}
+
+/// Which end of a call a layer is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    /// It guards a service from its callers.
+    Server,
+    /// It guards calls to another service.
+    Client,
+}
+
+impl Side {
+    /// How long a slot is held unless the user chooses.
+    ///
+    /// A server is busy until it has sent the body. A client that held slots for bodies would wait
+    /// on itself as soon as it started more calls than the limit before reading any.
+    #[inline]
+    pub const fn default_hold(self) -> Until {
+        match self {
+            Self::Server => Until::Body,
+            Self::Client => Until::Head,
+        }
+    }
+}
+
+/// A request's wait for its turn.
+#[must_use = "futures do nothing unless polled"]
+pub struct Wait(Pin<Box<dyn Future<Output = Result<Permit, Rejection>> + Send>>);
+
+impl Wait {
+    /// Wraps a future that gives back whatever it has reserved when it is dropped, polled or not.
+    pub fn new(wait: impl Future<Output = Result<Permit, Rejection>> + Send + 'static) -> Self {
+        Self(Box::pin(wait))
+    }
+}
+
+impl Future for Wait {
+    type Output = Result<Permit, Rejection>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wait").finish_non_exhaustive()
+    }
+}
+
+/// Work that must finish before a gate can decide.
+#[must_use = "futures do nothing unless polled"]
+pub struct Pause(Pin<Box<dyn Future<Output = ()> + Send>>);
+
+impl Pause {
+    /// Wraps a future after which the gate will be asked again.
+    pub fn new(pause: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(Box::pin(pause))
+    }
+}
+
+impl Future for Pause {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pause").finish_non_exhaustive()
+    }
+}

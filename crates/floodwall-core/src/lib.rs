@@ -1,0 +1,65 @@
+//! The parts that every floodwall layer is made of.
+//!
+//! A [`Gate`] decides about a request: it admits it with a [`Permit`], makes it wait, or refuses it
+//! with a [`Rejection`]. A [`Protocol`] delivers that decision as a response or an error, and says
+//! when the permit ends. [`GateLayer`] joins the two as tower middleware.
+//!
+//! Applications use the `floodwall` crate. Depend on this one to write a gate of your own:
+//!
+//! ```
+//! use floodwall_core::{Call, Decision, Gate, GateLayer, Permit, Plain, Reason, Rejection};
+//! use tower::{Layer, ServiceExt, service_fn};
+//!
+//! #[derive(Clone)]
+//! struct ShortJobsOnly;
+//!
+//! impl Gate<String> for ShortJobsOnly {
+//!     fn admit(&self, job: &mut String, _: Call) -> Decision {
+//!         if job.len() > 8 {
+//!             return Decision::Reject(Rejection::new(Reason::TooCostly));
+//!         }
+//!         Decision::Admit(Permit::empty())
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let worker = service_fn(|job: String| async move { Ok::<_, std::io::Error>(job.len()) });
+//! let worker = GateLayer::new(ShortJobsOnly, Plain::new()).layer(worker);
+//!
+//! let error = worker.oneshot("a very long job".into()).await.unwrap_err();
+//! assert_eq!(error.rejection().unwrap().reason(), Reason::TooCostly);
+//! # }
+//! ```
+
+mod clock;
+mod config;
+mod counters;
+mod error;
+mod gate;
+mod key;
+mod permit;
+mod quota;
+mod rank;
+mod rejection;
+mod report;
+mod select;
+mod tower;
+
+pub use self::clock::{Clock, ManualClock, Sleep, Timestamp};
+pub use self::config::{ConfigError, Mode, Name};
+pub use self::counters::Counters;
+pub use self::error::{BoxError, Error};
+pub use self::gate::{Call, Decision, Gate, Pause, Side, Wait};
+pub use self::key::{Fingerprinter, Key, KeyPart};
+pub use self::permit::{Ledger, Permit, Ticket, Until};
+pub use self::quota::{Quota, QuotaHeaders};
+pub use self::rank::{Rank, Ranked};
+pub use self::rejection::{Reason, Rejection};
+pub use self::report::{Code, Outcome, Report};
+pub use self::select::{
+    Borrowing, Condition, MaybeKey, Missing, NoKey, Selector, Shared, Unready, borrowing,
+};
+pub use self::tower::{
+    Classify, ErrorsAreFailures, ForService, GateLayer, Gated, Mechanism, Plain, Protocol,
+    ResponseFuture,
+};

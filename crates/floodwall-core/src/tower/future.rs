@@ -1,0 +1,169 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
+
+use pin_project_lite::pin_project;
+use tokio::time::Instant;
+use tower_service::Service;
+
+use super::Protocol;
+use crate::rank::Scope;
+use crate::{Decision, Gate, Permit, Rejection};
+
+pin_project! {
+    /// The answer of a [`Gated`](super::Gated) service. Dropping it gives back all that it holds.
+    // `F` is `S::Future`. Naming it as a projection would need bounds on this struct, which rustc
+    // cannot prove for boxed errors when it checks that an `async` block is `Send`.
+    #[must_use = "futures do nothing unless polled"]
+    pub struct ResponseFuture<F, S, G, P, Req> {
+        protocol: P,
+        #[pin]
+        state: State<F, S, G, Req>,
+    }
+}
+
+pin_project! {
+    #[project = StateProjection]
+    enum State<F, S, G, Req> {
+        Calling { #[pin] future: F, permit: Permit, polled: bool },
+        Held { held: Option<Box<Held<S, G, Req>>> },
+        Rejected { rejection: Option<Rejection> },
+    }
+}
+
+/// A request that is neither admitted nor refused yet. It is boxed to keep the common case small.
+struct Held<S, G, Req> {
+    service: S,
+    gate: G,
+    request: Req,
+    decision: Decision,
+    since: Instant,
+}
+
+impl<F, S, G, P, Req> ResponseFuture<F, S, G, P, Req>
+where
+    S: Service<Req, Future = F>,
+{
+    #[inline]
+    pub(super) fn admitted(protocol: P, service: &mut S, request: Req, permit: Permit) -> Self {
+        let state = State::calling(service, request, permit);
+        Self { protocol, state }
+    }
+
+    #[inline]
+    pub(super) fn rejected(protocol: P, rejection: Rejection) -> Self {
+        let rejection = Some(rejection);
+        let state = State::Rejected { rejection };
+        Self { protocol, state }
+    }
+
+    #[cold]
+    pub(super) fn held(protocol: P, service: S, gate: G, request: Req, decision: Decision) -> Self {
+        let held = Some(Box::new(Held {
+            service,
+            gate,
+            request,
+            decision,
+            since: Instant::now(),
+        }));
+        let state = State::Held { held };
+        Self { protocol, state }
+    }
+}
+
+impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
+    #[inline]
+    fn calling(service: &mut S, request: Req, permit: Permit) -> Self {
+        let _scope = permit.rank().map(Scope::enter);
+        Self::Calling {
+            future: service.call(request),
+            permit,
+            polled: false,
+        }
+    }
+}
+
+impl<S: Service<Req>, G, Req> Held<S, G, Req> {
+    fn poll_verdict<P>(
+        &mut self,
+        protocol: &mut P,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Permit, Rejection>>
+    where
+        G: Gate<P::View>,
+        P: Protocol<Req, S::Response, S::Error>,
+    {
+        loop {
+            match &mut self.decision {
+                Decision::Admit(permit) => return Poll::Ready(Ok(mem::take(permit))),
+                Decision::Reject(rejection) => return Poll::Ready(Err(rejection.clone())),
+                Decision::Wait(wait) => {
+                    let verdict = ready!(Pin::new(wait).poll(cx));
+                    protocol.waited(&mut self.request, self.since.elapsed());
+                    return Poll::Ready(verdict);
+                }
+                Decision::AskAgain(pause) => {
+                    ready!(Pin::new(pause).poll(cx));
+                    let since = mem::replace(&mut self.since, Instant::now());
+                    protocol.waited(&mut self.request, self.since - since);
+                    let call = protocol.begin(&mut self.request);
+                    self.decision = self.gate.admit(P::view(&mut self.request), call);
+                }
+            }
+        }
+    }
+}
+
+impl<F, S, G, P, Req> Future for ResponseFuture<F, S, G, P, Req>
+where
+    F: Future<Output = Result<S::Response, S::Error>>,
+    S: Service<Req, Future = F>,
+    G: Gate<P::View>,
+    P: Protocol<Req, S::Response, S::Error>,
+{
+    type Output = Result<P::Response, P::Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        const COMPLETED: &str = "polled after completion";
+        let mut this = self.project();
+        loop {
+            match this.state.as_mut().project() {
+                StateProjection::Calling {
+                    future,
+                    permit,
+                    polled,
+                } => {
+                    let scope = permit.rank().map(Scope::enter);
+                    let poll = future.poll(cx);
+                    drop(scope);
+                    if poll.is_pending() && !mem::replace(polled, true) {
+                        permit.first_polled();
+                    }
+                    return poll.map(|result| this.protocol.complete(result, mem::take(permit)));
+                }
+                StateProjection::Held { held } => {
+                    let waiting = held.as_mut().expect(COMPLETED);
+                    let verdict = ready!(waiting.poll_verdict(this.protocol, cx));
+                    let mut held = held.take().expect(COMPLETED);
+                    match verdict {
+                        Ok(permit) => {
+                            let calling = State::calling(&mut held.service, held.request, permit);
+                            this.state.set(calling);
+                        }
+                        Err(rejection) => return Poll::Ready(this.protocol.reject(rejection)),
+                    }
+                }
+                StateProjection::Rejected { rejection } => {
+                    return Poll::Ready(this.protocol.reject(rejection.take().expect(COMPLETED)));
+                }
+            }
+        }
+    }
+}
+
+impl<F, S, G, P, Req> fmt::Debug for ResponseFuture<F, S, G, P, Req> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,13 @@
+//! The tower middleware around any gate, for any protocol.
+
+mod future;
+mod layer;
+mod plain;
+mod protocol;
+mod service;
+
+pub use self::future::ResponseFuture;
+pub use self::layer::{GateLayer, Mechanism};
+pub use self::plain::{Classify, ErrorsAreFailures, ForService, Plain};
+pub use self::protocol::Protocol;
+pub use self::service::Gated;

@@ -1,0 +1,47 @@
+use std::time::Duration;
+
+use crate::{Call, Permit, Rejection};
+
+/// Delivers a gate's decisions for a service that answers `Req` with `Res` or `E`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not fit a service that answers `{Req}` with `{Res}`",
+    note = "use `for_server()` on axum, hyper and tonic servers, `for_http_client()` on `http` \
+            clients, `for_grpc_client()` on a tonic channel, `for_reqwest()` on reqwest, and \
+            `for_service()` on anything else"
+)]
+pub trait Protocol<Req, Res, E>: Clone {
+    /// What gates see of a request.
+    type View: ?Sized;
+    /// What the wrapped service answers with.
+    type Response;
+    /// What the wrapped service fails with.
+    type Error;
+
+    /// Shows the request to a gate.
+    fn view(request: &mut Req) -> &mut Self::View;
+
+    /// Starts on a request. Each request has its own clone of the protocol, so this can note what
+    /// it will need for the answer. It is called again if the gate asks again.
+    fn begin(&mut self, request: &mut Req) -> Call;
+
+    /// The request has been kept waiting for this long, and now goes on.
+    fn waited(&self, _request: &mut Req, _waited: Duration) {}
+
+    /// Converts an error from the service's `poll_ready`.
+    fn map_error(&self, error: E) -> Self::Error;
+
+    /// The refusal that `error` stands for, in protocols that refuse with an error.
+    fn rejection_in(_error: &Self::Error) -> Option<&Rejection> {
+        None
+    }
+
+    /// Answers a request that was refused.
+    fn reject(&self, rejection: Rejection) -> Result<Self::Response, Self::Error>;
+
+    /// Passes on the service's answer, and sees to it that the permit ends at the right moment.
+    fn complete(
+        &self,
+        result: Result<Res, E>,
+        permit: Permit,
+    ) -> Result<Self::Response, Self::Error>;
+}
