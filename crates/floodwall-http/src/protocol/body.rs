@@ -1,0 +1,128 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Body, Frame, SizeHint};
+use pin_project_lite::pin_project;
+
+use super::exchange::Watch;
+
+pin_project! {
+    /// The body of a response that has come through a floodwall layer: the service's own, or one
+    /// that floodwall made.
+    ///
+    /// The service's frames, trailers and length pass unchanged. What the request still holds is
+    /// given back when the body ends, fails or is dropped, whichever is first.
+    pub struct ResponseBody<B> {
+        #[pin]
+        kind: Kind<B>,
+        watch: Option<Watch>,
+    }
+
+    impl<B> PinnedDrop for ResponseBody<B> {
+        fn drop(this: Pin<&mut Self>) {
+            if let Some(watch) = this.project().watch.take() {
+                watch.dropped();
+            }
+        }
+    }
+}
+
+pin_project! {
+    #[project = KindProjection]
+    enum Kind<B> {
+        Inner { #[pin] body: B },
+        Local { data: Bytes, trailers: Option<Box<HeaderMap>> },
+    }
+}
+
+impl<B> ResponseBody<B> {
+    /// The service's own body.
+    #[inline]
+    pub fn new(body: B) -> Self {
+        Self::watched(body, None)
+    }
+
+    /// A body made in the service's place.
+    pub fn local(data: Bytes, trailers: Option<HeaderMap>) -> Self {
+        let trailers = trailers.map(Box::new);
+        Self {
+            kind: Kind::Local { data, trailers },
+            watch: None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn watched(body: B, watch: Option<Watch>) -> Self {
+        Self {
+            kind: Kind::Inner { body },
+            watch,
+        }
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let this = self.project();
+        let mut body = match this.kind.project() {
+            KindProjection::Inner { body } => body,
+            KindProjection::Local { data, trailers } => {
+                let frame = match data.is_empty() {
+                    false => Some(Frame::data(std::mem::take(data))),
+                    true => trailers.take().map(|trailers| Frame::trailers(*trailers)),
+                };
+                return Poll::Ready(frame.map(Ok));
+            }
+        };
+        let frame = ready!(body.as_mut().poll_frame(cx));
+        if let (Some(watch), Some(Ok(frame))) = (this.watch.as_mut(), &frame)
+            && let Some(data) = frame.data_ref()
+        {
+            watch.streamed(data.len());
+        }
+        let goes_on =
+            || matches!(&frame, Some(Ok(frame)) if frame.is_data()) && !body.is_end_stream();
+        if let Some(watch) = this.watch.take_if(|_| !goes_on()) {
+            match &frame {
+                Some(Ok(frame)) => watch.ended(frame.trailers_ref()),
+                Some(Err(_)) => watch.failed(),
+                None => watch.ended(None),
+            }
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.kind {
+            Kind::Inner { body } => body.is_end_stream(),
+            Kind::Local { data, trailers } => data.is_empty() && trailers.is_none(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.kind {
+            Kind::Inner { body } => body.size_hint(),
+            Kind::Local { data, .. } => SizeHint::with_exact(data.len() as u64),
+        }
+    }
+}
+
+impl<B> Default for ResponseBody<B> {
+    fn default() -> Self {
+        Self::local(Bytes::new(), None)
+    }
+}
+
+impl<B> fmt::Debug for ResponseBody<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseBody").finish_non_exhaustive()
+    }
+}

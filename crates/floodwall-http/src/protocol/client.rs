@@ -1,0 +1,117 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodwall_core::{
+    BoxError, Call, Code, Error, Outcome, Permit, Protocol, Rank, Rejection, Side,
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
+use http_body::Body;
+
+use super::ResponseBody;
+use super::exchange::Exchange;
+use crate::Head;
+
+/// The header in which a request's [`Rank`] follows it from service to service.
+pub const RANK_HEADER: HeaderName = HeaderName::from_static("floodwall-rank");
+
+/// The protocol of clients that take an `http::Request`. A refusal is [`Error::Rejected`].
+#[derive(Clone, Debug)]
+pub struct HttpClient {
+    exchange: Exchange,
+    sends_rank: bool,
+}
+
+impl HttpClient {
+    /// The protocol that `for_http_client()` uses.
+    pub const fn new() -> Self {
+        Self {
+            exchange: Exchange::new(Side::Client),
+            sends_rank: true,
+        }
+    }
+
+    /// Judges answers with `classify`, as [`Server::classify_with`](super::Server::classify_with)
+    /// does.
+    #[must_use]
+    pub fn classify_with(
+        mut self,
+        classify: impl Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync + 'static,
+    ) -> Self {
+        self.exchange.judge.classifier = Some(Arc::new(classify));
+        self
+    }
+
+    /// Whether the [current](Rank::current) rank is sent as `floodwall-rank`. By default it is.
+    #[must_use]
+    pub fn send_rank(mut self, send: bool) -> Self {
+        self.sends_rank = send;
+        self
+    }
+}
+
+impl<ReqBody, ResBody, E> Protocol<Request<ReqBody>, Response<ResBody>, E> for HttpClient
+where
+    ReqBody: Body + 'static,
+    ResBody: Body,
+    E: Into<BoxError>,
+{
+    type View = dyn Head;
+    type Response = Response<ResponseBody<ResBody>>;
+    type Error = Error;
+
+    #[inline]
+    fn view(request: &mut Request<ReqBody>) -> &mut dyn Head {
+        request
+    }
+
+    #[inline]
+    fn begin(&mut self, request: &mut Request<ReqBody>) -> Call {
+        if let Some(rank) = Rank::current().filter(|_| self.sends_rank)
+            && let Ok(rank) = HeaderValue::try_from(rank.to_string())
+        {
+            // A full map is no reason to fail the call.
+            let _ = request.headers_mut().try_insert(RANK_HEADER, rank);
+        }
+        self.exchange.begin(request.headers())
+    }
+
+    fn waited(&self, request: &mut Request<ReqBody>, waited: Duration) {
+        self.exchange.waited(request.headers_mut(), waited);
+    }
+
+    fn map_error(&self, error: E) -> Error {
+        Error::new(error)
+    }
+
+    fn rejection_in(error: &Error) -> Option<&Rejection> {
+        error.rejection()
+    }
+
+    fn reject(&self, rejection: Rejection) -> Result<Self::Response, Error> {
+        Err(rejection.into())
+    }
+
+    #[inline]
+    fn complete(
+        &self,
+        result: Result<Response<ResBody>, E>,
+        permit: Permit,
+    ) -> Result<Self::Response, Error> {
+        match result.map_err(Error::new) {
+            Ok(response) => Ok(self.exchange.answered(response, permit)),
+            Err(error) => {
+                match error.rejection() {
+                    Some(_) => permit.cancel(),
+                    None => permit.finish(self.exchange.judge.broken()),
+                }
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Default for HttpClient {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,159 @@
+//! The few headers that make an HTTP exchange a gRPC call.
+
+use std::time::Duration;
+
+use floodwall_core::{Reason, Rejection};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+/// The header or trailer that holds a call's status code.
+pub const STATUS: HeaderName = HeaderName::from_static("grpc-status");
+pub(super) const PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+
+pub(super) const UNKNOWN: u8 = 2;
+const INVALID_ARGUMENT: u8 = 3;
+pub(super) const DEADLINE_EXCEEDED: u8 = 4;
+pub(super) const RESOURCE_EXHAUSTED: u8 = 8;
+const UNIMPLEMENTED: u8 = 12;
+pub(super) const INTERNAL: u8 = 13;
+pub(super) const UNAVAILABLE: u8 = 14;
+pub(super) const DATA_LOSS: u8 = 15;
+
+/// The units of `grpc-timeout` in nanoseconds, finest first.
+const TIMEOUT_UNITS: [(char, u64); 6] = [
+    ('n', 1),
+    ('u', 1_000),
+    ('m', 1_000_000),
+    ('S', 1_000_000_000),
+    ('M', 60_000_000_000),
+    ('H', 3_600_000_000_000),
+];
+const MAX_TIMEOUT_COUNT: u32 = 99_999_999;
+
+/// The kinds of gRPC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flavor {
+    /// gRPC over HTTP/2, with the status in the trailers.
+    Native,
+    /// gRPC-Web, with the status in the body.
+    Web,
+}
+
+impl Flavor {
+    /// The kind of gRPC that a request or response is, by its `Content-Type`.
+    #[inline]
+    pub fn of(headers: &HeaderMap) -> Option<Self> {
+        let content_type = headers.get(CONTENT_TYPE)?.as_bytes();
+        match content_type.strip_prefix(b"application/grpc")? {
+            [] | [b'+' | b';', ..] => Some(Self::Native),
+            [b'-', b'w', b'e', b'b', ..] => Some(Self::Web),
+            _ => None,
+        }
+    }
+
+    /// The `Content-Type` of an answer of this kind.
+    pub const fn content_type(self) -> HeaderValue {
+        HeaderValue::from_static(match self {
+            Self::Native => "application/grpc",
+            Self::Web => "application/grpc-web",
+        })
+    }
+}
+
+/// The status code in these headers or trailers. One that cannot be read is `UNKNOWN`.
+pub fn status(headers: &HeaderMap) -> Option<u8> {
+    let code = headers.get(STATUS)?.to_str().ok();
+    Some(code.and_then(|code| code.parse().ok()).unwrap_or(UNKNOWN))
+}
+
+/// The status code with which a gRPC call is refused for `reason`.
+pub fn refusal_code(reason: Reason) -> u8 {
+    match reason {
+        _ if reason.is_quota() => RESOURCE_EXHAUSTED,
+        Reason::Overloaded | Reason::BodyTooLarge => RESOURCE_EXHAUSTED,
+        Reason::DeadlineTooShort | Reason::BodyTimeout => DEADLINE_EXCEEDED,
+        Reason::MissingKey | Reason::BodyBroken => INVALID_ARGUMENT,
+        Reason::BodyCompressed => UNIMPLEMENTED,
+        Reason::Misconfigured => INTERNAL,
+        _ => UNAVAILABLE,
+    }
+}
+
+/// The headers of a trailers-only refusal.
+pub(super) fn refusal_headers(flavor: Flavor, rejection: &Rejection) -> HeaderMap {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+    let mut headers = HeaderMap::new();
+    headers.insert(CONTENT_TYPE, flavor.content_type());
+    headers.insert(STATUS, u16::from(refusal_code(rejection.reason())).into());
+    let message = utf8_percent_encode(&rejection.to_string(), ESCAPED).to_string();
+    if let Ok(message) = message.try_into() {
+        headers.insert(MESSAGE, message);
+    }
+    if let Some(wait) = rejection.retry_after() {
+        let millis = i32::try_from(wait.as_nanos().div_ceil(1_000_000));
+        headers.insert(PUSHBACK, millis.unwrap_or(i32::MAX).into());
+    }
+    headers
+}
+
+/// The caller's `grpc-timeout`. A malformed one is ignored, as tonic ignores it.
+pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(TIMEOUT)?.to_str().ok()?;
+    TIMEOUT_UNITS.iter().find_map(|&(unit, nanos)| {
+        let count: u32 = text.strip_suffix(unit)?.parse().ok()?;
+        (count <= MAX_TIMEOUT_COUNT).then(|| Duration::from_nanos(nanos) * count)
+    })
+}
+
+/// Takes `waited` off the `grpc-timeout`, if there is one.
+pub(super) fn shorten_timeout(headers: &mut HeaderMap, waited: Duration) {
+    let Some(left) = timeout(headers).map(|timeout| timeout.saturating_sub(waited)) else {
+        return;
+    };
+    let text = TIMEOUT_UNITS.iter().find_map(|&(unit, nanos)| {
+        let count = left.as_nanos() / u128::from(nanos);
+        (count <= MAX_TIMEOUT_COUNT.into()).then(|| format!("{count}{unit}"))
+    });
+    if let Some(value) = text.and_then(|text| text.try_into().ok()) {
+        headers.insert(TIMEOUT, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_timeout(text: &'static str) -> HeaderMap {
+        HeaderMap::from_iter([(TIMEOUT, HeaderValue::from_static(text))])
+    }
+
+    #[test]
+    fn timeouts_are_read_in_every_unit_and_malformed_ones_ignored() {
+        let read = |text| timeout(&with_timeout(text));
+        assert_eq!(read("250m"), Some(Duration::from_millis(250)));
+        assert_eq!(read("2M"), Some(Duration::from_secs(120)));
+        assert_eq!(
+            read("99999999H"),
+            Some(Duration::from_secs(99_999_999 * 3600))
+        );
+        for malformed in ["", "S", "5", "-1S", "1.5S", "100000000n", "5s"] {
+            assert_eq!(read(malformed), None, "{malformed}");
+        }
+    }
+
+    #[test]
+    fn a_shortened_timeout_keeps_to_eight_digits_and_stops_at_zero() {
+        let shortened = |text, waited| {
+            let mut headers = with_timeout(text);
+            shorten_timeout(&mut headers, Duration::from_millis(waited));
+            headers[TIMEOUT].clone()
+        };
+        assert_eq!(shortened("1S", 250), "750000u");
+        assert_eq!(shortened("1H", 1), "3599999m");
+        assert_eq!(shortened("5m", 10), "0n");
+    }
+}

@@ -1,0 +1,36 @@
+//! How decisions reach HTTP and gRPC callers, and how answers are judged.
+
+mod body;
+mod client;
+mod exchange;
+pub mod grpc;
+mod judge;
+mod quota;
+mod refusal;
+mod retry_after;
+mod server;
+
+use floodwall_core::Mechanism;
+
+pub use self::body::ResponseBody;
+pub use self::client::{HttpClient, RANK_HEADER};
+pub use self::judge::Substituted;
+pub use self::refusal::Refusal;
+pub use self::retry_after::retry_after;
+pub use self::server::Server;
+
+/// Adds the HTTP layers to every mechanism.
+pub trait ForHttp: Mechanism {
+    /// A layer for axum, hyper and tonic servers. See [`Server`] for how it refuses.
+    fn for_server(&self) -> Self::Layer<Server> {
+        self.layer_for(Server::new())
+    }
+
+    /// A layer for hyper-util's client, or any other that takes an `http::Request`. A refusal is
+    /// [`Error::Rejected`](floodwall_core::Error::Rejected).
+    fn for_http_client(&self) -> Self::Layer<HttpClient> {
+        self.layer_for(HttpClient::new())
+    }
+}
+
+impl<M: Mechanism> ForHttp for M {}

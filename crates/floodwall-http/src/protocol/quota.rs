@@ -1,0 +1,57 @@
+use floodwall_core::{Quota, QuotaHeaders};
+use http::{HeaderMap, HeaderName};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::retry_after::whole_seconds;
+
+const X_LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
+const X_REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
+const X_RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
+const IETF_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+const IETF_LIMIT: HeaderName = HeaderName::from_static("ratelimit");
+
+/// The largest integer that a structured field can hold.
+const MAX_INTEGER: u64 = 999_999_999_999_999;
+
+/// Adds the headers that describe `quota`.
+pub(super) fn announce(quota: &Quota, headers: &mut HeaderMap) {
+    match quota.headers() {
+        QuotaHeaders::XRateLimit => announce_x_ratelimit(quota, headers),
+        QuotaHeaders::IetfDraft10 => announce_ietf(quota, headers),
+        _ => {}
+    }
+}
+
+fn announce_x_ratelimit(quota: &Quota, headers: &mut HeaderMap) {
+    // These headers hold one limit, so among stacked layers the one with least left speaks.
+    let announced = headers
+        .get(X_REMAINING)
+        .and_then(|value| value.to_str().ok());
+    let announced = announced.and_then(|text| text.parse::<u64>().ok());
+    if announced.is_some_and(|remaining| remaining <= quota.remaining()) {
+        return;
+    }
+    headers.insert(X_LIMIT, quota.limit().into());
+    headers.insert(X_REMAINING, quota.remaining().into());
+    headers.insert(X_RESET, whole_seconds(quota.reset()).into());
+}
+
+fn announce_ietf(quota: &Quota, headers: &mut HeaderMap) {
+    const NOT_IN_STRINGS: &AsciiSet = &CONTROLS.add(b'"').add(b'\\').add(b'%');
+    let name = utf8_percent_encode(quota.rule().unwrap_or("default"), NOT_IN_STRINGS);
+    let [limit, window, remaining, reset] = [
+        quota.limit(),
+        whole_seconds(quota.period()).max(1),
+        quota.remaining(),
+        whole_seconds(quota.reset()),
+    ]
+    .map(|number| number.min(MAX_INTEGER));
+    for (header, text) in [
+        (IETF_POLICY, format!("\"{name}\";q={limit};w={window}")),
+        (IETF_LIMIT, format!("\"{name}\";r={remaining};t={reset}")),
+    ] {
+        if let Ok(value) = text.try_into() {
+            headers.append(header, value);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+use bytes::Bytes;
+use floodwall_core::{Reason, Rejection};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
+use serde::Serialize;
+
+use super::retry_after::whole_seconds;
+
+const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
+const REDUCED_CAPACITY: &str =
+    "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity";
+
+/// What a server answers when it refuses an HTTP request. What is not set keeps its default.
+///
+/// Return it from [`Server::render_with`](super::Server::render_with), or attach it to one
+/// [`Rejection`]. `Retry-After` and quota headers are added either way.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Refusal {
+    status: Option<StatusCode>,
+    content: Option<(HeaderValue, Bytes)>,
+}
+
+impl Refusal {
+    /// The default: the status that goes with the reason, and an `application/problem+json` body.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Answers with this status.
+    #[must_use]
+    pub fn status(mut self, status: StatusCode) -> Self {
+        self.status = Some(status);
+        self
+    }
+
+    /// Answers with this body.
+    #[must_use]
+    pub fn body(mut self, content_type: HeaderValue, body: impl Into<Bytes>) -> Self {
+        self.content = Some((content_type, body.into()));
+        self
+    }
+
+    /// Answers with this JSON text.
+    #[must_use]
+    pub fn json(self, body: impl Into<Bytes>) -> Self {
+        self.body(HeaderValue::from_static("application/json"), body)
+    }
+
+    pub(super) fn into_response(self, rejection: &Rejection) -> Response<Bytes> {
+        let status = self
+            .status
+            .unwrap_or_else(|| status_for(rejection.reason()));
+        let (content_type, body) = self.content.unwrap_or_else(|| problem(status, rejection));
+        let mut response = Response::new(body);
+        *response.status_mut() = status;
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, content_type);
+        headers.insert(
+            CACHE_CONTROL,
+            const { HeaderValue::from_static("no-store") },
+        );
+        if let Some(wait) = rejection.retry_after() {
+            headers.insert(RETRY_AFTER, whole_seconds(wait).into());
+        }
+        response
+    }
+}
+
+fn status_for(reason: Reason) -> StatusCode {
+    match reason {
+        _ if reason.is_quota() => StatusCode::TOO_MANY_REQUESTS,
+        Reason::MissingKey | Reason::BodyBroken => StatusCode::BAD_REQUEST,
+        Reason::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Reason::BodyTimeout => StatusCode::REQUEST_TIMEOUT,
+        Reason::BodyCompressed => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        Reason::Misconfigured => StatusCode::INTERNAL_SERVER_ERROR,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+/// An RFC 9457 problem.
+#[derive(Serialize)]
+struct Problem<'a> {
+    #[serde(rename = "type")]
+    kind: &'static str,
+    title: &'static str,
+    status: u16,
+    detail: &'static str,
+    reason: &'static str,
+    #[serde(rename = "violated-policies", skip_serializing_if = "Option::is_none")]
+    rules: Option<[&'a str; 1]>,
+}
+
+fn problem(status: StatusCode, rejection: &Rejection) -> (HeaderValue, Bytes) {
+    let reason = rejection.reason();
+    let problem = Problem {
+        kind: match status_for(reason) {
+            StatusCode::TOO_MANY_REQUESTS => QUOTA_EXCEEDED,
+            StatusCode::SERVICE_UNAVAILABLE => REDUCED_CAPACITY,
+            _ => "about:blank",
+        },
+        title: status.canonical_reason().unwrap_or("Refused"),
+        status: status.as_u16(),
+        detail: reason.description(),
+        reason: reason.as_str(),
+        rules: rejection.rule().map(|rule| [rule]),
+    };
+    let body = serde_json::to_vec(&problem).expect("text and numbers always serialize");
+    (
+        const { HeaderValue::from_static("application/problem+json") },
+        body.into(),
+    )
+}

@@ -1,0 +1,154 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use floodwall_core::{Call, Code, Outcome, Permit, Protocol, Rejection, Side};
+use http::{HeaderMap, Request, Response};
+use http_body::Body;
+
+use super::exchange::Exchange;
+use super::{Refusal, ResponseBody, grpc, quota};
+use crate::Head;
+
+/// The protocol of axum, hyper and tonic servers.
+///
+/// A refusal is a response, so the service's error type stays as it is and axum needs no
+/// `HandleErrorLayer`. The response has the [`Rejection`] in its extensions.
+///
+/// | Refused for | HTTP | gRPC, trailers-only |
+/// |---|---|---|
+/// | the caller's quota | 429 | `RESOURCE_EXHAUSTED` |
+/// | overload | 503 | `RESOURCE_EXHAUSTED` |
+/// | an open circuit, or a tier that is off | 503 | `UNAVAILABLE` |
+#[derive(Clone)]
+pub struct Server {
+    exchange: Exchange,
+    renderer: Option<Renderer>,
+}
+
+type Renderer = Arc<dyn Fn(&Rejection) -> Refusal + Send + Sync>;
+
+impl Server {
+    /// The protocol that `for_server()` uses.
+    pub const fn new() -> Self {
+        Self {
+            exchange: Exchange::new(Side::Server),
+            renderer: None,
+        }
+    }
+
+    /// Answers refused HTTP requests with what `render` returns, unless the rule has its own answer.
+    ///
+    /// ```
+    /// use floodwall_http::{Refusal, Server};
+    ///
+    /// let server = Server::new().render_with(|rejection| {
+    ///     Refusal::new().json(format!(r#"{{"error":"{}"}}"#, rejection.reason().as_str()))
+    /// });
+    /// // Then: `router.layer(limit.layer_for(server))`
+    /// ```
+    #[must_use]
+    pub fn render_with(
+        mut self,
+        render: impl Fn(&Rejection) -> Refusal + Send + Sync + 'static,
+    ) -> Self {
+        self.renderer = Some(Arc::new(render));
+        self
+    }
+
+    /// Judges answers with `classify`, which gets the status and the headers or trailers that
+    /// carried it. Where it returns `None` the default stands: 5xx, errors, and gRPC's `UNKNOWN`,
+    /// `DEADLINE_EXCEEDED`, `INTERNAL`, `UNAVAILABLE` and `DATA_LOSS` are failures.
+    #[must_use]
+    pub fn classify_with(
+        mut self,
+        classify: impl Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync + 'static,
+    ) -> Self {
+        self.exchange.judge.classifier = Some(Arc::new(classify));
+        self
+    }
+
+    fn refuse(&self, rejection: &Rejection) -> Response<Bytes> {
+        if let Some(flavor) = self.exchange.grpc {
+            let mut response = Response::default();
+            *response.headers_mut() = grpc::refusal_headers(flavor, rejection);
+            return response;
+        }
+        let refusal = match (rejection.attachment::<Refusal>(), &self.renderer) {
+            (Some(refusal), _) => refusal.clone(),
+            (None, Some(render)) => render(rejection),
+            (None, None) => Refusal::new(),
+        };
+        refusal.into_response(rejection)
+    }
+}
+
+impl<ReqBody, ResBody, E> Protocol<Request<ReqBody>, Response<ResBody>, E> for Server
+where
+    ReqBody: Body + 'static,
+    ResBody: Body,
+{
+    type View = dyn Head;
+    type Response = Response<ResponseBody<ResBody>>;
+    type Error = E;
+
+    #[inline]
+    fn view(request: &mut Request<ReqBody>) -> &mut dyn Head {
+        request
+    }
+
+    #[inline]
+    fn begin(&mut self, request: &mut Request<ReqBody>) -> Call {
+        self.exchange.begin(request.headers())
+    }
+
+    fn waited(&self, request: &mut Request<ReqBody>, waited: Duration) {
+        self.exchange.waited(request.headers_mut(), waited);
+    }
+
+    fn map_error(&self, error: E) -> E {
+        error
+    }
+
+    fn reject(&self, rejection: Rejection) -> Result<Self::Response, E> {
+        let mut response = self.refuse(&rejection);
+        if let Some(quota) = rejection.quota() {
+            quota::announce(quota, response.headers_mut());
+        }
+        response.extensions_mut().insert(rejection);
+        Ok(response.map(|body| ResponseBody::local(body, None)))
+    }
+
+    #[inline]
+    fn complete(
+        &self,
+        result: Result<Response<ResBody>, E>,
+        permit: Permit,
+    ) -> Result<Self::Response, E> {
+        match result {
+            Ok(mut response) => {
+                if let Some(quota) = permit.quota() {
+                    quota::announce(quota, response.headers_mut());
+                }
+                Ok(self.exchange.answered(response, permit))
+            }
+            Err(error) => {
+                permit.finish(self.exchange.judge.broken());
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").finish_non_exhaustive()
+    }
+}
