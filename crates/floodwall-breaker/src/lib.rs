@@ -1,0 +1,1 @@
+//! A circuit breaker and a client-side throttle as tower layers.

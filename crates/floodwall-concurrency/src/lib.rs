@@ -1,0 +1,1 @@
+//! Limits on work in flight as tower layers: fixed, per key and adaptive.

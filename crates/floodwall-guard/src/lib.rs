@@ -1,0 +1,1 @@
+//! All of floodwall's layers from one policy file, with live reload.

@@ -1,0 +1,1 @@
+//! Rate limits as tower layers: five algorithms, quota trees, bounded memory.

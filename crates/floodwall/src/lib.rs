@@ -1,0 +1,24 @@
+//! Tower layers that keep a service useful under overload and failure.
+
+pub use floodwall_breaker as breaker;
+pub use floodwall_concurrency as concurrency;
+pub use floodwall_core as core;
+pub use floodwall_degrade as degrade;
+pub use floodwall_guard as guard;
+pub use floodwall_http as http;
+pub use floodwall_priority as priority;
+pub use floodwall_rate as rate;
+#[cfg(feature = "reqwest")]
+pub use floodwall_reqwest as reqwest;
+#[cfg(feature = "tonic")]
+pub use floodwall_tonic as tonic;
+
+/// What most programs need, for `use floodwall::prelude::*`.
+pub mod prelude {
+    pub use floodwall_core::{ForService, Mechanism};
+    pub use floodwall_http::{ForHttp, Head};
+    #[cfg(feature = "reqwest")]
+    pub use floodwall_reqwest::ForReqwest;
+    #[cfg(feature = "tonic")]
+    pub use floodwall_tonic::ForGrpcClient;
+}

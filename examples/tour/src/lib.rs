@@ -1,0 +1,22 @@
+//! What the examples share. Each is a program of its own, under `examples/`:
+//! `cargo run --example axum`.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use tokio::net::TcpListener;
+
+/// A listener on a free loopback port, and its address.
+pub async fn listen() -> io::Result<(TcpListener, SocketAddr)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let address = listener.local_addr()?;
+    Ok((listener, address))
+}
+
+/// Serves `app` in the background on a free loopback port, and returns its address.
+pub async fn serve(app: axum::Router) -> io::Result<SocketAddr> {
+    let (listener, address) = listen().await?;
+    let app = app.into_make_service_with_connect_info::<SocketAddr>();
+    tokio::spawn(axum::serve(listener, app).into_future());
+    Ok(address)
+}

@@ -1,0 +1,9 @@
+//! Tests across crates. They are one binary, so that axum, tonic and reqwest are linked once.
+
+mod admission;
+mod breaker;
+mod degrade;
+mod guard;
+mod keys;
+mod rate;
+mod stacks;
