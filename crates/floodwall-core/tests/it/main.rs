@@ -1,0 +1,32 @@
+//! floodwall-core, as a gate's author uses it.
+
+mod clock;
+mod keys;
+mod permits;
+mod plumbing;
+
+use std::sync::{Arc, Mutex};
+
+use floodwall_core::{Ledger, Outcome, Permit, Report, Ticket, Until};
+
+/// Notes how each of its permits ends.
+#[derive(Debug, Default)]
+struct Endings(Mutex<Vec<(u64, Outcome)>>);
+
+impl Endings {
+    fn permit(self: &Arc<Self>, id: u64, until: Until) -> Permit {
+        Permit::new(self.clone(), [id, 0, 0], until)
+    }
+
+    fn take(&self) -> Vec<(u64, Outcome)> {
+        let mut endings = std::mem::take(&mut *self.0.lock().unwrap());
+        endings.sort_by_key(|(id, _)| *id);
+        endings
+    }
+}
+
+impl Ledger for Endings {
+    fn finish(&self, [id, ..]: Ticket, report: &Report) {
+        self.0.lock().unwrap().push((id, report.outcome()));
+    }
+}

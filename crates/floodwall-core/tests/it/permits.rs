@@ -1,0 +1,85 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodwall_core::Outcome::{Abandoned, Failure, Ignored, Success};
+use floodwall_core::{Decision, Permit, Quota, QuotaHeaders, Reason, Rejection, Until, Wait};
+use tokio_test::{assert_ready_err, task};
+
+use crate::Endings;
+
+fn joined(endings: &Arc<Endings>, holds: &[Until]) -> Permit {
+    let mut permit = Permit::empty();
+    for (id, until) in (0..).zip(holds) {
+        permit.join(endings.permit(id, *until));
+    }
+    permit
+}
+
+#[test]
+fn each_hold_ends_once_at_its_own_moment() {
+    let endings = Arc::default();
+    let mut permit = joined(
+        &endings,
+        &[Until::Head, Until::Body, Until::Head, Until::Body],
+    );
+    permit.answered(&Success.into());
+    assert_eq!(endings.take(), [(0, Success), (2, Success)]);
+    assert!(!permit.is_empty());
+    permit.finish(Failure);
+    assert_eq!(endings.take(), [(1, Failure), (3, Failure)]);
+}
+
+#[test]
+fn a_dropped_permit_is_abandoned_and_a_panic_is_a_failure() {
+    let endings = Arc::default();
+    drop(joined(&endings, &[Until::Body; 2]));
+    assert_eq!(endings.take(), [(0, Abandoned), (1, Abandoned)]);
+
+    let crash = catch_unwind(AssertUnwindSafe(|| {
+        let _permit = endings.permit(0, Until::Body);
+        panic!("the handler crashed");
+    }));
+    assert!(crash.is_err());
+    assert_eq!(endings.take(), [(0, Failure)]);
+}
+
+#[test]
+fn a_later_refusal_cancels_an_earlier_permit() {
+    let endings = Arc::<Endings>::default();
+    let full = || Rejection::new(Reason::Overloaded);
+
+    let _refused = Decision::Reject(full()).after(endings.permit(0, Until::Body));
+    assert_eq!(endings.take(), [(0, Ignored)]);
+
+    let queued = Decision::Wait(Wait::new(std::future::ready(Err(full()))));
+    let Decision::Wait(wait) = queued.after(endings.permit(1, Until::Body)) else {
+        panic!("a wait stays a wait");
+    };
+    assert_eq!(endings.take(), []);
+    assert_ready_err!(task::spawn(wait).poll());
+    assert_eq!(endings.take(), [(1, Ignored)]);
+}
+
+#[test]
+fn the_quota_with_least_left_is_announced_and_none_outlives_its_permit() {
+    let mut permit = Permit::empty();
+    for remaining in [5, 2, 9] {
+        let quota = Quota::new(QuotaHeaders::XRateLimit, 10, Duration::from_secs(1));
+        let mut other = Permit::empty();
+        other.set_quota(quota.with_remaining(remaining, Duration::ZERO));
+        permit.join(other);
+    }
+    assert_eq!(permit.quota().unwrap().remaining(), 2);
+    drop(permit);
+    assert_eq!(joined(&Arc::default(), &[Until::Body; 2]).quota(), None);
+}
+
+#[test]
+fn joining_many_permits_allocates_only_the_first_time() {
+    let endings = Arc::<Endings>::default();
+    endings.0.lock().unwrap().reserve(64);
+    let round = || joined(&endings, &[Until::Body; 10]).finish(Success);
+    round();
+    assert_eq!(allocation_counter::measure(round).count_total, 0);
+}
