@@ -1,0 +1,198 @@
+//! A breaker's circuits, and the way from a key to a decision.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use floodwall_core::{Clock, Counters, Key, Mode, Permit, Reason, Rejection, Timestamp, Until};
+use parking_lot::Mutex;
+
+use super::circuit::Core;
+use super::common::{Common, Count};
+use super::machine::{Entry, Hold, Machine};
+use super::stub::Stub;
+use super::{BreakerConfig, BreakerStats, Circuit, State};
+use crate::table::{self, Table};
+
+pub(super) struct Engine {
+    pub(super) common: Arc<Common>,
+    unkeyed: Arc<Core>,
+    keyed: Table<Core>,
+    off: AtomicBool,
+    /// The override on all circuits. It is locked to add a circuit or to change them all, so that
+    /// none is missed.
+    hold: Mutex<Option<Hold>>,
+}
+
+/// A call that may not pass, and how long that will be so.
+pub(super) struct Blocked(pub(super) Option<Duration>);
+
+impl Engine {
+    pub(super) fn new(config: BreakerConfig, clock: Clock) -> Self {
+        let (now, off) = (clock.now(), config.mode == Mode::Off);
+        let common = Arc::new(Common {
+            config: ArcSwap::from_pointee(config),
+            clock,
+            counters: Counters::default(),
+            listeners: Mutex::default(),
+        });
+        Self {
+            unkeyed: Core::new(common.clone(), None, now),
+            keyed: Table::new(),
+            off: AtomicBool::new(off),
+            hold: Mutex::new(None),
+            common,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_off(&self) -> bool {
+        self.off.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn admit(&self, key: &Key<'_>, now: Timestamp) -> Result<Permit, Blocked> {
+        if self.is_off() {
+            return Ok(Permit::empty());
+        }
+        let core = match self.find(key).map_or_else(|| self.add(key, now), Ok) {
+            Ok(core) => core,
+            Err(entry) => return self.pass_unjudged(entry),
+        };
+        let stub = match core.admit(now) {
+            Entry::Counted { epoch } => Stub::new(epoch, None, now),
+            Entry::Probe { epoch, id } => Stub::new(epoch, Some(id), now),
+            entry => return self.pass_unjudged(entry),
+        };
+        self.common.count(Count::Admitted);
+        Ok(Permit::new(core, stub.into(), Until::Body))
+    }
+
+    #[cold]
+    pub(super) fn refuse(&self, Blocked(retry_after): Blocked) -> Rejection {
+        self.common.count(Count::Refused);
+        Rejection::new(Reason::CircuitOpen)
+            .with_rule(self.common.config.load().name.clone())
+            .with_retry_after(retry_after)
+    }
+
+    #[inline]
+    pub(super) fn find(&self, key: &Key<'_>) -> Option<Arc<Core>> {
+        match key.parts() {
+            [] => Some(self.unkeyed.clone()),
+            _ => self.keyed.get(key),
+        }
+    }
+
+    /// The circuit for `key`, which is made if there is room.
+    pub(super) fn circuit(&self, key: &Key<'_>) -> Option<Circuit> {
+        let now = self.common.clock.now();
+        let core = self.find(key);
+        (core.or_else(|| self.insert(key, *self.hold.lock(), now))).map(Circuit)
+    }
+
+    pub(super) fn circuits(&self) -> Vec<Circuit> {
+        let mut cores = self.keyed.entries();
+        if cores.is_empty() || self.unkeyed.is_in_use(self.common.clock.now()) {
+            cores.push(self.unkeyed.clone());
+        }
+        cores.into_iter().map(Circuit).collect()
+    }
+
+    /// The state in which a new key would find its circuit.
+    pub(super) fn state_of_new_key(&self) -> State {
+        let forced = (*self.hold.lock()).and_then(|hold| hold.at(self.common.clock.now()));
+        forced.map_or(State::Closed, |forced| forced.force.into())
+    }
+
+    /// Sets the override for new circuits, and does `work` on all the present ones.
+    pub(super) fn steer(&self, hold: Option<Hold>, work: impl Fn(&mut Machine)) {
+        let now = self.common.clock.now();
+        let mut held = self.hold.lock();
+        *held = hold;
+        let update = |core: Arc<Core>| {
+            let ((), changes) = core.update_quietly(now, |machine, _| work(machine));
+            (core, changes)
+        };
+        let updated: Vec<_> = self.cores().map(update).collect();
+        drop(held);
+        for (core, changes) in updated {
+            core.announce(changes);
+        }
+    }
+
+    pub(super) fn reconfigure(&self, config: BreakerConfig) {
+        let now = self.common.clock.now();
+        let _held = self.hold.lock();
+        self.off.store(config.mode == Mode::Off, Relaxed);
+        self.keyed.shrink_to(config.max_keys, now);
+        self.common.config.store(Arc::new(config));
+        self.cores().for_each(|core| core.reconfigure(now));
+    }
+
+    pub(super) fn stats(&self) -> BreakerStats {
+        let states: Vec<_> = self.circuits().iter().map(Circuit::state).collect();
+        let circuits = |wanted| states.iter().filter(|&&state| state == wanted).count();
+        let (config, totals) = (self.common.config.load(), self.common.counters.totals());
+        let total = |count: Count| totals[count as usize];
+        BreakerStats {
+            name: config.name.clone(),
+            mode: config.mode,
+            forced: (*self.hold.lock()).and_then(|hold| hold.at(self.common.clock.now())),
+            admitted: total(Count::Admitted),
+            refused: total(Count::Refused),
+            would_refuse: total(Count::WouldRefuse),
+            failed: total(Count::Failed),
+            slow: total(Count::Slow),
+            opened: total(Count::Opened),
+            closed: circuits(State::Closed),
+            open: circuits(State::Open),
+            half_open: circuits(State::HalfOpen),
+            evicted: self.keyed.evicted(),
+            unguarded: total(Count::Unguarded),
+        }
+    }
+
+    fn cores(&self) -> impl Iterator<Item = Arc<Core>> {
+        let keyed = self.keyed.entries();
+        keyed.into_iter().chain([self.unkeyed.clone()])
+    }
+
+    /// Makes a circuit for a call, or says what becomes of the call without one.
+    #[cold]
+    fn add(&self, key: &Key<'_>, now: Timestamp) -> Result<Arc<Core>, Entry> {
+        let held = self.hold.lock();
+        if let Some(hold) = held.filter(|hold| hold.at(now).is_some()) {
+            return Err(hold.entry(now));
+        }
+        self.insert(key, None, now).ok_or_else(|| {
+            self.common.count(Count::Unguarded);
+            Entry::Unjudged
+        })
+    }
+
+    fn insert(&self, key: &Key<'_>, hold: Option<Hold>, now: Timestamp) -> Option<Arc<Core>> {
+        let max_keys = self.common.config.load().max_keys;
+        self.keyed.get_or_insert(key, max_keys, now, || {
+            let core = Core::new(self.common.clone(), Some(table::label(key)), now);
+            if let Some(hold) = hold.filter(|hold| hold.at(now).is_some()) {
+                // It starts out forced, which is no change to announce.
+                core.update_quietly(now, |machine, _| machine.force(hold));
+            }
+            core
+        })
+    }
+
+    #[cold]
+    fn pass_unjudged(&self, entry: Entry) -> Result<Permit, Blocked> {
+        self.common.count(match entry {
+            Entry::Refused { retry_after } => match self.common.config.load().mode {
+                Mode::Enforce => return Err(Blocked(retry_after)),
+                _ => Count::WouldRefuse,
+            },
+            _ => Count::Admitted,
+        });
+        Ok(Permit::empty())
+    }
+}

@@ -1,0 +1,277 @@
+//! The circuit breaker.
+
+mod circuit;
+mod common;
+mod config;
+mod engine;
+mod machine;
+mod probes;
+mod status;
+mod stub;
+mod window;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodwall_core::{
+    Call, Clock, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, Mechanism,
+    Permit, Rejection, Selector, Shared, Timestamp,
+};
+
+pub use self::circuit::Circuit;
+pub use self::config::{BreakerConfig, Window};
+use self::engine::{Blocked, Engine};
+use self::machine::{Hold, Machine};
+pub use self::status::{BreakerStats, Cause, CircuitStats, Force, Override, State, Transition};
+use crate::scope::{self, Always, Fallback, Unless, When};
+
+/// How often [`Breaker::acquire`] looks again, so that it sees a freed place or a reset.
+const RECHECK: Duration = Duration::from_millis(100);
+
+/// Stops calling a service that fails, and finds out by itself when the service is back.
+///
+/// A circuit starts closed. It opens when too many calls fail or are slow, and then refuses every
+/// call with [`Reason::CircuitOpen`](floodwall_core::Reason::CircuitOpen). After a while it is
+/// half-open and lets a few probes through: if all succeed it closes, and if one fails it opens for
+/// twice as long. [`BreakerConfig`] has the settings.
+///
+/// Clones, and the handles made by [`per`](Self::per), [`when`](Self::when) and
+/// [`unless`](Self::unless), share all state. A call through a closed circuit takes no lock and
+/// allocates nothing.
+///
+/// # Cancellation
+///
+/// A call that is dropped unanswered is a failure if it had waited for
+/// [`hung_after`](BreakerConfig::hung_after), and is ignored otherwise. Either way a probe gives up
+/// its place.
+#[derive(Clone)]
+pub struct Breaker<S = Shared, C = Always> {
+    engine: Arc<Engine>,
+    selector: S,
+    condition: C,
+}
+
+impl Breaker {
+    fn from_valid(config: BreakerConfig, clock: Clock) -> Self {
+        Self {
+            engine: Arc::new(Engine::new(config, clock)),
+            selector: Shared,
+            condition: Always,
+        }
+    }
+}
+
+impl<S, C> Breaker<S, C> {
+    /// Gives each value of `selector`, such as each host, a circuit of its own.
+    pub fn per<T>(self, selector: T) -> Breaker<T, C> {
+        Breaker {
+            engine: self.engine,
+            selector,
+            condition: self.condition,
+        }
+    }
+
+    /// Covers only the requests for which `condition` holds. Others pass and are not counted.
+    pub fn when<T>(self, condition: T) -> Breaker<S, When<C, T>> {
+        Breaker {
+            engine: self.engine,
+            selector: self.selector,
+            condition: When(self.condition, condition),
+        }
+    }
+
+    /// Lets the requests for which `condition` holds pass, and does not count them.
+    pub fn unless<T>(self, condition: T) -> Breaker<S, Unless<C, T>> {
+        Breaker {
+            engine: self.engine,
+            selector: self.selector,
+            condition: Unless(self.condition, condition),
+        }
+    }
+
+    /// Asks to make a call with no key. [`finish`](Permit::finish) the permit with how it went.
+    ///
+    /// ```
+    /// use floodwall_breaker::Breaker;
+    /// use floodwall_core::Outcome;
+    ///
+    /// let breaker = Breaker::default();
+    /// for _ in 0..10 {
+    ///     breaker.try_acquire()?.finish(Outcome::Failure);
+    /// }
+    /// assert!(breaker.try_acquire().is_err());
+    /// # Ok::<(), floodwall_core::Rejection>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the circuit does not let the call through.
+    #[inline]
+    pub fn try_acquire(&self) -> Result<Permit, Rejection> {
+        self.try_acquire_for(Key::new())
+    }
+
+    /// Asks to make a call through the circuit of `key`.
+    ///
+    /// # Errors
+    ///
+    /// If the circuit does not let the call through.
+    #[inline]
+    pub fn try_acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
+        let admitted = self.engine.admit(&key.into(), self.now());
+        admitted.map_err(|blocked| self.engine.refuse(blocked))
+    }
+
+    /// Waits until the circuit of calls with no key lets one through, as a queue's consumer wants.
+    ///
+    /// Waiters look again every 100 ms, in no order. Put a timeout round it to bound the wait.
+    pub async fn acquire(&self) -> Permit {
+        self.acquire_for(Key::new()).await
+    }
+
+    /// Waits, as [`acquire`](Self::acquire) does, until the circuit of `key` lets a call through.
+    pub async fn acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Permit {
+        let key = key.into();
+        loop {
+            let wait = match self.engine.admit(&key, self.now()) {
+                Ok(permit) => return permit,
+                Err(Blocked(wait)) => wait.map_or(RECHECK, |wait| wait.min(RECHECK)),
+            };
+            self.engine.common.clock.sleep(wait).await;
+        }
+    }
+
+    /// Decides about a call whose key is already known, at `now` on the breaker's clock.
+    ///
+    /// The handle's selector and conditions are not asked. The decision is never to wait.
+    #[inline]
+    pub fn decide(&self, key: &Key<'_>, _call: Call, now: Timestamp) -> Decision {
+        match self.engine.admit(key, now) {
+            Ok(permit) => Decision::Admit(permit),
+            Err(blocked) => Decision::Reject(self.engine.refuse(blocked)),
+        }
+    }
+
+    /// The state of the circuit of calls with no key, which is the only one without
+    /// [`per`](Self::per).
+    pub fn state(&self) -> State {
+        self.state_for(Key::new())
+    }
+
+    /// The state of the circuit of `key`.
+    pub fn state_for<'k>(&self, key: impl Into<Key<'k>>) -> State {
+        match self.engine.find(&key.into()) {
+            Some(core) => Circuit(core).state(),
+            None => self.engine.state_of_new_key(),
+        }
+    }
+
+    /// The circuit of `key`, which is made if need be. `None` if the table has no room for it.
+    pub fn circuit<'k>(&self, key: impl Into<Key<'k>>) -> Option<Circuit> {
+        self.engine.circuit(&key.into())
+    }
+
+    /// Every circuit, sorted by key. Beside keyed ones, that of calls with no key is listed only
+    /// while it is in use.
+    pub fn circuits(&self) -> Vec<Circuit> {
+        let mut circuits = self.engine.circuits();
+        circuits.sort_unstable_by(|a, b| a.key().cmp(&b.key()));
+        circuits
+    }
+
+    /// Holds every circuit open or closed, new ones too, for `lasting` or with `None` until that is
+    /// cleared. Afterwards they start afresh, closed.
+    pub fn force(&self, force: Force, lasting: Option<Duration>) {
+        let hold = Hold::new(force, lasting, self.now());
+        self.engine.steer(Some(hold), |machine| machine.force(hold));
+    }
+
+    /// Ends every override. Circuits that have none are left as they are.
+    pub fn clear_force(&self) {
+        self.engine.steer(None, Machine::clear_force);
+    }
+
+    /// Closes every circuit, ends every override and forgets all calls.
+    pub fn reset(&self) {
+        (self.engine).steer(None, |machine| machine.close(Cause::Reset));
+    }
+
+    /// Adds a listener for every circuit's changes of state. It stays for the breaker's life.
+    ///
+    /// It runs, under no lock, in whichever call or reading brought the change about or first saw
+    /// that it was due, so it should be quick. Changes made by different threads can be heard out
+    /// of order. If it panics, that is logged and the call goes on.
+    pub fn on_change(&self, listener: impl Fn(&Transition) + Send + Sync + 'static) {
+        self.engine.common.listeners.lock().push(Arc::new(listener));
+    }
+
+    /// A snapshot. It visits every circuit.
+    pub fn stats(&self) -> BreakerStats {
+        self.engine.stats()
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> BreakerConfig {
+        BreakerConfig::clone(&self.engine.common.config.load())
+    }
+
+    /// Changes the settings. States, overrides, counts and listeners stay.
+    ///
+    /// # Errors
+    ///
+    /// As [`BreakerConfig::validate`], and then nothing changes.
+    pub fn reconfigure(&self, config: BreakerConfig) -> Result<(), ConfigError> {
+        config.validate()?;
+        self.engine.reconfigure(config);
+        Ok(())
+    }
+
+    #[inline]
+    fn now(&self) -> Timestamp {
+        self.engine.common.clock.now()
+    }
+}
+
+impl Default for Breaker {
+    fn default() -> Self {
+        Self::from_valid(BreakerConfig::default(), Clock::system())
+    }
+}
+
+impl<Req: ?Sized, S: Selector<Req>, C: Condition<Req>> Gate<Req> for Breaker<S, C> {
+    #[inline]
+    fn admit(&self, request: &mut Req, call: Call) -> Decision {
+        if self.engine.is_off() {
+            return Decision::Admit(Permit::empty());
+        }
+        let fallback = || {
+            let config = self.engine.common.config.load();
+            Fallback {
+                name: config.name.clone(),
+                mode: config.mode,
+                missing: config.missing,
+            }
+        };
+        let decide = |key: &Key<'_>| self.decide(key, call, self.now());
+        scope::with_key(request, &self.selector, &self.condition, fallback, decide)
+    }
+}
+
+impl<S: Clone, C: Clone> Mechanism for Breaker<S, C> {
+    type Layer<P> = GateLayer<Self, P>;
+
+    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
+        GateLayer::new(self.clone(), protocol)
+    }
+}
+
+impl<S: Clone, C: Clone> ForService for Breaker<S, C> {}
+
+impl<S, C> fmt::Debug for Breaker<S, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Breaker")
+            .field("config", &self.config())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,95 @@
+//! What a circuit remembers about one call, and how it judges the call's end.
+
+use floodwall_core::{Outcome, Report, Ticket, Timestamp};
+
+use super::BreakerConfig;
+use super::window::Sample;
+
+const ANSWERED: u64 = 1;
+const SLOW: u64 = 2;
+const SETTLED: u64 = 4;
+const FLAG_BITS: u32 = 3;
+
+/// The contents of a [`Ticket`].
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stub {
+    pub(super) epoch: u64,
+    started: Timestamp,
+    /// The probe's id, or 0, above the flags.
+    marks: u64,
+}
+
+impl Stub {
+    #[inline]
+    pub(super) fn new(epoch: u64, probe: Option<u64>, started: Timestamp) -> Self {
+        Self {
+            epoch,
+            started,
+            marks: probe.unwrap_or(0) << FLAG_BITS,
+        }
+    }
+
+    #[inline]
+    pub(super) fn probe(self) -> Option<u64> {
+        Some(self.marks >> FLAG_BITS).filter(|&id| id != 0)
+    }
+
+    /// Whether the call has been counted before its end.
+    #[inline]
+    pub(super) fn is_settled(self) -> bool {
+        self.marks & SETTLED != 0
+    }
+
+    /// Notes the head of the answer. No body redeems a failure or gives meaning to an ignored
+    /// answer, so those settle the call.
+    #[inline]
+    pub(super) fn note_head(&mut self, sample: Option<Sample>) {
+        self.marks |= match sample {
+            None | Some(Sample { failed: true, .. }) => SETTLED,
+            Some(Sample { slow: true, .. }) => ANSWERED | SLOW,
+            Some(_) => ANSWERED,
+        };
+    }
+
+    /// What `report` says about the service, if anything.
+    #[inline]
+    pub(super) fn judge(
+        self,
+        report: &Report,
+        config: &BreakerConfig,
+        now: Timestamp,
+    ) -> Option<Sample> {
+        let answered = self.marks & ANSWERED != 0;
+        let failed = match (report.outcome(), report.code(), &config.failures) {
+            (Outcome::Ignored, ..) => return None,
+            (Outcome::Abandoned, ..) if answered => false,
+            (Outcome::Abandoned, ..) if now.since(self.started) >= config.hung_after => true,
+            (Outcome::Abandoned, ..) => return None,
+            (_, Some(code), Some(failures)) => failures.iter().any(|kind| kind.matches(code)),
+            (outcome, ..) => outcome == Outcome::Failure,
+        };
+        let slow = match answered {
+            true => self.marks & SLOW != 0,
+            false => (config.slow_call).is_some_and(|limit| now.since(self.started) > limit),
+        };
+        Some(Sample { failed, slow })
+    }
+}
+
+impl From<Ticket> for Stub {
+    #[inline]
+    fn from([epoch, started, marks]: Ticket) -> Self {
+        Self {
+            epoch,
+            started: Timestamp::from_nanos(started),
+            marks,
+        }
+    }
+}
+
+impl From<Stub> for Ticket {
+    #[inline]
+    fn from(stub: Stub) -> Self {
+        [stub.epoch, stub.started.as_nanos(), stub.marks]
+    }
+}
