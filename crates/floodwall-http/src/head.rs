@@ -1,8 +1,11 @@
 use std::any::Any;
+use std::net::{IpAddr, SocketAddr};
 
 use http::header::AsHeaderName;
 use http::{Extensions, HeaderMap, HeaderValue, Method, Request, Uri};
 use http_body::Body;
+
+use crate::Attrs;
 
 /// An HTTP or gRPC request as gates see it, whatever its body's type.
 ///
@@ -35,6 +38,50 @@ impl dyn Head {
     #[inline]
     pub fn header(&self, name: impl AsHeaderName) -> Option<&HeaderValue> {
         self.headers().get(name)
+    }
+
+    /// The whole path as it was sent, without the query, also inside a nested axum router.
+    #[inline]
+    pub fn full_path(&self) -> &str {
+        #[cfg(feature = "axum")]
+        if let Some(original) = self.extensions().get::<axum::extract::OriginalUri>() {
+            return original.path();
+        }
+        self.uri().path()
+    }
+
+    /// The host and port as they were sent: the URI's, or else the first `Host` header's.
+    pub fn host(&self) -> Option<&str> {
+        match self.uri().authority() {
+            Some(authority) => authority.as_str().rsplit('@').next(),
+            None => self.header(http::header::HOST)?.to_str().ok(),
+        }
+    }
+
+    /// The pattern that axum's router matched, such as `/users/{id}`.
+    #[inline]
+    pub fn route(&self) -> Option<&str> {
+        #[cfg(feature = "axum")]
+        if let Some(matched) = self.extensions().get::<axum::extract::MatchedPath>() {
+            return Some(matched.as_str());
+        }
+        None
+    }
+
+    /// The address at the other end of the connection, which may be a proxy's. IPv4-mapped
+    /// addresses are IPv4.
+    ///
+    /// It comes from the first of these extensions: axum's `ConnectInfo<SocketAddr>`, tonic's
+    /// `TcpConnectInfo`, a plain `SocketAddr`, and axum's `MockConnectInfo<SocketAddr>`.
+    #[inline]
+    pub fn peer_ip(&self) -> Option<IpAddr> {
+        peer(self.extensions()).map(|peer| peer.ip().to_canonical())
+    }
+
+    /// The value that the app gave this name in the request's [`Attrs`].
+    #[inline]
+    pub fn attr(&self, name: &str) -> Option<&str> {
+        self.extensions().get::<Attrs>()?.get(name)
     }
 }
 
@@ -79,6 +126,31 @@ impl<B: 'static> sealed::Sealed for Request<B> {
     fn body_as_any(&mut self) -> &mut dyn Any {
         self.body_mut()
     }
+}
+
+#[inline]
+fn peer(extensions: &Extensions) -> Option<SocketAddr> {
+    #[cfg(feature = "axum")]
+    use axum::extract::connect_info::{ConnectInfo, MockConnectInfo};
+
+    #[cfg(feature = "axum")]
+    if let Some(ConnectInfo(peer)) = extensions.get() {
+        return Some(*peer);
+    }
+    #[cfg(feature = "tonic")]
+    if let Some(info) = extensions.get::<tonic::transport::server::TcpConnectInfo>()
+        && let Some(peer) = info.remote_addr()
+    {
+        return Some(peer);
+    }
+    if let Some(peer) = extensions.get() {
+        return Some(*peer);
+    }
+    #[cfg(feature = "axum")]
+    if let Some(MockConnectInfo(peer)) = extensions.get() {
+        return Some(*peer);
+    }
+    None
 }
 
 mod sealed {

@@ -1,12 +1,44 @@
 //! floodwall for anything built on the `http` crate: axum, hyper and tonic.
 //!
 //! [`ForHttp`] gives every mechanism its `for_server()` and `for_http_client()` layers. Gates see a
-//! request as a [`Head`], whatever its body's type.
+//! request as a [`Head`], whatever its body's type. A [`Field`] selects a key from it, and a
+//! [`When`] says whether a rule is about it.
+//!
+//! ```
+//! use floodwall_core::{Condition, Key, Selector};
+//! use floodwall_http::{client_ip, header, path, query};
+//!
+//! let caller = query("user").ignore_case().or(client_ip());
+//! let from_app = path().matches("/users/{id}")?.and(header("x-terminal").is("app"));
+//!
+//! let request = http::Request::get("/users/7?user=Ada")
+//!     .header("x-terminal", "app")
+//!     .body(String::new())?;
+//! assert!(from_app.holds(&request));
+//!
+//! let mut key = Key::new();
+//! assert_eq!(caller.select(&request, &mut key), Ok(()));
+//! assert_eq!(key, Key::from("ada"));
+//! # Ok::<_, floodwall_core::BoxError>(())
+//! ```
 
+mod attrs;
+mod body;
+#[cfg(feature = "axum")]
+mod connections;
 mod head;
+mod ip;
 mod protocol;
+mod select;
 
+pub use self::attrs::Attrs;
+pub use self::body::{BodyReader, BodyReaderConfig, body_from_bytes, meter_body};
+#[cfg(feature = "axum")]
+pub use self::connections::{CappedIo, CappedListener, ConnectionCap};
 pub use self::head::Head;
-pub use self::protocol::{
-    ForHttp, HttpClient, RANK_HEADER, Refusal, ResponseBody, Server, Substituted, grpc, retry_after,
+pub use self::ip::{ClientIp, ClientIpConfig, IpRange, RankTrust};
+pub use self::protocol::*;
+pub use self::select::{
+    Entry, Field, FieldKind, Fields, PathPattern, When, attr, client_ip, cookie, form, header,
+    host, json, method, path, query, route,
 };

@@ -1,0 +1,62 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::CONTENT_ENCODING;
+use parking_lot::Mutex;
+
+use super::buffer::Buffer;
+use super::json::{Copies, Pointer};
+use super::sniff::{self, BOM, Format};
+use crate::Head;
+
+/// The extension in which all rules share what is known of a request's body.
+#[derive(Clone)]
+pub(super) struct Seen {
+    pub(super) buffer: Arc<Mutex<Buffer>>,
+    /// All of the body, outside the lock so that keys can borrow from it.
+    pub(super) whole: Option<Bytes>,
+    pub(super) json: Vec<(Pointer, Copies)>,
+    pub(super) is_compressed: bool,
+    /// The length that the request's body had once this was set up.
+    pub(super) body_len: Option<u64>,
+}
+
+impl Seen {
+    /// What is known, unless a layer has since consumed, replaced or decompressed the body.
+    pub(super) fn current(head: &dyn Head) -> Option<&Self> {
+        let seen = head.extensions().get::<Self>()?;
+        let is_spent = seen.buffer.lock().is_spent;
+        let is_resized = matches!((seen.body_len, head.body_len()), (Some(a), Some(b)) if a != b);
+        (!is_spent && !is_resized && seen.is_compressed == is_compressed(head)).then_some(seen)
+    }
+
+    pub(super) fn json_copies(&self, pointer: &Pointer) -> Option<&Copies> {
+        let found = self.json.iter().find(|(known, _)| known == pointer);
+        found.map(|(_, copies)| copies)
+    }
+}
+
+/// The values at `pointer`, if the body has been prepared for it.
+pub(crate) fn json_copies<'a>(head: &'a dyn Head, pointer: &Pointer) -> Option<&'a Copies> {
+    head.extensions().get::<Seen>()?.json_copies(pointer)
+}
+
+/// The body if it has been read and can be a form, or else an empty form.
+pub(crate) fn form(head: &dyn Head) -> &[u8] {
+    let seen = head.extensions().get::<Seen>();
+    let body = seen.and_then(|seen| seen.whole.as_deref());
+    body.filter(|body| sniff::can_be_form(body) || Format::of_form(head.headers()) == Format::Raw)
+        .map_or(&[], without_bom)
+}
+
+pub(super) fn without_bom(body: &[u8]) -> &[u8] {
+    body.strip_prefix(BOM).unwrap_or(body)
+}
+
+pub(super) fn is_compressed(head: &dyn Head) -> bool {
+    let lines = head.headers().get_all(CONTENT_ENCODING).into_iter();
+    lines
+        .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))
+        .map(<[u8]>::trim_ascii)
+        .any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case(b"identity"))
+}

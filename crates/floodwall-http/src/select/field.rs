@@ -1,0 +1,225 @@
+use floodwall_core::{ConfigError, Key, KeyPart, NoKey, Selector, Unready};
+use smallvec::{SmallVec, smallvec};
+
+use super::choice::Choice;
+use super::{Fields, Source};
+use crate::{BodyReader, ClientIp, Head, IpRange};
+
+/// Selects one value from a request: what [`header`](crate::header), [`json`](crate::json) and the
+/// like return.
+///
+/// It is a [`Selector`], and methods such as [`is`](Self::is) make conditions from it. It parses
+/// from the policy file's text and displays as that. Fields are equal if they select the same value
+/// from every request.
+///
+/// ```
+/// use floodwall_http::{Field, attr, client_ip};
+///
+/// assert_eq!("attr:user|ip".parse::<Field>()?, attr("user").or(client_ip()));
+/// # Ok::<_, floodwall_core::ConfigError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Field {
+    /// At least one. The first that is present gives the value.
+    pub(super) choices: SmallVec<[Choice; 1]>,
+}
+
+/// Where in a request a [`Field`] looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FieldKind {
+    /// [`client_ip`](crate::client_ip)
+    Ip,
+    /// [`method`](crate::method)
+    Method,
+    /// [`host`](crate::host)
+    Host,
+    /// [`path`](crate::path)
+    Path,
+    /// [`route`](crate::route)
+    Route,
+    /// [`header`](crate::header)
+    Header,
+    /// [`cookie`](crate::cookie)
+    Cookie,
+    /// [`query`](crate::query)
+    Query,
+    /// [`json`](crate::json)
+    Json,
+    /// [`form`](crate::form)
+    Form,
+    /// [`attr`](crate::attr)
+    Attr,
+}
+
+impl Field {
+    pub(super) fn new(source: Source) -> Self {
+        let folds_case = false;
+        Self {
+            choices: smallvec![Choice { source, folds_case }],
+        }
+    }
+
+    /// Selects `other` from requests that lack this value.
+    #[must_use]
+    pub fn or(mut self, other: impl Into<Self>) -> Self {
+        self.choices.extend(other.into().choices);
+        self
+    }
+
+    /// Selects both values: one budget for each combination.
+    pub fn and(self, other: impl Into<Self>) -> Fields {
+        Fields::from(self).and(other)
+    }
+
+    /// Folds the value's case, so `Ada` and `ada` are one.
+    #[must_use]
+    pub fn ignore_case(mut self) -> Self {
+        for choice in &mut self.choices {
+            choice.folds_case = true;
+        }
+        self
+    }
+
+    /// Finds the client's address with `client_ip`, wherever this field needs it.
+    #[must_use]
+    pub fn with_client_ip(mut self, client_ip: &ClientIp) -> Self {
+        for choice in &mut self.choices {
+            if let Source::Ip(own) = &mut choice.source {
+                own.clone_from(client_ip);
+            }
+        }
+        self
+    }
+
+    /// Reads bodies within the bounds of `reader`, in place of [`BodyReader::shared`].
+    #[must_use]
+    pub fn with_body_reader(mut self, reader: &BodyReader) -> Self {
+        for choice in &mut self.choices {
+            if let Source::Json(_, own) | Source::Form(_, own) = &mut choice.source {
+                own.clone_from(reader);
+            }
+        }
+        self
+    }
+
+    /// The places it looks in, in order.
+    pub fn kinds(&self) -> impl ExactSizeIterator<Item = FieldKind> {
+        self.choices.iter().map(|choice| choice.source.kind())
+    }
+
+    /// Whether it may need the request's body.
+    #[inline]
+    pub fn reads_body(&self) -> bool {
+        self.choices.iter().any(Choice::reads_body)
+    }
+
+    /// The value, as it stands in a key. Call [`prepare`](Selector::prepare) first.
+    ///
+    /// # Errors
+    ///
+    /// If it is absent, or its copies differ.
+    #[inline]
+    pub fn value<'a>(&self, head: &'a dyn Head) -> Result<KeyPart<'a>, NoKey> {
+        for choice in &self.choices {
+            match choice.value(head) {
+                Err(NoKey::Absent) => {}
+                found => return found,
+            }
+        }
+        Err(NoKey::Absent)
+    }
+
+    /// Shows `visit` every copy of the value, in every form that a condition compares: an address
+    /// whole, a host with and without its port, a path as sent and with its escapes decoded.
+    ///
+    /// This is for indexes; see [`Entry::exact_values`](crate::Entry::exact_values).
+    pub fn for_each_value(&self, head: &dyn Head, mut visit: impl FnMut(&KeyPart<'_>)) {
+        for choice in &self.choices {
+            let is_present = choice.visit(head, |copy| {
+                visit(&copy);
+                if let Some(alias) = choice.alias(&copy) {
+                    visit(&alias);
+                }
+            });
+            if is_present {
+                return;
+            }
+        }
+    }
+
+    /// The part of a key that a request with the value `text` gets, for per-key overrides.
+    ///
+    /// If the field can select an address, text that is one stands for that address.
+    ///
+    /// # Errors
+    ///
+    /// If it selects only addresses, and `text` is not the address or IPv6 prefix of one client.
+    pub fn key_part(&self, text: &str) -> Result<KeyPart<'static>, ConfigError> {
+        let address = self.choices.iter().find_map(|choice| match &choice.source {
+            Source::Ip(client_ip) => Some(client_part(client_ip, text)),
+            _ => None,
+        });
+        let textual = self.choices.iter().find(|choice| !choice.is_ip());
+        match (address, textual) {
+            (Some(Ok(address)), _) => Ok(address),
+            (_, Some(choice)) => Ok(choice.keyed(choice.value_of(text)).into_owned()),
+            (address, None) => address.expect("a field has a choice"),
+        }
+    }
+
+    fn prepare_body(&self, head: &mut dyn Head) -> Result<(), Unready> {
+        let (last, earlier) = self.choices.split_last().expect("a field has a choice");
+        for choice in earlier {
+            choice.source.prepare(head)?;
+            if choice.visit(head, drop) {
+                return Ok(());
+            }
+        }
+        last.source.prepare(head)
+    }
+}
+
+impl Selector<dyn Head> for Field {
+    #[inline]
+    fn select<'a>(&'a self, head: &'a dyn Head, key: &mut Key<'a>) -> Result<(), NoKey> {
+        if let [
+            Choice {
+                source: Source::Ip(client_ip),
+                ..
+            },
+        ] = &*self.choices
+        {
+            return client_ip.select(head, key);
+        }
+        key.push(self.value(head)?);
+        Ok(())
+    }
+
+    #[inline]
+    fn prepare(&self, head: &mut dyn Head) -> Result<(), Unready> {
+        match self.reads_body() {
+            true => self.prepare_body(head),
+            false => Ok(()),
+        }
+    }
+}
+
+impl From<ClientIp> for Field {
+    fn from(client_ip: ClientIp) -> Self {
+        Self::new(Source::Ip(client_ip))
+    }
+}
+
+fn client_part(client_ip: &ClientIp, text: &str) -> Result<KeyPart<'static>, ConfigError> {
+    let range: IpRange = text.parse()?;
+    let prefix = client_ip.ipv6_prefix();
+    if range.single().is_some() || (range.start().is_ipv6() && range.prefix_len() >= prefix) {
+        return Ok(client_ip.network(range.start()).into());
+    }
+    let problem = format!(
+        "`{range}` is many clients; write one address or an IPv6 /{prefix}, or match the range \
+         in a condition"
+    );
+    Err(ConfigError::new("ip", problem))
+}

@@ -1,0 +1,93 @@
+//! The one vocabulary in which rules read requests.
+
+mod choice;
+mod decode;
+mod entry;
+mod field;
+mod fields;
+mod parse;
+mod pattern;
+mod source;
+mod when;
+
+pub use self::entry::Entry;
+pub use self::field::{Field, FieldKind};
+pub use self::fields::Fields;
+pub use self::pattern::PathPattern;
+use self::source::Source;
+pub use self::when::When;
+use crate::ClientIp;
+
+/// Selects the client's address: the peer's, unless [`Field::with_client_ip`] names proxies.
+pub fn client_ip() -> Field {
+    ClientIp::default().into()
+}
+
+/// Selects the method, in upper case.
+pub fn method() -> Field {
+    Field::new(Source::Method)
+}
+
+/// Selects the host, in lower case, with its port unless that is the default.
+pub fn host() -> Field {
+    Field::new(Source::Host)
+}
+
+/// Selects the whole path without the query, also under a nested router. A gRPC method is its path.
+pub fn path() -> Field {
+    Field::new(Source::Path)
+}
+
+/// Selects the pattern that axum's router matched, so `/users/1` and `/users/2` are one key. All
+/// unmatched requests have the value `(unmatched)`.
+pub fn route() -> Field {
+    Field::new(Source::Route)
+}
+
+/// Selects a header, or gRPC metadata. The name's case does not matter.
+///
+/// # Panics
+///
+/// If `name` cannot be a header's. Parse a [`Field`] from text that is not your own.
+#[track_caller]
+pub fn header(name: impl AsRef<str>) -> Field {
+    Field::new(written_in_code(Source::header(name.as_ref())))
+}
+
+/// Selects a cookie, percent-decoded.
+pub fn cookie(name: impl AsRef<str>) -> Field {
+    Field::new(Source::Cookie(name.as_ref().into()))
+}
+
+/// Selects a query parameter, decoded as axum's `Query` does.
+pub fn query(name: impl AsRef<str>) -> Field {
+    Field::new(Source::Query(name.as_ref().into()))
+}
+
+/// Selects a string, number or boolean in a JSON body, by a JSON Pointer such as `/user/id`.
+///
+/// # Panics
+///
+/// If `pointer` is not one. Parse a [`Field`] from text that is not your own.
+#[track_caller]
+pub fn json(pointer: impl AsRef<str>) -> Field {
+    Field::new(written_in_code(Source::json(pointer.as_ref())))
+}
+
+/// Selects a field of a URL-encoded body, decoded as axum's `Form` does.
+pub fn form(name: impl AsRef<str>) -> Field {
+    Field::new(Source::form(name.as_ref()))
+}
+
+/// Selects what the app has put in the request's [`Attrs`](crate::Attrs).
+pub fn attr(name: impl AsRef<str>) -> Field {
+    Field::new(Source::Attr(name.as_ref().into()))
+}
+
+#[track_caller]
+fn written_in_code<T>(parsed: Result<T, floodwall_core::ConfigError>) -> T {
+    match parsed {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
