@@ -44,8 +44,8 @@ pub(super) struct Buffer {
     rest: Option<Taken>,
     has_exact_length: bool,
     is_whole: bool,
-    /// Whether something has begun to consume it, or has dropped it.
-    pub(super) is_spent: bool,
+    /// Whether a [`Playback`] has it, which nothing has begun to consume.
+    pub(super) is_standing_in: bool,
     /// Why no more is read. It lasts, so that each further rule does not wait again.
     pub(super) failure: Option<Reason>,
     pub(super) waited: Duration,
@@ -59,6 +59,7 @@ impl Buffer {
             has_exact_length: body.size_hint().exact().is_some(),
             rest: Some(body),
             is_whole: false,
+            is_standing_in: true,
             ..Self::whole(Bytes::new(), lease)
         }
     }
@@ -74,7 +75,7 @@ impl Buffer {
             rest: None,
             has_exact_length: true,
             is_whole: true,
-            is_spent: false,
+            is_standing_in: false,
             failure: None,
             waited: Duration::ZERO,
             lease,
@@ -172,7 +173,7 @@ impl Body for Playback {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let buffer = &mut *self.0.lock();
-        buffer.is_spent = true;
+        buffer.is_standing_in = false;
         buffer.lease.release();
         let data = match buffer.earlier.is_empty() {
             true => mem::take(&mut buffer.latest),
@@ -213,7 +214,7 @@ impl Drop for Playback {
     // The request's extensions share the buffer, and must not keep the connection's body open.
     fn drop(&mut self) {
         let mut buffer = self.0.lock();
-        buffer.is_spent = true;
+        buffer.is_standing_in = false;
         buffer.lease.release();
         (buffer.earlier, buffer.latest) = Default::default();
         let rest = buffer.rest.take();

@@ -8,7 +8,7 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 
-use super::types::{self, Streaming, Taken};
+use super::types::{InMemory, Streaming, Taken};
 use crate::Head;
 
 /// Tells `on_bytes` the length of each piece of the request's body as the handler reads it.
@@ -30,8 +30,8 @@ pub fn meter_body(
         return Ok(());
     }
     let body = head.body_as_any();
-    if let Some(bytes) = types::peek(body) {
-        on_bytes(bytes.len() as u64);
+    if let Some(bytes) = InMemory::of(body) {
+        on_bytes(bytes.as_slice().len() as u64);
         return Ok(());
     }
     let kind = Streaming::of(body, &LOGGED)?;

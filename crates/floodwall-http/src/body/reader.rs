@@ -17,7 +17,7 @@ use super::json::{self, Pointer};
 use super::memory::Memory;
 use super::seen::{self, Seen};
 use super::sniff::Format;
-use super::types::{self, Streaming};
+use super::types::{InMemory, Streaming};
 use crate::Head;
 
 /// How many JSON pointers are looked for in one pass. Each further one gets a pass of its own.
@@ -172,7 +172,7 @@ impl BodyReader {
         head: &'a mut dyn Head,
         need: Need,
     ) -> Result<Option<&'a mut Seen>, Unready> {
-        if Seen::current(head).is_none() {
+        if !Seen::is_current(head) {
             head.extensions_mut().remove::<Seen>();
             if head.body_len() != Some(0) {
                 let seen = self.begin(head).map_err(Unready::Failed)?;
@@ -199,8 +199,8 @@ impl BodyReader {
     fn begin(&self, head: &mut dyn Head) -> Result<Seen, Rejection> {
         let lease = self.0.memory.lease();
         let body = head.body_as_any();
-        let buffer = if let Some(bytes) = types::peek(body) {
-            Arc::new(Mutex::new(Buffer::whole(bytes, lease)))
+        let buffer = if let Some(bytes) = InMemory::of(body) {
+            Arc::new(Mutex::new(Buffer::whole(bytes.into_bytes(), lease)))
         } else {
             let kind = Streaming::of(body, &self.0.logged_type)?;
             let buffer = Arc::new(Mutex::new(Buffer::new((kind.take)(body), lease)));

@@ -1,3 +1,4 @@
+use std::ptr;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -7,6 +8,7 @@ use parking_lot::Mutex;
 use super::buffer::Buffer;
 use super::json::{Copies, Pointer};
 use super::sniff::{self, BOM, Format};
+use super::types::InMemory;
 use crate::Head;
 
 /// The extension in which all rules share what is known of a request's body.
@@ -22,12 +24,24 @@ pub(super) struct Seen {
 }
 
 impl Seen {
-    /// What is known, unless a layer has since consumed, replaced or decompressed the body.
-    pub(super) fn current(head: &dyn Head) -> Option<&Self> {
-        let seen = head.extensions().get::<Self>()?;
-        let is_spent = seen.buffer.lock().is_spent;
+    /// Whether the request has one, and no layer has since consumed, replaced or decompressed the
+    /// body that it describes.
+    pub(super) fn is_current(head: &mut dyn Head) -> bool {
+        let Some(seen) = head.extensions().get::<Self>() else {
+            return false;
+        };
         let is_resized = matches!((seen.body_len, head.body_len()), (Some(a), Some(b)) if a != b);
-        (!is_spent && !is_resized && seen.is_compressed == is_compressed(head)).then_some(seen)
+        if is_resized || seen.is_compressed != is_compressed(head) {
+            return false;
+        }
+        let buffer = seen.buffer.clone();
+        match InMemory::of(head.body_as_any()) {
+            Some(body) => {
+                let (now, then) = (body.as_slice(), buffer.lock().bytes());
+                ptr::eq(now, &*then) || now == then
+            }
+            None => buffer.lock().is_standing_in,
+        }
     }
 
     pub(super) fn json_copies(&self, pointer: &Pointer) -> Option<&Copies> {

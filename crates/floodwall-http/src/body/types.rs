@@ -38,20 +38,48 @@ pub fn body_from_bytes<B: 'static>(bytes: Bytes) -> Option<B> {
     body
 }
 
-/// The bytes of a body that is all in memory and so need not be disturbed.
-pub(super) fn peek(body: &dyn Any) -> Option<Bytes> {
-    #[cfg(feature = "reqwest")]
-    if let Some(body) = body.downcast_ref::<reqwest::Body>() {
-        // Wrapping it would stop reqwest from sending it again after a redirect.
-        return body.as_bytes().map(Bytes::copy_from_slice);
+/// The contents of a body that is all in memory, and so need not be replaced to be read.
+pub(super) enum InMemory<'a> {
+    Shared(Bytes),
+    Borrowed(&'a [u8]),
+}
+
+impl<'a> InMemory<'a> {
+    pub(super) fn of(body: &'a mut dyn Any) -> Option<Self> {
+        // Wrapping this one would stop reqwest from sending it again after a redirect.
+        #[cfg(feature = "reqwest")]
+        if let Some(body) = body.downcast_mut::<reqwest::Body>() {
+            body.as_bytes()?;
+            let bytes = only_piece(mem::take(body));
+            *body = bytes.clone().into();
+            return Some(Self::Shared(bytes));
+        }
+        if let Some(text) = body.downcast_ref::<String>() {
+            return Some(Self::Borrowed(text.as_bytes()));
+        }
+        let full = body.downcast_ref::<Full<Bytes>>()?;
+        Some(Self::Shared(only_piece(full.clone())))
     }
-    if let Some(text) = body.downcast_ref::<String>() {
-        return Some(Bytes::copy_from_slice(text.as_bytes()));
+
+    pub(super) fn as_slice(&self) -> &[u8] {
+        match self {
+            Self::Shared(bytes) => bytes,
+            Self::Borrowed(bytes) => bytes,
+        }
     }
-    let mut copy = body.downcast_ref::<Full<Bytes>>()?.clone();
-    match Pin::new(&mut copy).poll_frame(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(Some(Ok(frame))) => frame.into_data().ok(),
-        _ => Some(Bytes::new()),
+
+    pub(super) fn into_bytes(self) -> Bytes {
+        match self {
+            Self::Shared(bytes) => bytes,
+            Self::Borrowed(bytes) => Bytes::copy_from_slice(bytes),
+        }
+    }
+}
+
+fn only_piece(mut body: impl Body<Data = Bytes> + Unpin) -> Bytes {
+    match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+        _ => Bytes::new(),
     }
 }
 
