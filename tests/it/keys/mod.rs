@@ -1,1 +1,10 @@
-//! Tests of keys.
+//! Selectors, conditions, client addresses and request bodies.
+
+mod bodies;
+mod body_bounds;
+mod client_ip;
+mod conditions;
+mod connections;
+mod evasion;
+mod selectors;
+mod support;

@@ -1,0 +1,165 @@
+use floodwall::core::{Condition, Unready};
+use floodwall::http::{When, attr, client_ip, header, host, json, method, path, query};
+use floodwall_tests::open_body;
+use http::Request;
+
+use super::support::{at, from_peer, post, with_headers};
+
+/// Whether it holds for any copy, and for every copy.
+fn test(when: &When, mut request: Request<String>) -> (bool, bool) {
+    when.prepare(&mut request).unwrap();
+    (when.may_hold(&request), when.holds(&request))
+}
+
+const YES: (bool, bool) = (true, true);
+const NO: (bool, bool) = (false, false);
+const RESTRICTS_ONLY: (bool, bool) = (true, false);
+
+#[test]
+fn paths_match_whole_as_in_axum() {
+    let when = path().matches_any(["/healthz", "/users/{id}", "/files/{*rest}"]);
+    let when = when.unwrap();
+    for path in [
+        "/healthz",
+        "/healthz?x",
+        "/users/7",
+        "/users/a%2Fb",
+        "/files/a/b",
+    ] {
+        assert_eq!(test(&when, at(path)), YES, "{path}");
+    }
+    for path in [
+        "/healthz-x",
+        "/healthz/",
+        "/Healthz",
+        "/users/",
+        "/users/7/x",
+        "/files/",
+    ] {
+        assert_eq!(test(&when, at(path)), NO, "{path}");
+    }
+    assert_eq!(test(&when, at("/%68ealthz")), RESTRICTS_ONLY);
+}
+
+#[test]
+fn a_pattern_that_would_not_match_as_meant_is_an_error() {
+    for (pattern, fix) in [
+        ("pay", "starts with `/`"),
+        ("/users/:id", "{id}"),
+        ("/files/*", "{*rest}"),
+        ("/pay?x=1", "query:NAME"),
+        ("/users/{id", "/users/{id"),
+    ] {
+        let error = path().matches(pattern).unwrap_err().to_string();
+        assert!(error.contains(fix), "{error}");
+    }
+    assert!(client_ip().matches("10.0.0.0/33").is_err());
+}
+
+#[test]
+fn addresses_are_compared_whole_and_by_range() {
+    let when = client_ip().is_any(["10.1.2.3/8", "2001:db8::1", "::ffff:192.0.2.0/120"]);
+    for peer in ["10.9.9.9", "::ffff:10.0.0.1", "2001:db8::1", "192.0.2.200"] {
+        assert_eq!(test(&when, from_peer(peer, &[])), YES, "{peer}");
+    }
+    for peer in ["11.0.0.1", "2001:db8::2"] {
+        assert_eq!(test(&when, from_peer(peer, &[])), NO, "{peer}");
+    }
+}
+
+#[test]
+fn text_that_looks_like_an_address_is_in_no_range() {
+    let when = header("a").or(client_ip()).is("10.0.0.0/8");
+    assert_eq!(test(&when, from_peer("10.0.0.1", &[])), YES);
+    assert_eq!(test(&when, from_peer("10.0.0.1", &[("a", "10.0.0.1")])), NO);
+}
+
+#[test]
+fn methods_and_hosts_ignore_case_and_a_host_its_port_unless_given() {
+    let request = || with_headers(&[("host", "API.test:8080")]);
+    assert_eq!(test(&method().is("get"), request()), YES);
+    assert_eq!(test(&host().is("api.TEST"), request()), YES);
+    assert_eq!(test(&host().is("api.test:8080"), request()), YES);
+    assert_eq!(test(&host().is("api.test:9090"), request()), NO);
+}
+
+#[test]
+fn a_star_means_present_even_if_empty() {
+    let present = query("a").matches("*").unwrap();
+    assert_eq!(test(&present, at("/?a=")), YES);
+    assert_eq!(test(&present, at("/?b=")), NO);
+    assert_eq!(test(&query("a").is("*"), at("/?a=1")), NO);
+}
+
+#[test]
+fn one_copy_restricts_and_only_all_copies_grant() {
+    let when = query("a").is_any(["1", "2"]);
+    assert_eq!(test(&when, at("/?a=1&a=2")), YES);
+    assert_eq!(test(&when, at("/?a=3&a=1")), RESTRICTS_ONLY);
+
+    let gold = json("/plan").is("gold");
+    for body in [
+        r#"{"plan":"gold","plan":"x"}"#,
+        r#"{"plan":[],"plan":"gold"}"#,
+    ] {
+        assert_eq!(test(&gold, post(body.to_owned())), RESTRICTS_ONLY);
+    }
+}
+
+#[test]
+fn conditions_join_as_all_of_and_any_of() {
+    let has = |name| query(name).is_present();
+    let when = has("a").or(has("b")).and(has("c"));
+    assert_eq!(test(&when, at("/?b&c")), YES);
+    assert_eq!(test(&when, at("/?a&b")), NO);
+    assert_eq!(
+        when.to_string(),
+        r#"query:a = "*" and query:c = "*" or query:b = "*" and query:c = "*""#
+    );
+    assert_eq!(test(&When::all([]), at("/")), YES);
+    assert_eq!(test(&When::any([]), at("/")), NO);
+}
+
+#[test]
+fn the_body_is_asked_for_only_when_the_rest_leaves_the_answer_open() {
+    let waits = |when: When| {
+        let (_sender, body) = open_body();
+        matches!(when.prepare(&mut post(body)), Err(Unready::Pending(_)))
+    };
+    let draw = || json("/method").is("draw");
+    assert!(waits(draw().and(method().is("POST"))));
+    assert!(waits(attr("method").or(json("/method")).is("draw")));
+    assert!(!waits(draw().and(method().is("PUT"))));
+    assert!(!waits(draw().or(method().is("POST"))));
+    assert!(!waits(method().or(json("/method")).is("draw")));
+}
+
+#[test]
+fn an_index_of_exact_values_finds_every_entry_that_may_hold() {
+    let request = Request::get("/p%61y?a=1&a=2").header("host", "A.test:81");
+    let request = request.body(String::new()).unwrap();
+    for when in [
+        path().matches("/pay").unwrap(),
+        query("a").is("2"),
+        host().is("a.test"),
+    ] {
+        assert!(when.may_hold(&request));
+        let entry = &when.tables().next().unwrap()[0];
+        let mut is_found = false;
+        entry.field().for_each_value(&request, |value| {
+            is_found |= entry.exact_values().unwrap().any(|exact| exact == value);
+        });
+        assert!(is_found, "{when}");
+    }
+    for when in [
+        path().matches("/{a}").unwrap(),
+        query("a").is_present(),
+        client_ip().is("::/1"),
+    ] {
+        assert!(
+            when.tables()
+                .flatten()
+                .all(|entry| entry.exact_values().is_none())
+        );
+    }
+}
