@@ -1,1 +1,38 @@
-//! Limits on work in flight as tower layers: fixed, per key and adaptive.
+//! Limits on work in flight: fixed, per key and adaptive.
+//!
+//! [`ConcurrencyLimit`] is a tower layer with a fixed number of slots, shared or for each key. A
+//! request that finds none free is refused, or waits in a bounded queue.
+//!
+//! ```
+//! use floodwall_concurrency::ConcurrencyLimit;
+//! use floodwall_core::Reason;
+//!
+//! let exports = ConcurrencyLimit::new(1);
+//!
+//! let running = exports.try_acquire_for("ada")?;
+//! let refused = exports.try_acquire_for("ada").unwrap_err();
+//! assert_eq!(refused.reason(), Reason::TooManyInFlight);
+//! assert!(exports.try_acquire_for("grace").is_ok());
+//!
+//! drop(running);
+//! assert!(exports.try_acquire_for("ada").is_ok());
+//! # Ok::<_, floodwall_core::Rejection>(())
+//! ```
+//!
+//! [`AdaptiveLimit`] finds the number of slots by itself, and [`Pressure`] lowers it when a resource
+//! runs short. The layer that uses both is `Admission`, in `floodwall-priority`.
+
+mod adaptive;
+mod filter;
+mod fixed;
+mod pressure;
+#[doc(hidden)]
+pub mod slots;
+mod sync;
+
+pub use self::adaptive::{AdaptiveLimit, Sample};
+pub use self::filter::{Everything, Narrowed, Unless, When};
+pub use self::fixed::{
+    ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats, Override, PerKey,
+};
+pub use self::pressure::{Ceiling, Pressure};

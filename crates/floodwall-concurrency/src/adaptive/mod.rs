@@ -1,0 +1,329 @@
+//! Finds how much work a service can have in flight.
+//!
+//! Past a service's capacity, more requests in flight only wait longer, so latency rises in step
+//! with them. The limit is steered to where latency is 1.5 times its *baseline*, the latency with no
+//! queue: the service is then always busy and the wait is short.
+//!
+//! Controllers that trust their baseline drift upward when it takes in queueing, and collapse when
+//! the service gets slower. This one checks it with a *probe*, which halves the limit for one
+//! window. If latency halves too, that was queue, and it halves again. If not, that latency is the
+//! baseline. It probes when it has no baseline, when latency is far above it, and now and then for
+//! as long as the limit binds. While the limit does not bind, it is left alone.
+
+mod window;
+
+use std::time::Duration;
+
+use floodwall_core::{Outcome, Timestamp};
+
+pub use self::window::Sample;
+use self::window::{Reading, Tally, Window};
+
+const INITIAL_LIMIT: f64 = 64.0;
+/// The latency to steer to, as a multiple of the baseline.
+const HEADROOM: f64 = 1.5;
+/// Binding windows between probes: few after a surprise, more each time the baseline is confirmed.
+const PROBE_SOON: u32 = 6;
+const PROBE_RARELY: u32 = 24;
+const SHORTEST_WINDOW: f64 = 0.05;
+const SOONEST_OVERDUE: f64 = 2.0;
+
+/// A limit on work in flight that finds its own value. It is a plain state machine: it is told what
+/// requests do and when, and holds no slots itself.
+///
+/// ```
+/// use std::time::Duration;
+/// use floodwall_concurrency::{AdaptiveLimit, Sample};
+/// use floodwall_core::{Outcome, Timestamp};
+///
+/// // Sixteen workers take 10 ms each, and there is always more to do.
+/// let mut now = Timestamp::EPOCH;
+/// let mut limit = AdaptiveLimit::new(1, 1000, now);
+/// for _ in 0..3000 {
+///     let in_flight = limit.limit();
+///     let latency = Duration::from_millis(10) * in_flight.max(16) as u32 / 16;
+///     now += latency / in_flight as u32;
+///     limit.arrived(false);
+///     limit.ended(Sample::new(latency, in_flight, Outcome::Success), now);
+/// }
+/// assert_eq!(limit.baseline().map(|baseline| baseline.as_secs_f32()), Some(0.01));
+/// assert!(limit.limit() <= 26);
+/// ```
+#[derive(Clone, Debug)]
+pub struct AdaptiveLimit {
+    limit: f64,
+    min: f64,
+    max: f64,
+    /// The limit does not grow past this.
+    ceiling: f64,
+    baseline: Option<f64>,
+    latency: Option<f64>,
+    /// The variance of latency over its squared mean, across windows.
+    spread: f64,
+    window: Window,
+    /// How many more ends to skip, because they started under a much different limit.
+    settling: usize,
+    phase: Phase,
+    until_probe: u32,
+    probe_interval: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    Steady,
+    /// The last window found no queue, and raised the limit.
+    Growing,
+    /// The limit has been easing down since this reading.
+    Easing(Reading),
+    /// The limit was halved from `limit`, at which it gave `before`.
+    Probing {
+        before: Reading,
+        limit: f64,
+    },
+}
+
+impl AdaptiveLimit {
+    /// A limit that stays from `min` to `max`, and starts as near to 64 as that allows.
+    pub fn new(min: usize, max: usize, now: Timestamp) -> Self {
+        let mut limit = Self {
+            limit: INITIAL_LIMIT,
+            min: 1.0,
+            max: f64::MAX,
+            ceiling: f64::MAX,
+            baseline: None,
+            latency: None,
+            spread: 0.5,
+            window: Window::new(now),
+            settling: 0,
+            phase: Phase::Steady,
+            until_probe: PROBE_SOON,
+            probe_interval: PROBE_SOON,
+        };
+        limit.set_bounds(min, max);
+        limit
+    }
+
+    /// How many requests may be in flight.
+    #[inline]
+    pub fn limit(&self) -> usize {
+        (self.limit + 0.5) as usize
+    }
+
+    /// The service's latency when nothing queues inside it, once that is known.
+    pub fn baseline(&self) -> Option<Duration> {
+        self.baseline.map(seconds)
+    }
+
+    /// How long a request may be in flight before it should stop counting against the limit. Hung
+    /// requests and long polls would otherwise fill it for good.
+    pub fn overdue_after(&self) -> Duration {
+        seconds((30.0 * self.latency.unwrap_or(0.0)).max(SOONEST_OVERDUE))
+    }
+
+    /// Changes the bounds, and keeps what has been learnt. The limit is never below 1.
+    pub fn set_bounds(&mut self, min: usize, max: usize) {
+        self.min = min.max(1) as f64;
+        self.max = (max as f64).max(self.min);
+        self.limit = self.limit.clamp(self.min, self.max);
+    }
+
+    /// Tells of a lower limit that something else imposes, past which growing would mean nothing.
+    pub fn set_ceiling(&mut self, ceiling: Option<usize>) {
+        self.ceiling = ceiling.map_or(f64::MAX, |ceiling| ceiling as f64);
+    }
+
+    /// A request has arrived, and did or did not find a free slot.
+    #[inline]
+    pub fn arrived(&mut self, found_slot: bool) {
+        self.window.arrived(found_slot);
+    }
+
+    /// A request was refused for lack of a slot.
+    #[inline]
+    pub fn refused(&mut self) {
+        self.window.refused();
+    }
+
+    /// A request has ended.
+    pub fn ended(&mut self, sample: Sample, now: Timestamp) {
+        if sample.outcome() == Outcome::Ignored {
+            return;
+        }
+        if self.settling > 0 {
+            self.settling -= 1;
+            self.window = Window::new(now);
+            return;
+        }
+        let normal = self
+            .baseline
+            .map_or(SHORTEST_WINDOW, |baseline| 2.0 * baseline);
+        self.window.ended(sample, normal);
+        self.tick(now);
+    }
+
+    /// Lets time pass. Call this as requests arrive, so that a window ends even if none of them do.
+    pub fn tick(&mut self, now: Timestamp) {
+        let span = now.since(self.window.opened).as_secs_f64();
+        if span < SHORTEST_WINDOW {
+            return;
+        }
+        let tally = self.window.tally();
+        let spread = tally
+            .spread()
+            .map_or(self.spread, |spread| spread.max(self.spread));
+        let reading = tally.reading(spread);
+        let timed_out = span > (10.0 * self.latency.unwrap_or(0.0)).max(5.0);
+        let old = self.limit;
+        if self.is_drowning(&tally) {
+            self.phase = Phase::Steady;
+            self.limit /= 2.0;
+        } else if let Some(reading) =
+            reading.filter(|reading| self.is_enough(&tally, reading, span))
+        {
+            let weight = tally.successes / (tally.successes + 200.0);
+            self.spread += weight.min(0.3) * (tally.spread().unwrap_or(0.0) - self.spread);
+            self.latency = Some(reading.latency);
+            self.step(reading);
+        } else if let (Phase::Probing { limit, .. }, true) = (self.phase, timed_out) {
+            self.phase = Phase::Steady;
+            self.limit = limit;
+        } else {
+            return;
+        }
+        self.limit = self
+            .limit
+            .min(self.ceiling.max(old))
+            .clamp(self.min, self.max);
+        self.window = Window::new(now);
+        let changed_much = !(0.8..1.25).contains(&(self.limit / old));
+        self.settling = if changed_much {
+            old.min(self.ceiling) as usize
+        } else {
+            0
+        };
+    }
+
+    /// Whether most requests time out. Their latency then says nothing, but there are too many.
+    fn is_drowning(&self, tally: &Tally) -> bool {
+        tally.lost > tally.successes
+            && tally.lost >= (self.limit / 4.0).clamp(2.0, 50.0)
+            && self.window.binds()
+            && self.limit > self.min
+    }
+
+    /// Whether a window that has been open for `span` seconds can end. The longer it has taken, the
+    /// less certain it has to be.
+    fn is_enough(&self, tally: &Tally, reading: &Reading, span: f64) -> bool {
+        let samples = tally.successes;
+        let is_probe = matches!(self.phase, Phase::Probing { .. });
+        let is_clear = self.baseline.is_some_and(|baseline| {
+            let off_target = (reading.latency / (HEADROOM * baseline)).ln().abs();
+            off_target > 0.3 && off_target > 3.0 * reading.error
+        });
+        span >= reading.latency.min(1.0)
+            && ((samples >= 100.0 && reading.error < 0.06)
+                || samples >= 1000.0
+                || (samples >= 16.0 && is_clear && !is_probe)
+                || (samples >= 20.0 && span > 1.0 && reading.error < 0.12)
+                || (samples >= 10.0 && span > 4.0))
+    }
+
+    fn step(&mut self, reading: Reading) {
+        if let Phase::Probing { before, limit } = self.phase {
+            return self.judge_probe(before, limit, reading);
+        }
+        if !self.window.binds() {
+            return self.follow(reading);
+        }
+        self.until_probe = self.until_probe.saturating_sub(1);
+        match self.baseline {
+            Some(baseline) => self.steer(baseline, reading),
+            None => self.probe(reading),
+        }
+    }
+
+    /// Lets the baseline follow latency: slowly upward, since a rise may be the start of a queue.
+    fn follow(&mut self, reading: Reading) {
+        self.phase = Phase::Steady;
+        let baseline = self.baseline.get_or_insert(reading.latency);
+        if reading.latency < *baseline * (1.0 - 3.0 * reading.error) {
+            *baseline = reading.latency;
+        } else if reading.latency < *baseline || !self.window.held_any_back() {
+            *baseline += 0.1 * (reading.latency.min(3.0 * *baseline) - *baseline);
+        }
+    }
+
+    fn steer(&mut self, mut baseline: f64, reading: Reading) {
+        let no_queue = reading.latency < 1.2 * baseline;
+        if reading.latency < baseline * (1.0 - 2.0 * reading.error) {
+            baseline = reading.latency;
+        }
+        if let Phase::Easing(before) = self.phase
+            && reading.in_flight < 0.7 * before.in_flight
+            && queued_share(before, reading) < 0.3
+        {
+            baseline = reading.latency;
+        }
+        self.baseline = Some(baseline);
+
+        let target = target(self.limit.min(self.ceiling), baseline, reading);
+        let in_force = self.limit.min(self.ceiling);
+        if target < 0.6 * in_force || (self.until_probe == 0 && !no_queue) {
+            self.probe(reading);
+        } else if no_queue {
+            self.limit = match self.phase {
+                Phase::Growing => 2.0 * self.limit,
+                _ => target.max(self.limit),
+            };
+            self.phase = Phase::Growing;
+        } else if target < in_force {
+            self.limit = (in_force + target) / 2.0;
+            if !matches!(self.phase, Phase::Easing(_)) {
+                self.phase = Phase::Easing(reading);
+            }
+        } else {
+            self.limit = self.limit.max((in_force + target) / 2.0);
+            self.phase = Phase::Steady;
+        }
+    }
+
+    fn probe(&mut self, before: Reading) {
+        let limit = self.limit.min(self.ceiling);
+        self.phase = Phase::Probing { before, limit };
+        self.limit = (limit / 2.0).min(before.in_flight);
+    }
+
+    fn judge_probe(&mut self, before: Reading, limit_before: f64, reading: Reading) {
+        let expected = |baseline: &f64| (0.85..1.2).contains(&(reading.latency / baseline));
+        let confirmed = self.baseline.filter(expected);
+        let can_halve = self.limit() as f64 > self.min && self.window.binds();
+        if confirmed.is_none() && can_halve && queued_share(before, reading) >= 0.75 {
+            return self.probe(reading);
+        }
+        let baseline = confirmed.map_or(reading.latency, |old| (old + reading.latency) / 2.0);
+        self.probe_interval = match confirmed {
+            Some(_) => (2 * self.probe_interval).min(PROBE_RARELY),
+            None => PROBE_SOON,
+        };
+        self.until_probe = self.probe_interval;
+        self.baseline = Some(baseline);
+        self.phase = Phase::Steady;
+        self.limit = target(limit_before, baseline, before)
+            .max(target(self.limit, baseline, reading))
+            .min(2.0 * limit_before);
+    }
+}
+
+/// The share of `limit` that was really at work, plus headroom.
+fn target(limit: f64, baseline: f64, reading: Reading) -> f64 {
+    HEADROOM * limit * (baseline / reading.latency).min(1.0) + 1.0
+}
+
+/// How much of a cut in concurrency came back as lower latency: 1 if it was all queue, 0 if none.
+fn queued_share(before: Reading, after: Reading) -> f64 {
+    (before.latency / after.latency).ln() / (before.in_flight / after.in_flight).ln().max(0.2)
+}
+
+fn seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+}

@@ -1,0 +1,127 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use floodwall_core::{
+    Call, Clock, Counters, Decision, Mode, Permit, Reason, Rejection, Timestamp, Until, Wait,
+};
+
+use super::ConcurrencyLimitConfig;
+use crate::slots::{Host, Seat, Waiter};
+
+/// What the shared slots and the per-key slots of one limit both use.
+pub(super) struct Common {
+    pub(super) config: ArcSwap<ConcurrencyLimitConfig>,
+    pub(super) clock: Clock,
+    pub(super) keys: AtomicUsize,
+    pub(super) counters: Counters<4>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Count {
+    Admitted,
+    Delayed,
+    Refused,
+    WouldRefuse,
+}
+
+/// How a request asks for a slot.
+#[derive(Clone, Copy)]
+pub(super) enum Ask {
+    /// Through a layer, which waits only if `max_wait` is set.
+    Layer(Call),
+    /// With `try_acquire`.
+    Now,
+    /// With `acquire`, which waits unless `max_wait` says for how long.
+    Patiently,
+}
+
+/// What became of a request under a host's lock.
+pub(super) enum Entry {
+    Taken,
+    Seated(Seat),
+    Full(Reason),
+}
+
+/// What applies to one request.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub(super) mode: Mode,
+    pub(super) hold: Until,
+    pub(super) wait: Duration,
+}
+
+impl Terms {
+    #[inline]
+    pub(super) fn new(config: &ConcurrencyLimitConfig, mode: Mode, ask: Ask) -> Self {
+        let (hold, wait) = match ask {
+            Ask::Layer(call) => {
+                let wait = config.max_wait.unwrap_or_default();
+                let wait = call.timeout().map_or(wait, |timeout| timeout.min(wait));
+                (call.side().default_hold(), wait)
+            }
+            Ask::Now => (Until::Body, Duration::ZERO),
+            Ask::Patiently => (Until::Body, config.max_wait.unwrap_or(Duration::MAX)),
+        };
+        let hold = config.hold.unwrap_or(hold);
+        Self { mode, hold, wait }
+    }
+
+    pub(super) fn may_wait(self) -> bool {
+        self.mode == Mode::Enforce && !self.wait.is_zero()
+    }
+}
+
+impl Common {
+    #[inline]
+    pub(super) fn count(&self, count: Count) {
+        self.counters.increment(count as usize);
+    }
+
+    /// Turns what became of a request in `line` into the gate's answer.
+    #[inline]
+    pub(super) fn decide<H: Host>(
+        self: &Arc<Self>,
+        host: &Arc<H>,
+        line: u64,
+        entry: Entry,
+        terms: Terms,
+    ) -> Decision {
+        match entry {
+            Entry::Taken => {
+                self.count(Count::Admitted);
+                Decision::Admit(Permit::new(host.clone(), [line, 0, 0], terms.hold))
+            }
+            Entry::Seated(seat) => self.clone().wait(Waiter::new(host.clone(), seat), terms),
+            Entry::Full(reason) => self.turn_away(Rejection::new(reason), terms.mode),
+        }
+    }
+
+    /// Refuses a request, as far as `mode` allows.
+    pub(super) fn turn_away(&self, rejection: Rejection, mode: Mode) -> Decision {
+        if mode == Mode::Enforce {
+            return Decision::Reject(self.refuse(rejection));
+        }
+        if mode == Mode::Observe {
+            self.count(Count::WouldRefuse);
+        }
+        Decision::Admit(Permit::empty())
+    }
+
+    fn refuse(&self, rejection: Rejection) -> Rejection {
+        self.count(Count::Refused);
+        rejection.with_rule(self.config.load().name.clone())
+    }
+
+    fn wait<H: Host>(self: Arc<Self>, mut waiter: Waiter<H>, terms: Terms) -> Decision {
+        self.count(Count::Delayed);
+        let deadline: Timestamp = self.clock.now() + terms.wait;
+        Decision::Wait(Wait::new(async move {
+            let verdict = waiter.verdict(&self.clock, deadline).await;
+            let ticket = verdict.map_err(|reason| self.refuse(Rejection::new(reason)))?;
+            self.count(Count::Admitted);
+            Ok(Permit::new(waiter.host().clone(), ticket, terms.hold))
+        }))
+    }
+}

@@ -1,0 +1,187 @@
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use floodwall_core::{Clock, ConfigError, KeyPart, Missing, Mode, Name, Until};
+
+use super::ConcurrencyLimit;
+
+/// The settings of a [`ConcurrencyLimit`].
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct ConcurrencyLimitConfig {
+    pub(super) name: Option<Name>,
+    pub(super) concurrency: usize,
+    pub(super) hold: Option<Until>,
+    pub(super) max_wait: Option<Duration>,
+    pub(super) queue: usize,
+    pub(super) mode: Mode,
+    pub(super) missing: Missing,
+    pub(super) max_keys: usize,
+    overrides: HashMap<KeyPart<'static>, Override>,
+}
+
+impl ConcurrencyLimitConfig {
+    /// At most `concurrency` requests in flight, for each key if there is one. 0 refuses all.
+    pub fn new(concurrency: usize) -> Self {
+        Self {
+            name: None,
+            concurrency,
+            hold: None,
+            max_wait: None,
+            queue: 1000,
+            mode: Mode::Enforce,
+            missing: Missing::Shared,
+            max_keys: 1_000_000,
+            overrides: HashMap::new(),
+        }
+    }
+
+    /// Names the limit in its refusals.
+    pub fn name(mut self, name: impl Into<Name>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Replaces the number of slots.
+    pub fn concurrency(mut self, concurrency: usize) -> Self {
+        self.concurrency = concurrency;
+        self
+    }
+
+    /// When a request gives its slot back. By default that is at the end of the response's body on
+    /// a server, and at its head on a client.
+    pub fn hold(mut self, hold: impl Into<Option<Until>>) -> Self {
+        self.hold = hold.into();
+        self
+    }
+
+    /// Lets a request wait this long for a slot, instead of being refused at once.
+    /// `Duration::MAX` is for ever. A caller's `grpc-timeout` shortens the wait.
+    pub fn max_wait(mut self, max_wait: impl Into<Option<Duration>>) -> Self {
+        self.max_wait = max_wait.into();
+        self
+    }
+
+    /// How many requests may wait, for each key. Further ones are refused. The default is 1,000.
+    pub fn queue(mut self, queue: usize) -> Self {
+        self.queue = queue;
+        self
+    }
+
+    /// Whether the limit is enforced, as it is by default. When it only observes, a request that
+    /// finds no free slot is counted and goes ahead without one.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = mode;
+        self
+    }
+
+    /// What happens to a request that lacks the key. By default all such share one set of slots.
+    pub fn missing(mut self, missing: Missing) -> Self {
+        self.missing = missing;
+        self
+    }
+
+    /// How many keys may have work in flight at once. A request with a further key is refused as
+    /// [`Overloaded`](floodwall_core::Reason::Overloaded). The default is 1,000,000.
+    pub fn max_keys(mut self, max_keys: usize) -> Self {
+        self.max_keys = max_keys;
+        self
+    }
+
+    /// Treats keys whose last part is `value` differently. A number stands for that many slots.
+    pub fn override_for<'a>(
+        mut self,
+        value: impl Into<KeyPart<'a>>,
+        terms: impl Into<Override>,
+    ) -> Self {
+        let (value, terms) = (value.into().into_owned(), terms.into());
+        if let Ok(ip) = value.to_string().parse::<IpAddr>() {
+            self.overrides.insert(ip.into(), terms);
+        }
+        self.overrides.insert(value, terms);
+        self
+    }
+
+    /// Checks the settings.
+    ///
+    /// # Errors
+    ///
+    /// If `max_keys` is 0, or `max_wait` is set with no room in the queue.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        if self.max_keys == 0 {
+            return Err(ConfigError::new("max_keys", "it must be at least 1"));
+        }
+        if self.queue == 0 && self.max_wait.is_some_and(|wait| !wait.is_zero()) {
+            let problem = "nothing can wait in a queue of 0: raise it, or leave out `max_wait`";
+            return Err(ConfigError::new("queue", problem));
+        }
+        Ok(())
+    }
+
+    /// A limit with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<ConcurrencyLimit, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// A limit with these settings, which times waits by `clock`.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(
+        self,
+        clock: impl Into<Clock>,
+    ) -> Result<ConcurrencyLimit, ConfigError> {
+        self.validate()?;
+        Ok(ConcurrencyLimit::from_valid(self, clock.into()))
+    }
+
+    /// The slots and mode of a key that ends in `last`. What is `given` comes first.
+    #[inline]
+    pub(super) fn terms(&self, last: Option<&KeyPart<'_>>, given: Override) -> (usize, Mode) {
+        let overrides: &HashMap<KeyPart<'_>, Override> = &self.overrides;
+        let own = last.and_then(|last| overrides.get(last).copied());
+        let own = own.unwrap_or_default();
+        let slots = given.concurrency.or(own.concurrency);
+        let mode = given.mode.or(own.mode);
+        (slots.unwrap_or(self.concurrency), mode.unwrap_or(self.mode))
+    }
+}
+
+/// How one key differs from the rest of its [`ConcurrencyLimit`]. The default changes nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Override {
+    concurrency: Option<usize>,
+    mode: Option<Mode>,
+}
+
+impl Override {
+    /// The key is not limited.
+    pub fn unlimited() -> Self {
+        Self::default().mode(Mode::Off)
+    }
+
+    /// The key has this many slots.
+    pub fn concurrency(mut self, concurrency: impl Into<Option<usize>>) -> Self {
+        self.concurrency = concurrency.into();
+        self
+    }
+
+    /// The key has this mode.
+    pub fn mode(mut self, mode: impl Into<Option<Mode>>) -> Self {
+        self.mode = mode.into();
+        self
+    }
+}
+
+impl From<usize> for Override {
+    fn from(concurrency: usize) -> Self {
+        Self::default().concurrency(concurrency)
+    }
+}

@@ -1,0 +1,221 @@
+//! A set of slots for each key. A key is remembered only while it has work in flight.
+
+use std::array;
+use std::collections::BTreeSet;
+use std::ops::DerefMut;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use floodwall_core::{
+    Decision, Fingerprinter, KeyPart, Ledger, Mode, Permit, Reason, Report, Ticket,
+};
+use foldhash::{HashMap, HashMapExt};
+
+use super::common::{Ask, Common, Entry, Terms};
+use super::{ConcurrencyLimitConfig, Override};
+use crate::slots::{Host, Room, Seat, Slots};
+use crate::sync::Mutex;
+
+const SHARDS: usize = 16;
+/// A shard that has grown past this many keys gives the memory back when they have gone.
+const KEPT_CAPACITY: usize = 1024;
+
+pub(super) struct KeyedSlots {
+    fingerprinter: Fingerprinter,
+    shards: [Arc<Shard>; SHARDS],
+}
+
+struct Shard {
+    lines: Mutex<Slots<Lines>>,
+    common: Arc<Common>,
+}
+
+type Lines = HashMap<u64, Line>;
+
+#[derive(Default)]
+struct Line {
+    in_flight: usize,
+    queue: Option<Box<Queue>>,
+}
+
+/// A key's waiters, with what it takes to look up its limit when a slot is freed.
+struct Queue {
+    seats: BTreeSet<Seat>,
+    last_part: Option<KeyPart<'static>>,
+    given: Override,
+}
+
+impl KeyedSlots {
+    pub(super) fn new(common: &Arc<Common>) -> Self {
+        let shard = |_| {
+            Arc::new(Shard {
+                lines: Mutex::new(Slots::new(Lines::with_capacity(3))),
+                common: common.clone(),
+            })
+        };
+        Self {
+            fingerprinter: Fingerprinter::default(),
+            shards: array::from_fn(shard),
+        }
+    }
+
+    pub(super) fn admit(&self, key: &[KeyPart<'_>], given: Override, ask: Ask) -> Decision {
+        let id = self.fingerprinter.fingerprint(key);
+        let shard = &self.shards[id as usize % SHARDS];
+        let config = shard.common.config.load();
+        let (limit, mode) = config.terms(key.last(), given);
+        if mode == Mode::Off {
+            return Decision::Admit(Permit::empty());
+        }
+        let terms = Terms::new(&config, mode, ask);
+        let entry = shard.update(|lines, room| {
+            let line = match shard.line(lines, id, limit, config.max_keys) {
+                Ok(line) => line,
+                Err(reason) => return Entry::Full(reason),
+            };
+            if let Some(queue) = &mut line.queue {
+                queue.given = given;
+                line.pass_on(&shard.common.config.load(), room);
+            }
+            if line.in_flight < limit && line.queue.is_none() {
+                line.in_flight += 1;
+                return Entry::Taken;
+            }
+            if !terms.may_wait() || line.waiting() >= config.queue {
+                return Entry::Full(Reason::TooManyInFlight);
+            }
+            let seat = room.sit(id);
+            line.enqueue(seat, key.last(), given);
+            // The limit may have been raised since it was read, with nobody here to be told.
+            line.pass_on(&shard.common.config.load(), room);
+            Entry::Seated(seat)
+        });
+        shard.common.decide(shard, id, entry, terms)
+    }
+
+    /// Applies changed settings to those who wait.
+    pub(super) fn reconfigured(&self) {
+        for shard in &self.shards {
+            shard.update(|lines, room| {
+                let config = shard.common.config.load();
+                for line in lines.values_mut() {
+                    line.pass_on(&config, room);
+                }
+            });
+        }
+    }
+
+    /// How many requests are in flight, and how many wait.
+    pub(super) fn load(&self) -> (usize, usize) {
+        let add = |(in_flight, waiting), line: &Line| {
+            (in_flight + line.in_flight, waiting + line.waiting())
+        };
+        let add_shard =
+            |sum, shard: &Arc<Shard>| shard.update(|lines, _| lines.values().fold(sum, add));
+        self.shards.iter().fold((0, 0), add_shard)
+    }
+}
+
+impl Shard {
+    /// The line of key `id`. A new one is made only for a request that will take a slot in it.
+    fn line<'a>(
+        &self,
+        lines: &'a mut Lines,
+        id: u64,
+        limit: usize,
+        max_keys: usize,
+    ) -> Result<&'a mut Line, Reason> {
+        use std::collections::hash_map::Entry::{Occupied, Vacant};
+        if limit == 0 {
+            return Err(Reason::TooManyInFlight);
+        }
+        match lines.entry(id) {
+            Occupied(line) => Ok(line.into_mut()),
+            Vacant(place) => {
+                let one_more = |keys| (keys < max_keys).then(|| keys + 1);
+                let counted = self.common.keys.fetch_update(Relaxed, Relaxed, one_more);
+                counted.map_err(|_| Reason::Overloaded)?;
+                Ok(place.insert(Line::default()))
+            }
+        }
+    }
+}
+
+impl Line {
+    fn waiting(&self) -> usize {
+        self.queue.as_ref().map_or(0, |queue| queue.seats.len())
+    }
+
+    fn enqueue(&mut self, seat: Seat, last_part: Option<&KeyPart<'_>>, given: Override) {
+        let queue = self.queue.get_or_insert_with(|| {
+            Box::new(Queue {
+                seats: BTreeSet::new(),
+                last_part: last_part.cloned().map(KeyPart::into_owned),
+                given,
+            })
+        });
+        queue.seats.insert(seat);
+    }
+
+    /// Gives the free slots to those who have waited longest. Afterwards, a line that has waiters
+    /// also has work in flight, whose end brings this round again.
+    fn pass_on(&mut self, config: &ConcurrencyLimitConfig, room: &mut Room) {
+        let Some(queue) = &mut self.queue else { return };
+        let (limit, mode) = config.terms(queue.last_part.as_ref(), queue.given);
+        while let Some(&seat) = queue.seats.first() {
+            if self.in_flight < limit || mode != Mode::Enforce {
+                self.in_flight += 1;
+                room.decide(seat, Ok([seat.line(), 0, 0]));
+            } else if limit == 0 {
+                room.decide(seat, Err(Reason::TooManyInFlight));
+            } else {
+                return;
+            }
+            queue.seats.pop_first();
+        }
+        self.queue = None;
+    }
+}
+
+impl Ledger for Shard {
+    fn finish(&self, [id, ..]: Ticket, _: &Report) {
+        self.update(|lines, room| {
+            let Some(line) = lines.get_mut(&id) else {
+                return;
+            };
+            line.in_flight -= 1;
+            if line.queue.is_some() {
+                line.pass_on(&self.common.config.load(), room);
+            }
+            if line.in_flight == 0 {
+                lines.remove(&id);
+                self.common.keys.fetch_sub(1, Relaxed);
+                if lines.capacity() > 2 * KEPT_CAPACITY.max(4 * lines.len()) {
+                    lines.shrink_to(KEPT_CAPACITY.max(2 * lines.len()));
+                }
+            }
+        });
+    }
+}
+
+impl Host for Shard {
+    type State = Lines;
+
+    fn lock(&self) -> impl DerefMut<Target = Slots<Lines>> {
+        self.lines.lock()
+    }
+
+    fn leave(&self, lines: &mut Lines, seat: Seat, _: &mut Room) {
+        self.expire(lines, seat);
+    }
+
+    fn expire(&self, lines: &mut Lines, seat: Seat) -> Reason {
+        if let Some(line) = lines.get_mut(&seat.line()) {
+            line.queue.take_if(|queue| {
+                queue.seats.remove(&seat);
+                queue.seats.is_empty()
+            });
+        }
+        Reason::TooManyInFlight
+    }
+}

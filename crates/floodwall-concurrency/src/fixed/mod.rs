@@ -1,0 +1,265 @@
+mod common;
+mod config;
+mod gate;
+mod keyed;
+mod shared;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arc_swap::ArcSwap;
+use floodwall_core::{
+    Call, Clock, ConfigError, Counters, Decision, Key, KeyPart, Mode, Name, Permit, Rejection,
+    Shared,
+};
+
+use self::common::{Ask, Common};
+pub use self::config::{ConcurrencyLimitConfig, Override};
+pub use self::gate::PerKey;
+use self::keyed::KeyedSlots;
+use self::shared::SharedSlots;
+use crate::slots::{at_once, in_turn};
+use crate::{Everything, Unless, When};
+
+/// A fixed limit on requests in flight, shared or [for each key](Self::per). Clones share the slots.
+///
+/// A shared limit refuses as [`Overloaded`](floodwall_core::Reason::Overloaded) (503), and a limit
+/// for each key as [`TooManyInFlight`](floodwall_core::Reason::TooManyInFlight) (429). With a
+/// [`max_wait`](ConcurrencyLimitConfig::max_wait), requests first wait in order of arrival.
+/// Dropping a request at any point gives back its slot or its place.
+///
+/// ```
+/// use std::time::Duration;
+/// use floodwall_concurrency::ConcurrencyLimitConfig;
+/// use floodwall_core::ForService;
+/// use tower::{ServiceBuilder, ServiceExt};
+///
+/// struct Job { tenant: u64 }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let limit = ConcurrencyLimitConfig::new(4)
+///     .max_wait(Duration::from_secs(1))
+///     .override_for(7_u64, 32)
+///     .build()?
+///     .per(|job: &Job| job.tenant);
+///
+/// let worker = ServiceBuilder::new()
+///     .layer(limit.for_service())
+///     .service_fn(|_: Job| async { Ok::<_, std::io::Error>(()) });
+/// worker.oneshot(Job { tenant: 7 }).await?;
+/// assert_eq!(limit.stats().admitted, 1);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct ConcurrencyLimit<K = Shared, F = Everything> {
+    inner: Arc<Inner>,
+    key: K,
+    filter: F,
+}
+
+struct Inner {
+    common: Arc<Common>,
+    shared: Arc<SharedSlots>,
+    keyed: KeyedSlots,
+}
+
+impl ConcurrencyLimit {
+    /// Refuses a request when `concurrency` others are in flight.
+    pub fn new(concurrency: usize) -> Self {
+        Self::from_valid(ConcurrencyLimitConfig::new(concurrency), Clock::system())
+    }
+
+    fn from_valid(config: ConcurrencyLimitConfig, clock: Clock) -> Self {
+        let shared = Arc::new(SharedSlots::new(&config));
+        let common = Arc::new(Common {
+            config: ArcSwap::from_pointee(config),
+            clock,
+            keys: AtomicUsize::new(0),
+            counters: Counters::default(),
+        });
+        let keyed = KeyedSlots::new(&common);
+        Self {
+            inner: Arc::new(Inner {
+                common,
+                shared,
+                keyed,
+            }),
+            key: Shared,
+            filter: Everything,
+        }
+    }
+}
+
+impl<K, F> ConcurrencyLimit<K, F> {
+    /// Gives each value of `selector` slots of its own.
+    pub fn per<S>(self, selector: S) -> ConcurrencyLimit<PerKey<S>, F> {
+        ConcurrencyLimit {
+            inner: self.inner,
+            key: PerKey::new(selector),
+            filter: self.filter,
+        }
+    }
+
+    /// Covers only requests for which `condition` holds.
+    pub fn when<C>(self, condition: C) -> ConcurrencyLimit<K, When<F, C>> {
+        self.map_filter(|wider| When::new(wider, condition))
+    }
+
+    /// Lets requests for which `condition` holds pass without a slot.
+    pub fn unless<C>(self, condition: C) -> ConcurrencyLimit<K, Unless<F, C>> {
+        self.map_filter(|wider| Unless::new(wider, condition))
+    }
+
+    /// Takes one of the shared slots, until the permit is dropped.
+    ///
+    /// # Errors
+    ///
+    /// If none is free.
+    pub fn try_acquire(&self) -> Result<Permit, Rejection> {
+        at_once(self.inner.admit_shared(Ask::Now))
+    }
+
+    /// Waits for one of the shared slots: up to `max_wait` if that is set, else for ever. The place
+    /// in the queue is taken by this call, and given up by dropping the future.
+    ///
+    /// # Errors
+    ///
+    /// If the limit is 0, the queue is full or the time is up.
+    pub fn acquire(&self) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, F> {
+        in_turn(self.inner.admit_shared(Ask::Patiently))
+    }
+
+    /// Takes one of `key`'s slots, until the permit is dropped.
+    ///
+    /// # Errors
+    ///
+    /// If none is free.
+    pub fn try_acquire_for<'a>(&self, key: impl Into<Key<'a>>) -> Result<Permit, Rejection> {
+        let keyed = &self.inner.keyed;
+        at_once(keyed.admit(key.into().parts(), Override::default(), Ask::Now))
+    }
+
+    /// Waits for one of `key`'s slots, as [`acquire`](Self::acquire) does for a shared one.
+    ///
+    /// # Errors
+    ///
+    /// If the limit is 0, the queue is full or the time is up.
+    pub fn acquire_for<'a, T: Into<Key<'a>>>(
+        &self,
+        key: T,
+    ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, F, T> {
+        let keyed = &self.inner.keyed;
+        in_turn(keyed.admit(key.into().parts(), Override::default(), Ask::Patiently))
+    }
+
+    /// Decides about a call whose key is already known, as the layer would. The key with no parts
+    /// is a key like any other. What `terms` sets comes before the configured overrides.
+    ///
+    /// It needs no `now`: the clock is read only for a request that waits.
+    pub fn admit_key(&self, key: &[KeyPart<'_>], terms: Override, call: Call) -> Decision {
+        self.inner.keyed.admit(key, terms, Ask::Layer(call))
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> ConcurrencyLimitConfig {
+        ConcurrencyLimitConfig::clone(&self.inner.common.config.load())
+    }
+
+    /// Changes the settings. Nothing in flight is cancelled: after a cut, nothing starts until
+    /// there is room, and after a raise, waiters start at once and in order.
+    ///
+    /// # Errors
+    ///
+    /// As [`ConcurrencyLimitConfig::validate`]. The old settings then stay.
+    pub fn reconfigure(&self, config: ConcurrencyLimitConfig) -> Result<(), ConfigError> {
+        config.validate()?;
+        let Inner {
+            common,
+            shared,
+            keyed,
+        } = &*self.inner;
+        tracing::debug!(
+            rule = config.name.as_deref(),
+            concurrency = config.concurrency,
+            mode = config.mode.as_str(),
+            "concurrency limit reconfigured"
+        );
+        shared.reconfigure(common, Arc::new(config));
+        keyed.reconfigured();
+        Ok(())
+    }
+
+    /// What the limit is doing, and has done since it was built.
+    pub fn stats(&self) -> ConcurrencyLimitStats {
+        let Inner {
+            common,
+            shared,
+            keyed,
+        } = &*self.inner;
+        let config = common.config.load();
+        let [admitted, delayed, refused, would_refuse] = common.counters.totals();
+        let (shared, keyed) = (shared.load(), keyed.load());
+        ConcurrencyLimitStats {
+            name: config.name.clone(),
+            limit: config.concurrency,
+            mode: config.mode,
+            in_flight: shared.0 + keyed.0,
+            queued: shared.1 + keyed.1,
+            keys: common.keys.load(Relaxed),
+            admitted,
+            delayed,
+            refused,
+            would_refuse,
+        }
+    }
+
+    fn map_filter<G>(self, map: impl FnOnce(F) -> G) -> ConcurrencyLimit<K, G> {
+        ConcurrencyLimit {
+            inner: self.inner,
+            key: self.key,
+            filter: map(self.filter),
+        }
+    }
+}
+
+impl Inner {
+    #[inline]
+    fn admit_shared(&self, ask: Ask) -> Decision {
+        self.shared.admit(&self.common, ask)
+    }
+}
+
+impl<K, F> fmt::Debug for ConcurrencyLimit<K, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConcurrencyLimit")
+            .field("config", &self.config())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A snapshot of a [`ConcurrencyLimit`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConcurrencyLimitStats {
+    /// The limit's name.
+    pub name: Option<Name>,
+    /// The number of slots, for each key that has no override.
+    pub limit: usize,
+    /// Whether it is enforced.
+    pub mode: Mode,
+    /// Requests that hold a slot now, over all keys.
+    pub in_flight: usize,
+    /// Requests that wait now, over all keys.
+    pub queued: usize,
+    /// Keys that have work in flight now.
+    pub keys: usize,
+    /// Requests that were given a slot.
+    pub admitted: u64,
+    /// Requests that had to wait, however that ended.
+    pub delayed: u64,
+    /// Requests that were refused.
+    pub refused: u64,
+    /// Requests that found no free slot and went ahead, because the limit only observes.
+    pub would_refuse: u64,
+}

@@ -1,0 +1,166 @@
+//! One set of slots for all requests. While nobody waits, it takes no lock and reads no clock.
+
+use std::collections::BTreeSet;
+use std::ops::DerefMut;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use floodwall_core::{Decision, Ledger, Mode, Permit, Reason, Report, Side, Ticket, Until};
+
+use super::ConcurrencyLimitConfig;
+use super::common::{Ask, Common, Count, Entry, Terms};
+use crate::slots::{Host, Room, Seat, Slots};
+use crate::sync::{AtomicU64, Mutex};
+
+pub(super) struct SharedSlots {
+    word: AtomicU64,
+    queue: Mutex<Slots<BTreeSet<Seat>>>,
+}
+
+// The word holds all that an uncontended request needs, so one exchange decides about it.
+const MAX: u64 = (1 << 30) - 1;
+const IN_FLIGHT: u64 = MAX;
+const LIMIT_SHIFT: u32 = 30;
+const HOLD_HEAD: u64 = 1 << 60;
+const HOLD_BODY: u64 = 1 << 61;
+const OFF: u64 = 1 << 62;
+/// Someone waits: newcomers go behind them, and whoever frees a slot passes it on. This bit changes
+/// only under the lock.
+const QUEUED: u64 = 1 << 63;
+
+impl SharedSlots {
+    pub(super) fn new(config: &ConcurrencyLimitConfig) -> Self {
+        Self {
+            word: AtomicU64::new(settings(config)),
+            queue: Mutex::new(Slots::default()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn admit(self: &Arc<Self>, common: &Arc<Common>, ask: Ask) -> Decision {
+        let Some(word) = self.take_unless(QUEUED | OFF) else {
+            return self.admit_when_full(common, ask);
+        };
+        let hold = match (word & (HOLD_HEAD | HOLD_BODY), ask) {
+            (HOLD_HEAD, _) => Until::Head,
+            (0, Ask::Layer(call)) => call.side().default_hold(),
+            _ => Side::Server.default_hold(),
+        };
+        common.count(Count::Admitted);
+        Decision::Admit(Permit::new(self.clone(), Ticket::default(), hold))
+    }
+
+    /// Replaces the settings. They are stored under the lock, so that racing changes agree.
+    pub(super) fn reconfigure(&self, common: &Common, config: Arc<ConcurrencyLimitConfig>) {
+        let _old = self.update(|queue, room| {
+            let replace = |word| Some(word & (IN_FLIGHT | QUEUED) | settings(&config));
+            let _ = self.word.fetch_update(AcqRel, Acquire, replace);
+            if config.mode != Mode::Enforce {
+                while let Some(seat) = queue.pop_first() {
+                    self.word.fetch_add(1, AcqRel);
+                    room.decide(seat, Ok(Ticket::default()));
+                }
+            }
+            self.pass_on(queue, room);
+            common.config.swap(config)
+        });
+    }
+
+    /// How many requests are in flight, and how many wait.
+    pub(super) fn load(&self) -> (usize, usize) {
+        self.update(|queue, _| ((self.word.load(Acquire) & IN_FLIGHT) as usize, queue.len()))
+    }
+
+    #[cold]
+    fn admit_when_full(self: &Arc<Self>, common: &Arc<Common>, ask: Ask) -> Decision {
+        let config = common.config.load();
+        let terms = Terms::new(&config, config.mode, ask);
+        let entry = match terms.may_wait() && config.concurrency > 0 {
+            true => self.update(|queue, room| self.enter(queue, config.queue, room)),
+            false => Entry::Full(Reason::Overloaded),
+        };
+        common.decide(self, 0, entry, terms)
+    }
+
+    fn enter(&self, queue: &mut BTreeSet<Seat>, bound: usize, room: &mut Room) -> Entry {
+        self.pass_on(queue, room);
+        if self.take_unless(QUEUED).is_some() {
+            return Entry::Taken;
+        }
+        if queue.len() >= bound {
+            return Entry::Full(Reason::Overloaded);
+        }
+        let seat = room.sit(0);
+        queue.insert(seat);
+        self.word.fetch_or(QUEUED, AcqRel);
+        // A slot that was freed before the bit was set has nobody else to pass it on.
+        self.pass_on(queue, room);
+        Entry::Seated(seat)
+    }
+
+    /// Gives the free slots to those who have waited longest.
+    fn pass_on(&self, queue: &mut BTreeSet<Seat>, room: &mut Room) {
+        while let Some(&seat) = queue.first() {
+            match self.take_unless(0) {
+                Some(_) => room.decide(seat, Ok(Ticket::default())),
+                None if limit(self.word.load(Acquire)) == 0 => {
+                    room.decide(seat, Err(Reason::Overloaded));
+                }
+                None => return,
+            }
+            queue.pop_first();
+        }
+        self.word.fetch_and(!QUEUED, AcqRel);
+    }
+
+    /// Takes a free slot, unless any of `flags` is set.
+    #[inline]
+    fn take_unless(&self, flags: u64) -> Option<u64> {
+        let take = |word| (word & flags == 0 && word & IN_FLIGHT < limit(word)).then(|| word + 1);
+        self.word.fetch_update(AcqRel, Acquire, take).ok()
+    }
+}
+
+impl Ledger for SharedSlots {
+    #[inline]
+    fn finish(&self, _: Ticket, _: &Report) {
+        if self.word.fetch_sub(1, AcqRel) & QUEUED != 0 {
+            self.update(|queue, room| self.pass_on(queue, room));
+        }
+    }
+}
+
+impl Host for SharedSlots {
+    type State = BTreeSet<Seat>;
+
+    fn lock(&self) -> impl DerefMut<Target = Slots<Self::State>> {
+        self.queue.lock()
+    }
+
+    fn leave(&self, queue: &mut Self::State, seat: Seat, _: &mut Room) {
+        self.expire(queue, seat);
+    }
+
+    fn expire(&self, queue: &mut Self::State, seat: Seat) -> Reason {
+        queue.remove(&seat);
+        if queue.is_empty() {
+            self.word.fetch_and(!QUEUED, AcqRel);
+        }
+        Reason::Overloaded
+    }
+}
+
+#[inline]
+fn limit(word: u64) -> u64 {
+    (word >> LIMIT_SHIFT) & MAX
+}
+
+fn settings(config: &ConcurrencyLimitConfig) -> u64 {
+    let hold = match config.hold {
+        Some(Until::Head) => HOLD_HEAD,
+        Some(Until::Body) => HOLD_BODY,
+        None => 0,
+    };
+    let off = if config.mode == Mode::Off { OFF } else { 0 };
+    ((config.concurrency as u64).min(MAX) << LIMIT_SHIFT) | hold | off
+}

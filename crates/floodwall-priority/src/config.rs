@@ -1,0 +1,203 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use floodwall_concurrency::Pressure;
+use floodwall_core::{Clock, ConfigError, Name, Rank, Until};
+
+use crate::Admission;
+
+/// How many requests an [`Admission`] lets be in flight. A number converts into a fixed limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// As many as the service turns out to be able to work on.
+    #[default]
+    Adaptive,
+    /// This many. 0 refuses everything.
+    Fixed(usize),
+}
+
+impl From<usize> for Limit {
+    fn from(limit: usize) -> Self {
+        Self::Fixed(limit)
+    }
+}
+
+/// The settings of an [`Admission`]. The defaults need no tuning.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct AdmissionConfig {
+    pub(crate) name: Option<Name>,
+    pub(crate) limit: Limit,
+    min: Option<usize>,
+    max: Option<usize>,
+    pub(crate) hold: Option<Until>,
+    pub(crate) queue: usize,
+    pub(crate) max_wait: Duration,
+    pub(crate) reserves: BTreeMap<u8, f64>,
+    pub(crate) min_shares: BTreeMap<u8, f64>,
+    pub(crate) pressures: Vec<Pressure>,
+}
+
+impl Default for AdmissionConfig {
+    fn default() -> Self {
+        Self {
+            name: None,
+            limit: Limit::Adaptive,
+            min: None,
+            max: None,
+            hold: None,
+            queue: 1000,
+            max_wait: Duration::from_millis(500),
+            reserves: BTreeMap::new(),
+            min_shares: BTreeMap::new(),
+            pressures: Vec::new(),
+        }
+    }
+}
+
+impl AdmissionConfig {
+    /// Names it in its refusals.
+    pub fn name(mut self, name: impl Into<Name>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// A fixed number of slots, or [`Limit::Adaptive`], which is the default.
+    pub fn limit(mut self, limit: impl Into<Limit>) -> Self {
+        self.limit = limit.into();
+        self
+    }
+
+    /// The lowest that the adaptive limit goes, also under pressure. The default is 1.
+    pub fn min(mut self, min: usize) -> Self {
+        self.min = Some(min);
+        self
+    }
+
+    /// The most that the adaptive limit lets be in flight, overdue requests included. The default
+    /// is 10,000, or `min` if that is more.
+    pub fn max(mut self, max: usize) -> Self {
+        self.max = Some(max);
+        self
+    }
+
+    /// When a request gives back a slot of a fixed limit. By default that is at the end of the
+    /// response's body on a server, and at its head on a client. An adaptive limit's slot always
+    /// ends at the head, or open streams would fill it.
+    pub fn hold(mut self, hold: impl Into<Option<Until>>) -> Self {
+        self.hold = hold.into();
+        self
+    }
+
+    /// How many requests may wait. A full queue drops its lowest rank. The default is 1,000.
+    pub fn queue(mut self, queue: usize) -> Self {
+        self.queue = queue;
+        self
+    }
+
+    /// The longest that a request waits. `Duration::MAX` is for ever. The default is 500 ms.
+    ///
+    /// A caller's `grpc-timeout` shortens the wait, and so does a queue that does not drain.
+    pub fn max_wait(mut self, max_wait: Duration) -> Self {
+        self.max_wait = max_wait;
+        self
+    }
+
+    /// Keeps this fraction of the limit empty for requests of `priority`, on top of what is already
+    /// kept for it.
+    pub fn reserve(mut self, priority: u8, fraction: f64) -> Self {
+        add_fraction(&mut self.reserves, priority, fraction);
+        self
+    }
+
+    /// Gives requests of `priority` this fraction of the limit even when higher ranks wait, on top
+    /// of what it already gets.
+    pub fn min_share(mut self, priority: u8, fraction: f64) -> Self {
+        add_fraction(&mut self.min_shares, priority, fraction);
+        self
+    }
+
+    /// Lowers the limit while `pressure` is above its threshold. It replaces a signal of the same
+    /// name. Of several signals, the worst counts.
+    pub fn pressure(mut self, pressure: Pressure) -> Self {
+        self.pressures
+            .retain(|known| known.name() != pressure.name());
+        self.pressures.push(pressure);
+        self
+    }
+
+    /// Checks the settings.
+    ///
+    /// # Errors
+    ///
+    /// If `min` is 0 or above `max`, a priority is not from 1 to 9, or the fractions of `reserve` or
+    /// of `min_share` are negative or add up to more than the whole limit.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        let (min, max) = self.bounds();
+        if min == 0 {
+            let problem = "it must be at least 1, or the limit could never be measured";
+            return Err(ConfigError::new("min", problem));
+        }
+        if max < min {
+            let problem = format!("{max} is below `min`, which is {min}");
+            return Err(ConfigError::new("max", problem));
+        }
+        check_fractions("reserve", &self.reserves)?;
+        check_fractions("min_share", &self.min_shares)
+    }
+
+    /// An [`Admission`] with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<Admission, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// An [`Admission`] with these settings, which measures and waits by `clock`.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Admission, ConfigError> {
+        self.validate()?;
+        Ok(Admission::from_valid(self, clock.into()))
+    }
+
+    /// The least and the most of the adaptive limit.
+    pub(crate) fn bounds(&self) -> (usize, usize) {
+        let min = self.min.unwrap_or(1);
+        (min, self.max.unwrap_or(min.max(10_000)))
+    }
+}
+
+/// A bad fraction is kept as it is, so that adding to it cannot hide it from `validate`.
+fn add_fraction(fractions: &mut BTreeMap<u8, f64>, priority: u8, fraction: f64) {
+    let sum = fractions.entry(priority).or_default();
+    if *sum >= 0.0 {
+        *sum = if fraction >= 0.0 {
+            *sum + fraction
+        } else {
+            fraction
+        };
+    }
+}
+
+fn check_fractions(setting: &'static str, shares: &BTreeMap<u8, f64>) -> Result<(), ConfigError> {
+    for (&priority, fraction) in shares {
+        Rank::new(1, priority)?;
+        if !(0.0..=1.0 + 1e-9).contains(fraction) {
+            let problem = format!("{fraction} is not a fraction from 0 to 1, such as 0.2");
+            return Err(ConfigError::new(setting, problem));
+        }
+    }
+    let sum: f64 = shares.values().sum();
+    if sum > 1.0 + 1e-9 {
+        let problem =
+            format!("the classes' fractions add up to {sum:.2}, more than the whole limit");
+        return Err(ConfigError::new(setting, problem));
+    }
+    Ok(())
+}

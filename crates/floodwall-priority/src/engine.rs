@@ -1,0 +1,277 @@
+//! The shell round the scheduler: its lock, its clock, and the futures that wait for it.
+
+use std::ops::DerefMut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use floodwall_concurrency::Pressure;
+use floodwall_concurrency::slots::{Host, Room, Seat, Slots, Waiter};
+use floodwall_core::{
+    Clock, Decision, Fingerprinter, KeyPart, Ledger, Outcome, Permit, Rank, Reason, Rejection,
+    Report, Ticket, Timestamp, Until, Wait,
+};
+
+use crate::scheduler::{Arrival, Ask, Entry, Scheduler};
+use crate::stub::Stub;
+use crate::sync::{self, Mutex};
+use crate::{AdmissionConfig, AdmissionStats, PressureStats, blocking};
+
+/// How often pressure is read and changes are logged.
+const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
+/// How long strain lasts after its last sign.
+const STRAIN_LINGERS: Duration = Duration::from_secs(1);
+
+pub(crate) struct Engine {
+    scheduler: Mutex<Slots<Scheduler>>,
+    clock: Clock,
+    fingerprinter: Fingerprinter,
+    next_upkeep: AtomicU64,
+    strained_until: AtomicU64,
+}
+
+/// How an admitted request starts.
+#[derive(Clone, Copy)]
+struct Start {
+    hold: Until,
+    yields: bool,
+}
+
+impl Engine {
+    pub(crate) fn new(config: AdmissionConfig, clock: Clock) -> Self {
+        let scheduler = Scheduler::new(Arc::new(config), clock.now());
+        Self {
+            scheduler: Mutex::new(Slots::new(scheduler)),
+            clock,
+            fingerprinter: Fingerprinter::default(),
+            next_upkeep: AtomicU64::new(0),
+            strained_until: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub(crate) fn admit(
+        self: &Arc<Self>,
+        rank: Rank,
+        fair_key: &[KeyPart<'_>],
+        ask: Ask,
+        now: Timestamp,
+    ) -> Decision {
+        self.upkeep_if_due(now);
+        let flow = match fair_key {
+            [] => 0,
+            parts => self.fingerprinter.fingerprint(parts),
+        };
+        let arrival = Arrival { rank, flow, ask };
+        let (entry, start) = self.update(|scheduler, room| {
+            let hold = scheduler.hold(ask);
+            let yields = matches!(ask, Ask::Layer(_)) && scheduler.should_yield();
+            (scheduler.arrive(arrival, now, room), Start { hold, yields })
+        });
+        match entry {
+            Entry::Started(stub) if !start.yields => Decision::Admit(self.permit(stub, start.hold)),
+            Entry::Started(stub) => {
+                let slot = Unstarted::new(self.clone(), stub);
+                Decision::Wait(Wait::new(async move { Ok(slot.start(start).await) }))
+            }
+            Entry::Seated(seat, deadline) => {
+                let waiter = Waiter::new(self.clone(), seat);
+                Decision::Wait(Wait::new(wait(waiter, deadline, start)))
+            }
+            Entry::Refused(reason) => Decision::Reject(self.rejection(reason)),
+        }
+    }
+
+    pub(crate) fn is_strained(&self) -> bool {
+        self.now().as_nanos() < self.strained_until.load(Relaxed)
+    }
+
+    pub(crate) fn config(&self) -> Arc<AdmissionConfig> {
+        self.update(|scheduler, _| scheduler.config().clone())
+    }
+
+    pub(crate) fn reconfigure(&self, config: AdmissionConfig) {
+        tracing::debug!(rule = config.name.as_deref(), limit = ?config.limit, "admission reconfigured");
+        let (config, now) = (Arc::new(config), self.now());
+        // The old signals of pressure are the user's code, so they are dropped outside the lock.
+        let _old = self.update(|scheduler, room| scheduler.reconfigure(config, now, room));
+    }
+
+    pub(crate) fn stats(&self) -> AdmissionStats {
+        self.upkeep_if_due(self.now());
+        let read = |pressure: &Pressure| PressureStats {
+            name: pressure.name().clone(),
+            used: pressure.read(),
+            threshold: pressure.threshold(),
+        };
+        AdmissionStats {
+            strained: self.is_strained(),
+            pressures: self.config().pressures.iter().map(read).collect(),
+            ..self.update(|scheduler, _| scheduler.stats())
+        }
+    }
+
+    #[inline]
+    fn permit(self: &Arc<Self>, stub: Stub, hold: Until) -> Permit {
+        let mut permit = Permit::new(self.clone(), stub.into(), hold);
+        permit.set_rank(stub.rank);
+        permit
+    }
+
+    fn rejection(&self, reason: Reason) -> Rejection {
+        let name = self.config().name.clone();
+        if reason == Reason::Overloaded && self.note_strain(self.now()) {
+            tracing::warn!(
+                rule = name.as_deref(),
+                "admission has begun to shed requests"
+            );
+        }
+        Rejection::new(reason).with_rule(name)
+    }
+
+    /// Returns whether the strain is new.
+    fn note_strain(&self, now: Timestamp) -> bool {
+        let until = (now + STRAIN_LINGERS).as_nanos();
+        self.strained_until.swap(until, Relaxed) <= now.as_nanos()
+    }
+
+    #[inline]
+    fn upkeep_if_due(&self, now: Timestamp) {
+        let due = self.next_upkeep.load(Relaxed);
+        if now.as_nanos() < due {
+            return;
+        }
+        let next = (now + UPKEEP_INTERVAL).as_nanos();
+        if self
+            .next_upkeep
+            .compare_exchange(due, next, Relaxed, Relaxed)
+            .is_ok()
+        {
+            self.upkeep(now);
+        }
+    }
+
+    /// Runs what must not run under the lock: the user's signals, and logging.
+    #[cold]
+    fn upkeep(&self, now: Timestamp) {
+        let config = self.config();
+        let rule = config.name.as_deref();
+        let excess = config
+            .pressures
+            .iter()
+            .map(Pressure::excess)
+            .fold(0.0, f64::max);
+        let moved = self.update(|scheduler, room| scheduler.upkeep(excess, now, room));
+        if excess > 0.0 && self.note_strain(now) {
+            tracing::warn!(rule, "pressure is lowering the admission limit");
+        }
+        if let Some(limit) = moved {
+            tracing::debug!(rule, limit, "the admission limit has moved");
+        }
+    }
+}
+
+impl Ledger for Engine {
+    fn finish(&self, ticket: Ticket, report: &Report) {
+        let (stub, now) = (Stub::from(ticket), self.now());
+        let outcome = match report.outcome() {
+            Outcome::Abandoned if !stub.layered => Outcome::Success,
+            outcome => outcome,
+        };
+        let was_answered = matches!(outcome, Outcome::Success | Outcome::Failure);
+        let answered = stub
+            .answered
+            .get()
+            .map_or(now, |after| stub.granted + after);
+        let kept_thread =
+            (stub.layered && was_answered).then(|| blocking::kept_thread(&stub, answered));
+        self.update(|scheduler, room| {
+            if let Some(time) = kept_thread {
+                scheduler.kept_thread(time);
+            }
+            scheduler.finish(stub, outcome, now, room);
+        });
+    }
+
+    fn first_polled(&self, ticket: &mut Ticket) {
+        let mut stub = Stub::from(*ticket);
+        stub.first_polled = stub.offset(self.now());
+        blocking::first_polled(&stub);
+        *ticket = stub.into();
+    }
+
+    fn answered(&self, ticket: &mut Ticket, _: &Report) {
+        let mut stub = Stub::from(*ticket);
+        stub.answered = stub.offset(self.now());
+        *ticket = stub.into();
+    }
+}
+
+impl Host for Engine {
+    type State = Scheduler;
+
+    #[inline]
+    fn lock(&self) -> impl DerefMut<Target = Slots<Scheduler>> {
+        sync::lock(&self.scheduler)
+    }
+
+    fn leave(&self, scheduler: &mut Scheduler, seat: Seat, _: &mut Room) {
+        scheduler.leave(seat);
+    }
+
+    fn expire(&self, scheduler: &mut Scheduler, seat: Seat) -> Reason {
+        scheduler.expire(seat, self.now())
+    }
+}
+
+async fn wait(
+    mut waiter: Waiter<Engine>,
+    deadline: Timestamp,
+    start: Start,
+) -> Result<Permit, Rejection> {
+    let engine = waiter.host().clone();
+    match waiter.verdict(&engine.clock, deadline).await {
+        Ok(ticket) => Ok(Unstarted::new(engine, ticket.into()).start(start).await),
+        Err(reason) => Err(engine.rejection(reason)),
+    }
+}
+
+/// A slot whose request has not reached the service. Dropping it says nothing about the service.
+struct Unstarted {
+    engine: Arc<Engine>,
+    stub: Stub,
+    started: bool,
+}
+
+impl Unstarted {
+    fn new(engine: Arc<Engine>, stub: Stub) -> Self {
+        let started = false;
+        Self {
+            engine,
+            stub,
+            started,
+        }
+    }
+
+    async fn start(mut self, start: Start) -> Permit {
+        if start.yields {
+            tokio::task::yield_now().await;
+        }
+        self.stub.called = self.stub.offset(self.engine.now());
+        self.started = true;
+        self.engine.permit(self.stub, start.hold)
+    }
+}
+
+impl Drop for Unstarted {
+    fn drop(&mut self) {
+        if !self.started {
+            self.engine
+                .finish(self.stub.into(), &Outcome::Ignored.into());
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The waiters of one rank.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Duration;
+
+use floodwall_concurrency::slots::Seat;
+use floodwall_core::Timestamp;
+
+use super::Waiting;
+
+/// A calm line is first come, first served, and absorbs bursts. A *standing* line, one that has not
+/// been draining, cannot serve everyone: it serves the newest first and keeps nobody long, so those
+/// who are served are served quickly and the others hear early.
+///
+/// Either way its flows, the values of `fair_by`, take turns.
+#[derive(Debug, Default)]
+pub(super) struct Line {
+    waiters: BTreeMap<Seat, Waiting>,
+    flows: BTreeMap<u64, BTreeSet<Seat>>,
+    /// Each flow's length and name, to find the longest.
+    lengths: BTreeSet<(usize, u64)>,
+    last_served: u64,
+    state: State,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    /// It has not been empty since before `checked`, when it had `length` waiters if that is known.
+    Calm {
+        checked: Timestamp,
+        length: Option<usize>,
+    },
+    Standing {
+        last_shed: Timestamp,
+    },
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self::calm(Timestamp::EPOCH)
+    }
+}
+
+impl State {
+    fn calm(now: Timestamp) -> Self {
+        Self::Calm {
+            checked: now,
+            length: None,
+        }
+    }
+}
+
+impl Line {
+    pub(super) fn len(&self) -> usize {
+        self.waiters.len()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiters.is_empty()
+    }
+
+    pub(super) fn is_standing(&self) -> bool {
+        matches!(self.state, State::Standing { .. })
+    }
+
+    pub(super) fn push(&mut self, seat: Seat, waiting: Waiting) {
+        if self.is_empty() && !self.is_standing() {
+            self.state = State::calm(waiting.arrived);
+        }
+        self.waiters.insert(seat, waiting);
+        let flow = self.flows.entry(waiting.arrival.flow).or_default();
+        self.lengths.remove(&(flow.len(), waiting.arrival.flow));
+        flow.insert(seat);
+        self.lengths.insert((flow.len(), waiting.arrival.flow));
+    }
+
+    pub(super) fn remove(&mut self, seat: Seat) -> Option<Waiting> {
+        let waiting = self.waiters.remove(&seat)?;
+        let name = waiting.arrival.flow;
+        let flow = self.flows.get_mut(&name)?;
+        self.lengths.remove(&(flow.len(), name));
+        flow.remove(&seat);
+        if flow.is_empty() {
+            self.flows.remove(&name);
+        } else {
+            self.lengths.insert((flow.len(), name));
+        }
+        Some(waiting)
+    }
+
+    /// Moves the turn on, and returns whose it is.
+    pub(super) fn next(&mut self) -> Option<Seat> {
+        let later = self.flows.range((Excluded(self.last_served), Unbounded));
+        let (&name, flow) = later.chain(&self.flows).next()?;
+        self.last_served = name;
+        match self.is_standing() {
+            true => flow.last().copied(),
+            false => flow.first().copied(),
+        }
+    }
+
+    /// Whom to drop for room: the one that the longest flow would serve last.
+    pub(super) fn victim(&self) -> Option<Seat> {
+        let flow = self.flows.get(&self.lengths.last()?.1)?;
+        match self.is_standing() {
+            true => flow.first().copied(),
+            false => flow.last().copied(),
+        }
+    }
+
+    /// A waiter of a standing line that has been there for more than `brief`.
+    ///
+    /// A flow's only waiter is spared while another flow has several. Its turn is coming, and the
+    /// line stands through no fault of its own.
+    pub(super) fn stale(&self, brief: Duration, now: Timestamp) -> Option<Seat> {
+        if !self.is_standing() {
+            return None;
+        }
+        let is_stale = |seat: &Seat| now.since(self.waiters[seat].arrived) > brief;
+        let &(length, longest) = self.lengths.last()?;
+        let oldest = match length {
+            1 => self.waiters.keys().next(),
+            _ => self.flows.get(&longest)?.first(),
+        };
+        oldest.copied().filter(is_stale)
+    }
+
+    pub(super) fn note_shed(&mut self, now: Timestamp) {
+        if let State::Standing { last_shed } = &mut self.state {
+            *last_shed = now;
+        }
+    }
+
+    /// It stands once it has had waiters for `patience` and is not getting shorter, and is calm
+    /// again once it has shed nobody for as long.
+    pub(super) fn review(&mut self, patience: Duration, now: Timestamp) {
+        match self.state {
+            State::Standing { last_shed } if now.since(last_shed) > patience => {
+                self.state = State::calm(now);
+            }
+            State::Calm { checked, length }
+                if !self.is_empty() && now.since(checked) > patience / 2 =>
+            {
+                self.state = match length {
+                    Some(before) if 10 * self.len() >= 9 * before => {
+                        State::Standing { last_shed: now }
+                    }
+                    _ => State::Calm {
+                        checked: now,
+                        length: Some(self.len()),
+                    },
+                };
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! How a request gets its rank.
+
+use std::fmt;
+use std::sync::Arc;
+
+use floodwall_core::{Condition, Rank, Unready};
+
+/// The rules by which an [`Admission`](crate::Admission) ranks requests, as built up by
+/// [`class`](crate::Admission::class) and [`rank_from`](crate::Admission::rank_from).
+#[diagnostic::on_unimplemented(
+    message = "these classes cannot rank requests of type `{Req}`",
+    note = "a closure must name its argument's type: `|head: &dyn Head| ..` for `class`, and \
+            `|head: &mut dyn Head| ..` for `rank_from`"
+)]
+pub trait Ranker<Req: ?Sized>: Send + Sync + 'static {
+    #[doc(hidden)]
+    fn prepare(&self, request: &mut Req) -> Result<(), Unready>;
+
+    #[doc(hidden)]
+    fn rank(&self, request: &mut Req) -> Ranking;
+}
+
+/// What a [`Ranker`] has found out about a request.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ranking {
+    whole: Option<Rank>,
+    priority: Option<u8>,
+}
+
+impl Ranking {
+    #[inline]
+    pub(crate) fn rank(self) -> Rank {
+        self.whole.unwrap_or_else(|| {
+            let inherited = Rank::current().unwrap_or_default();
+            Rank::clamped(
+                inherited.level(),
+                self.priority.unwrap_or(inherited.priority()),
+            )
+        })
+    }
+}
+
+/// No rules: a request has the [current](Rank::current) rank, or else the [default](Rank::DEFAULT).
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inherited;
+
+impl<Req: ?Sized> Ranker<Req> for Inherited {
+    #[inline]
+    fn prepare(&self, _: &mut Req) -> Result<(), Unready> {
+        Ok(())
+    }
+
+    #[inline]
+    fn rank(&self, _: &mut Req) -> Ranking {
+        Ranking::default()
+    }
+}
+
+/// The rules `R`, and a class of requests for which `C` holds.
+pub struct Class<R, C>(Arc<(R, u8, C)>);
+
+impl<R, C> Class<R, C> {
+    pub(crate) fn new(earlier: R, priority: u8, condition: C) -> Self {
+        Self(Arc::new((earlier, priority, condition)))
+    }
+}
+
+impl<Req: ?Sized, R: Ranker<Req>, C: Condition<Req>> Ranker<Req> for Class<R, C> {
+    #[inline]
+    fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
+        let (earlier, _, condition) = &*self.0;
+        earlier.prepare(request)?;
+        condition.prepare(request)
+    }
+
+    #[inline]
+    fn rank(&self, request: &mut Req) -> Ranking {
+        let (earlier, priority, condition) = &*self.0;
+        let mut ranking = earlier.rank(request);
+        if ranking.priority.is_none_or(|known| *priority < known) && condition.holds(request) {
+            ranking.priority = Some(*priority);
+        }
+        ranking
+    }
+}
+
+/// The rules `R`, and a function `F` that may give a request's whole rank.
+pub struct RankFrom<R, F>(Arc<(R, F)>);
+
+impl<R, F> RankFrom<R, F> {
+    pub(crate) fn new(earlier: R, rank: F) -> Self {
+        Self(Arc::new((earlier, rank)))
+    }
+}
+
+impl<Req: ?Sized, R, F> Ranker<Req> for RankFrom<R, F>
+where
+    R: Ranker<Req>,
+    F: Fn(&mut Req) -> Option<Rank> + Send + Sync + 'static,
+{
+    #[inline]
+    fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
+        self.0.0.prepare(request)
+    }
+
+    #[inline]
+    fn rank(&self, request: &mut Req) -> Ranking {
+        let (earlier, rank) = &*self.0;
+        let mut ranking = earlier.rank(request);
+        // It is called even if the rank is known, since it may remove a header that is not trusted.
+        ranking.whole = ranking.whole.or(rank(request));
+        ranking
+    }
+}
+
+macro_rules! opaque_handles {
+    ($($name:ident),*) => {$(
+        impl<R, T> Clone for $name<R, T> {
+            fn clone(&self) -> Self {
+                Self(self.0.clone())
+            }
+        }
+
+        impl<R, T> fmt::Debug for $name<R, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+opaque_handles!(Class, RankFrom);

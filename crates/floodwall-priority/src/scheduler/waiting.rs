@@ -1,0 +1,146 @@
+//! What the scheduler does with requests that find no free slot.
+
+use std::time::Duration;
+
+use floodwall_concurrency::slots::{Room, Seat};
+use floodwall_core::{Call, Rank, Reason, Timestamp};
+
+use super::{Arrival, Ask, Entry, Scheduler};
+use crate::queue::{Pace, Waiting};
+use crate::stub::index;
+
+impl Scheduler {
+    pub(crate) fn leave(&mut self, seat: Seat) {
+        self.queue.remove(seat);
+    }
+
+    /// Removes a waiter whose time is up, and says why it is refused.
+    pub(crate) fn expire(&mut self, seat: Seat, now: Timestamp) -> Reason {
+        match self.queue.shed(seat, self.now.max(now)) {
+            Some(waiting) => self.refuse(waiting.arrival.rank, waiting.too_late),
+            None => Reason::Overloaded,
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, arrival: Arrival, room: &mut Room) -> Entry {
+        let rank = arrival.rank;
+        let (wait, too_late) = self.longest_wait(arrival.ask);
+        let is_doomed = self.queue.stands_before(rank) && !self.shares.is_guaranteed(rank);
+        if wait.is_zero() || is_doomed || self.limit == 0 {
+            let reason = if wait.is_zero() {
+                too_late
+            } else {
+                Reason::Overloaded
+            };
+            return Entry::Refused(self.refuse(rank, reason));
+        }
+        let seat = room.sit(index(rank) as u64);
+        let (arrived, deadline) = (self.now, self.now + wait);
+        let waiting = Waiting {
+            arrival,
+            arrived,
+            deadline,
+            too_late,
+        };
+        self.queue.push(seat, waiting, self.pace());
+        if self.queue.len() > self.config.queue && self.victim() == Some(seat) {
+            self.queue.shed(seat, self.now);
+            room.vacate(seat);
+            return Entry::Refused(self.refuse(rank, Reason::Overloaded));
+        }
+        self.trim_queue(room);
+        self.delayed += 1;
+        Entry::Seated(seat, deadline)
+    }
+
+    /// Refuses those who have waited in vain, and gives the free slots to the others.
+    pub(super) fn serve_queue(&mut self, room: &mut Room) {
+        let pace = self.pace();
+        while let Some(seat) = self.queue.stale(pace, self.now) {
+            self.shed(seat, room);
+        }
+        while let Some(rank) = self.next_rank() {
+            let Some((seat, waiting)) = self.queue.pop(rank) else {
+                return;
+            };
+            if self.now > waiting.deadline {
+                room.decide(seat, Err(self.refuse(rank, waiting.too_late)));
+                continue;
+            }
+            let rivals = self.queue.ranks().map(|(rank, _)| rank);
+            self.shares.take_turn(rank, rivals.chain([rank]));
+            room.decide(seat, Ok(self.start(waiting.arrival).into()));
+        }
+    }
+
+    /// Drops the lowest ranks until the queue is within its bound. With no slots, nobody waits.
+    pub(super) fn trim_queue(&mut self, room: &mut Room) {
+        let bound = if self.limit == 0 {
+            0
+        } else {
+            self.config.queue
+        };
+        while self.queue.len() > bound {
+            let Some(seat) = self.victim() else { return };
+            self.shed(seat, room);
+        }
+    }
+
+    fn shed(&mut self, seat: Seat, room: &mut Room) {
+        if let Some(waiting) = self.queue.shed(seat, self.now) {
+            room.decide(
+                seat,
+                Err(self.refuse(waiting.arrival.rank, Reason::Overloaded)),
+            );
+        }
+    }
+
+    /// The rank that gets the next slot, if there is one for it.
+    fn next_rank(&self) -> Option<Rank> {
+        let ranks = self.queue.ranks().map(|(rank, _)| rank);
+        let mut ranks = ranks.filter(|rank| self.has_room_for(*rank));
+        let owed = ranks
+            .clone()
+            .find(|rank| self.shares.is_owed(*rank, self.limit));
+        owed.or_else(|| ranks.next())
+    }
+
+    /// The waiter to drop from a full queue. A minimum share holds for the queue too, or its class
+    /// would be pushed out before its turn came.
+    fn victim(&self) -> Option<Seat> {
+        let mut last_first = self.queue.ranks().rev();
+        let is_unsafe = |(rank, length): &(Rank, usize)| {
+            *length > self.shares.safe_places(*rank, self.config.queue)
+        };
+        let (rank, _) = last_first
+            .clone()
+            .find(is_unsafe)
+            .or_else(|| last_first.next())?;
+        self.queue.victim(rank)
+    }
+
+    /// How long a request may wait, and why it is refused after that.
+    fn longest_wait(&self, ask: Ask) -> (Duration, Reason) {
+        let max_wait = match ask {
+            Ask::Now => Duration::ZERO,
+            Ask::Layer(_) | Ask::Patiently => self.config.max_wait,
+        };
+        let timeout = ask.call().and_then(Call::timeout);
+        let to_spare = timeout.map(|timeout| timeout.saturating_sub(self.usual_latency()));
+        match to_spare.filter(|to_spare| *to_spare < max_wait) {
+            Some(to_spare) => (to_spare, Reason::DeadlineTooShort),
+            None => (max_wait, Reason::Overloaded),
+        }
+    }
+
+    fn pace(&self) -> Pace {
+        Pace::new(self.config.max_wait, self.usual_latency())
+    }
+
+    /// Recent latency, unless that is the passing effect of a stall or a queue inside the service.
+    fn usual_latency(&self) -> Duration {
+        let recent = self.latency.mean().unwrap_or_default();
+        let baseline = self.adaptive.baseline().filter(|_| self.is_adaptive());
+        baseline.map_or(recent, |baseline| recent.min(baseline.saturating_mul(2)))
+    }
+}
