@@ -28,10 +28,11 @@ impl Machine {
         if let Some(machine) = shared.upgrade() {
             return Ok(machine);
         }
+        let system = System::new().map_err(|error| io::Error::other(error.to_string()))?;
         let machine = Arc::new(Self::default());
         let weak = Arc::downgrade(&machine);
         let sampler = thread::Builder::new().name("floodwall-pressure".into());
-        sampler.spawn(move || sample_until_dropped(&weak))?;
+        sampler.spawn(move || sample_until_dropped(&weak, system))?;
         *shared = Arc::downgrade(&machine);
         Ok(machine)
     }
@@ -46,9 +47,8 @@ impl Machine {
 }
 
 /// A container can run short of its own allowance or of the machine, so the worse of the two counts.
-fn sample_until_dropped(machine: &Weak<Machine>) {
+fn sample_until_dropped(machine: &Weak<Machine>, mut system: System) {
     let clock = Clock::system();
-    let mut system = System::new();
     let mut cgroups = Cgroups::of_this_process();
     system.refresh_cpu_usage();
     cgroups.cpu(clock.now());

@@ -59,7 +59,7 @@ impl Pressure {
     ///
     /// # Errors
     ///
-    /// Unless `threshold` is above 0 and at most 1, or if the thread cannot be started.
+    /// Unless `threshold` is above 0 and at most 1, or if sampling cannot be started.
     #[cfg(feature = "pressure")]
     pub fn spawn_cpu(threshold: f64) -> Result<Self, ConfigError> {
         Self::of_machine("cpu", threshold, machine::Machine::cpu)
@@ -70,7 +70,7 @@ impl Pressure {
     ///
     /// # Errors
     ///
-    /// Unless `threshold` is above 0 and at most 1, or if the thread cannot be started.
+    /// Unless `threshold` is above 0 and at most 1, or if sampling cannot be started.
     #[cfg(feature = "pressure")]
     pub fn spawn_memory(threshold: f64) -> Result<Self, ConfigError> {
         Self::of_machine("memory", threshold, machine::Machine::memory)
@@ -111,12 +111,8 @@ impl Pressure {
         read: fn(&machine::Machine) -> f64,
     ) -> Result<Self, ConfigError> {
         check_threshold(name, threshold)?;
-        let machine = machine::Machine::shared().map_err(|error| {
-            ConfigError::new(
-                name,
-                format!("the sampling thread cannot be started: {error}"),
-            )
-        })?;
+        let machine = machine::Machine::shared()
+            .map_err(|error| ConfigError::new(name, format!("it cannot be sampled: {error}")))?;
         Self::new(name, threshold, move || read(&machine))
     }
 }
