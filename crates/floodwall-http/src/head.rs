@@ -129,26 +129,26 @@ impl<B: 'static> sealed::Sealed for Request<B> {
 }
 
 #[inline]
-fn peer(extensions: &Extensions) -> Option<SocketAddr> {
+pub(crate) fn peer(extensions: &Extensions) -> Option<&SocketAddr> {
     #[cfg(feature = "axum")]
     use axum::extract::connect_info::{ConnectInfo, MockConnectInfo};
 
     #[cfg(feature = "axum")]
     if let Some(ConnectInfo(peer)) = extensions.get() {
-        return Some(*peer);
+        return Some(peer);
     }
     #[cfg(feature = "tonic")]
     if let Some(info) = extensions.get::<tonic::transport::server::TcpConnectInfo>()
-        && let Some(peer) = info.remote_addr()
+        && let Some(peer) = &info.remote_addr
     {
         return Some(peer);
     }
     if let Some(peer) = extensions.get() {
-        return Some(*peer);
+        return Some(peer);
     }
     #[cfg(feature = "axum")]
     if let Some(MockConnectInfo(peer)) = extensions.get() {
-        return Some(*peer);
+        return Some(peer);
     }
     None
 }

@@ -1,11 +1,11 @@
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use floodwall_core::{Key, NoKey, Selector};
 
 use super::{ClientIpConfig, forwarded};
-use crate::Head;
+use crate::head::{self, Head};
 
 /// Finds the client's address, behind proxies if need be. Clones share their warnings, each of
 /// which is logged once.
@@ -57,9 +57,7 @@ impl ClientIp {
             peer if config.trusted_hops > 0 => self.after_hops(head).or(peer),
             Some(peer) if self.trusts(peer) => Some(self.first_untrusted(head, peer)),
             Some(peer) => {
-                if is_private(peer) && !self.0.warned_of_proxy.load(Relaxed) {
-                    self.look_for_proxy(head, peer);
-                }
+                self.check_untrusted(head, peer);
                 Some(peer)
             }
             None => None,
@@ -109,6 +107,18 @@ impl ClientIp {
         client
     }
 
+    fn select_in_full(&self, head: &dyn Head, key: &mut Key<'_>) -> Result<(), NoKey> {
+        key.push(self.network(self.address(head).ok_or(NoKey::Absent)?));
+        Ok(())
+    }
+
+    #[inline]
+    fn check_untrusted(&self, head: &dyn Head, peer: IpAddr) {
+        if is_private(peer) && !self.0.warned_of_proxy.load(Relaxed) {
+            self.look_for_proxy(head, peer);
+        }
+    }
+
     fn look_for_proxy(&self, head: &dyn Head, peer: IpAddr) {
         // One pass over the names is quicker than hashing four of them.
         let header = head.headers().keys().find(|name| {
@@ -144,8 +154,16 @@ impl ClientIp {
 impl Selector<dyn Head> for ClientIp {
     #[inline]
     fn select<'a>(&'a self, head: &'a dyn Head, key: &mut Key<'a>) -> Result<(), NoKey> {
-        key.push(self.network(self.address(head).ok_or(NoKey::Absent)?));
-        Ok(())
+        // The usual case stays an `Ipv4Addr`, which fits a register where an `IpAddr` is copied.
+        if let Some(SocketAddr::V4(peer)) = head::peer(head.extensions())
+            && self.config().trusts_nobody()
+        {
+            let peer = *peer.ip();
+            self.check_untrusted(head, peer.into());
+            key.push(peer);
+            return Ok(());
+        }
+        self.select_in_full(head, key)
     }
 }
 

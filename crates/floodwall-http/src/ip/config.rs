@@ -80,6 +80,11 @@ impl ClientIpConfig {
         self.validate()?;
         Ok(ClientIp::from_valid(self))
     }
+
+    #[inline]
+    pub(super) fn trusts_nobody(&self) -> bool {
+        self.trusted_hops == 0 && self.trusted_proxies.is_empty()
+    }
 }
 
 impl Default for ClientIpConfig {

@@ -22,6 +22,23 @@ impl Choice {
         matches!(self.source, Source::Ip(_))
     }
 
+    /// The ordinary case, found quickly: the request has one copy, and it needs no rewriting.
+    #[inline]
+    pub(super) fn plain<'a>(&self, head: &'a dyn Head) -> Option<&'a [u8]> {
+        match &self.source {
+            _ if self.folds_case => None,
+            Source::Header(name) => {
+                let mut lines = head.headers().get_all(name).into_iter();
+                let first = lines.next()?;
+                lines.next().is_none().then_some(first.as_bytes())
+            }
+            Source::Path => Some(head.full_path().as_bytes()).filter(|path| !path.contains(&b'%')),
+            Source::Route => head.route().map(str::as_bytes),
+            Source::Attr(name) => head.attr(name).map(str::as_bytes),
+            _ => None,
+        }
+    }
+
     /// Shows each copy of the value to `visit`, and says whether there was any.
     #[inline]
     pub(super) fn visit<'a>(&self, head: &'a dyn Head, mut visit: impl FnMut(KeyPart<'a>)) -> bool {

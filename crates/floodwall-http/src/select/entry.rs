@@ -140,6 +140,9 @@ impl Entry {
     }
 
     pub(super) fn holds(&self, head: &dyn Head, copies: Copies) -> bool {
+        if let Some(value) = self.field.choices[0].plain(head) {
+            return self.accepts(&value.into());
+        }
         for choice in &self.field.choices {
             // The router goes by the path as sent, so only that earns a privilege.
             let tries_alias = copies == Copies::Any || !matches!(choice.source, Source::Path);

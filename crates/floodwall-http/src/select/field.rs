@@ -119,7 +119,6 @@ impl Field {
     /// # Errors
     ///
     /// If it is absent, or its copies differ.
-    #[inline]
     pub fn value<'a>(&self, head: &'a dyn Head) -> Result<KeyPart<'a>, NoKey> {
         for choice in &self.choices {
             match choice.value(head) {
@@ -135,6 +134,9 @@ impl Field {
     ///
     /// This is for indexes; see [`Entry::exact_values`](crate::Entry::exact_values).
     pub fn for_each_value(&self, head: &dyn Head, mut visit: impl FnMut(&KeyPart<'_>)) {
+        if let Some(value) = self.choices[0].plain(head) {
+            return visit(&value.into());
+        }
         for choice in &self.choices {
             let is_present = choice.visit(head, |copy| {
                 visit(&copy);
@@ -183,16 +185,14 @@ impl Field {
 impl Selector<dyn Head> for Field {
     #[inline]
     fn select<'a>(&'a self, head: &'a dyn Head, key: &mut Key<'a>) -> Result<(), NoKey> {
-        if let [
-            Choice {
-                source: Source::Ip(client_ip),
-                ..
-            },
-        ] = &*self.choices
-        {
+        let first = &self.choices[0];
+        if let (Source::Ip(client_ip), 1) = (&first.source, self.choices.len()) {
             return client_ip.select(head, key);
         }
-        key.push(self.value(head)?);
+        match first.plain(head) {
+            Some(value) => key.push(value),
+            None => key.push(self.value(head)?),
+        }
         Ok(())
     }
 
