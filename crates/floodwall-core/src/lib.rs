@@ -43,6 +43,7 @@ mod rank;
 mod rejection;
 mod report;
 mod select;
+mod table;
 mod tower;
 
 pub use self::clock::{Clock, ManualClock, Sleep, Timestamp};
@@ -59,6 +60,7 @@ pub use self::report::{Code, Outcome, Report};
 pub use self::select::{
     Borrowing, Condition, MaybeKey, Missing, NoKey, Selector, Shared, Unready, borrowing,
 };
+pub use self::table::{Keeper, KeyMemory, KeyTable, Sharding};
 pub use self::tower::{
     Classify, ErrorsAreFailures, ForService, GateLayer, Gated, Mechanism, Plain, Protocol,
     ResponseFuture,

@@ -1,1 +1,47 @@
-//! Rate limits as tower layers: five algorithms, quota trees, bounded memory.
+//! Rate limits: five algorithms, any key, several limits at once, in bounded memory.
+//!
+//! ```
+//! use floodwall_rate::RateLimit;
+//!
+//! let limit = RateLimit::new("2/min".parse()?);
+//! assert!(limit.try_acquire_for("ann").is_ok());
+//! assert!(limit.try_acquire_for("ann").is_ok());
+//!
+//! let refusal = limit.try_acquire_for("ann").unwrap_err();
+//! assert!(refusal.retry_after().is_some());
+//! assert!(limit.try_acquire_for("bob").is_ok());
+//! # Ok::<_, floodwall_core::ConfigError>(())
+//! ```
+//!
+//! - [`RateLimit`] holds one limit's settings and what each key has spent. [`RateLimitConfig`]
+//!   builds it.
+//! - [`Rule`] says which requests a limit covers, and reads their key and cost. Rules form trees
+//!   through [`within`](Rule::within).
+//! - [`Limits`] charges a request to several rules, or to none.
+//! - [`Charge`] is the entry under all of these, for code that finds keys and costs by itself.
+//!
+//! The first three are layers: call `for_server()`, `for_service()` or a client method on them.
+//! A request that is dropped while it waits gives its turn back.
+//!
+//! The feature `http` adds what needs an HTTP request: the cost of its body, and the [`Bill`] in
+//! its extensions.
+
+mod algorithm;
+mod charge;
+mod config;
+mod limit;
+mod limits;
+mod overrides;
+mod rate;
+mod rule;
+mod settings;
+mod store;
+
+pub use self::algorithm::{Algorithm, Align};
+pub use self::charge::{Bill, Charge, Claim, ClaimId, Reservation, Verdict};
+pub use self::config::RateLimitConfig;
+pub use self::limit::{HotKey, KeyId, RateLimit, RateLimitStats, Receipt};
+pub use self::limits::Limits;
+pub use self::overrides::Override;
+pub use self::rate::{Allowance, Rate};
+pub use self::rule::Rule;

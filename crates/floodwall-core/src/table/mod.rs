@@ -1,0 +1,270 @@
+//! Per-key state in bounded memory.
+
+mod memory;
+mod sharding;
+
+use std::{fmt, mem};
+
+use hashbrown::HashTable;
+
+pub use self::memory::KeyMemory;
+pub use self::sharding::Sharding;
+
+/// Marks a key that came when the table was half full. It replaces a bit that the shard implies.
+const LATECOMER: u64 = 1 << sharding::SHARD_BIT;
+const MIN_BUCKETS: usize = 4;
+/// A table may grow to this size whatever is left of its [`KeyMemory`].
+const GRANTED_BUCKETS: usize = 32;
+
+/// A bounded map from the [fingerprints](crate::Fingerprinter) of keys to their state.
+///
+/// It needs no clean-up call. Whenever it runs out of room it forgets the keys whose state is like
+/// a new key's, and then grows if it may. If it may not, it evicts the lightest eighth, and among
+/// equals those that came late. So a flood of new keys pushes out its own kind.
+///
+/// Use one for each shard of a [`Sharding`].
+pub struct KeyTable<V> {
+    slots: HashTable<(u64, V)>,
+    /// The length at which the table is tidied. `slots` never grows by itself before that.
+    room: usize,
+    max_keys: usize,
+    memory: Option<KeyMemory>,
+    reserved: usize,
+    evicted: u64,
+}
+
+/// Tells a [`KeyTable`] which values matter.
+pub trait Keeper<V> {
+    /// How much would be lost with `value`: 0 if it is like a new key's.
+    fn weight(&self, value: &V) -> u32;
+
+    /// Takes a value that the table has dropped.
+    fn forget(&mut self, _value: V) {}
+
+    /// The bytes that all values together hold outside the table.
+    fn outside_bytes(&self) -> usize {
+        0
+    }
+}
+
+impl<V> KeyTable<V> {
+    /// An empty table for up to `max_keys` keys, and at least one. It allocates nothing yet.
+    pub fn new(max_keys: usize, memory: Option<KeyMemory>) -> Self {
+        Self {
+            slots: HashTable::new(),
+            room: 0,
+            max_keys: max_keys.max(1),
+            memory,
+            reserved: 0,
+            evicted: 0,
+        }
+    }
+
+    /// The state of a key.
+    #[inline]
+    pub fn get_mut(&mut self, fingerprint: u64) -> Option<&mut V> {
+        let same = |(known, _): &(u64, V)| (known ^ fingerprint) & !LATECOMER == 0;
+        let (_, value) = self.slots.find_mut(fingerprint, same)?;
+        Some(value)
+    }
+
+    /// Adds a key that is not in the table, making room if need be.
+    pub fn insert(&mut self, fingerprint: u64, value: V, keeper: &mut impl Keeper<V>) {
+        if self.slots.len() >= self.room {
+            self.tidy(keeper);
+        }
+        let late = self.slots.len() >= self.max_keys / 2 || self.evicted > 0;
+        let marked = fingerprint & !LATECOMER | if late { LATECOMER } else { 0 };
+        self.slots
+            .insert_unique(fingerprint, (marked, value), |slot| slot.0);
+    }
+
+    /// Every key's state.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.slots.iter_mut().map(|(_, value)| value)
+    }
+
+    /// Changes the bounds, and evicts what no longer fits.
+    pub fn set_bounds(
+        &mut self,
+        max_keys: usize,
+        memory: Option<KeyMemory>,
+        keeper: &mut impl Keeper<V>,
+    ) {
+        if (max_keys.max(1), &memory) == (self.max_keys, &self.memory) {
+            return;
+        }
+        self.release();
+        (self.max_keys, self.memory, self.room) = (max_keys.max(1), memory, 0);
+        if !self.is_empty() {
+            self.tidy(keeper);
+        }
+    }
+
+    /// Forgets every key, and frees the memory.
+    pub fn clear(&mut self) {
+        self.release();
+        (self.slots, self.room) = (HashTable::new(), 0);
+    }
+
+    /// The number of keys held, including idle ones that are not yet forgotten.
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether no key is held.
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// How many keys were forgotten for lack of room while their state still mattered.
+    pub fn evicted(&self) -> u64 {
+        self.evicted
+    }
+
+    /// Moves the keys worth keeping into a table with room for more.
+    #[cold]
+    fn tidy(&mut self, keeper: &mut impl Keeper<V>) {
+        let outside = keeper.outside_bytes() / self.slots.len().max(1);
+        let rank = |(marked, value): &(u64, V)| match keeper.weight(value) {
+            0 => 0,
+            weight => u64::from(weight) << 1 | u64::from(marked & LATECOMER == 0),
+        };
+        let ranks: Vec<u64> = self.slots.iter().map(rank).collect();
+        let live = ranks.iter().filter(|&&rank| rank > 0).count();
+        self.room = self.reserve(live, outside);
+
+        let keep = live.min(self.room - self.room.div_ceil(8));
+        self.evicted += (live - keep) as u64;
+        let (cut, mut ties_kept) = cut(&ranks, keep, live);
+        let old = mem::replace(&mut self.slots, HashTable::with_capacity(self.room));
+        for (slot, rank) in old.into_iter().zip(ranks) {
+            if rank > cut || (rank == cut && ties_kept > 0) {
+                ties_kept -= usize::from(rank == cut);
+                self.slots.insert_unique(slot.0, slot, |slot| slot.0);
+            } else {
+                keeper.forget(slot.1);
+            }
+        }
+    }
+
+    /// Sets memory aside for half as many again as `live` keys, or for as many as the bounds allow.
+    fn reserve(&mut self, live: usize, outside: usize) -> usize {
+        let wanted = (live + live / 2 + 1).min(self.max_keys);
+        let mut buckets = (wanted * 8)
+            .div_ceil(7)
+            .next_power_of_two()
+            .max(MIN_BUCKETS);
+        loop {
+            let room = (buckets * 7 / 8).min(self.max_keys);
+            let bytes = buckets * (size_of::<(u64, V)>() + 1) + room * outside;
+            match &self.memory {
+                Some(memory) if buckets <= GRANTED_BUCKETS => memory.exchange(self.reserved, bytes),
+                Some(memory) if !memory.try_exchange(self.reserved, bytes) => {
+                    buckets /= 2;
+                    continue;
+                }
+                _ => {}
+            }
+            self.reserved = bytes;
+            return room;
+        }
+    }
+
+    fn release(&mut self) {
+        let reserved = mem::take(&mut self.reserved);
+        if let Some(memory) = &self.memory {
+            memory.exchange(reserved, 0);
+        }
+    }
+}
+
+/// The highest rank that is dropped when `keep` of `live` keys stay, and how many of it stay.
+fn cut(ranks: &[u64], keep: usize, live: usize) -> (u64, usize) {
+    if keep == live {
+        return (0, 0);
+    }
+    let mut ranks = ranks.to_vec();
+    let (kept, &mut cut, _) = ranks.select_nth_unstable_by(keep, |a, b| b.cmp(a));
+    (cut, kept.iter().filter(|&&rank| rank == cut).count())
+}
+
+impl<V> Drop for KeyTable<V> {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+impl<V> fmt::Debug for KeyTable<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyTable")
+            .field("len", &self.len())
+            .field("max_keys", &self.max_keys)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct ByValue;
+
+    impl Keeper<u32> for ByValue {
+        fn weight(&self, value: &u32) -> u32 {
+            *value
+        }
+    }
+
+    fn fingerprint(key: u64) -> u64 {
+        key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    fn fill(table: &mut KeyTable<u32>, keys: std::ops::Range<u64>, weight: u32) {
+        keys.for_each(|key| table.insert(fingerprint(key), weight, &mut ByValue));
+    }
+
+    #[test]
+    fn idle_keys_are_forgotten_before_the_table_grows() {
+        let mut table = KeyTable::new(1000, None);
+        fill(&mut table, 0..10_000, 0);
+        assert!(table.len() < MIN_BUCKETS);
+        assert_eq!(table.evicted(), 0);
+    }
+
+    #[test]
+    fn a_flood_evicts_neither_heavier_keys_nor_earlier_equals() {
+        let mut table = KeyTable::new(1000, None);
+        fill(&mut table, 0..100, 1);
+        fill(&mut table, 100..5000, 1);
+        fill(&mut table, 5000..5100, 2);
+        fill(&mut table, 5100..20_000, 1);
+        assert!(table.len() <= 1000);
+        assert_eq!(table.evicted(), 20_000 - table.len() as u64);
+        let mut kept = (0..100).chain(5000..5100);
+        assert!(kept.all(|key| table.get_mut(fingerprint(key)).is_some()));
+    }
+
+    #[test]
+    fn tables_share_a_budget_and_give_it_back() {
+        let memory = KeyMemory::new(40_000);
+        let mut tables = [(); 2].map(|()| KeyTable::new(usize::MAX, Some(memory.clone())));
+        for table in &mut tables {
+            fill(table, 0..10_000, 1);
+        }
+        let allocated: usize = tables.iter().map(|t| t.slots.allocation_size()).sum();
+        assert!((20_000..=40_000).contains(&allocated), "{allocated}");
+        drop(tables);
+        assert_eq!(memory.used(), 0);
+    }
+
+    #[test]
+    fn lowering_the_bound_keeps_the_heaviest() {
+        let mut table = KeyTable::new(1000, None);
+        fill(&mut table, 0..500, 1);
+        fill(&mut table, 500..501, 9);
+        table.set_bounds(10, None, &mut ByValue);
+        assert!(table.len() <= 10);
+        assert_eq!(table.get_mut(fingerprint(500)), Some(&mut 9));
+    }
+}

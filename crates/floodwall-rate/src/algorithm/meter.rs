@@ -1,0 +1,150 @@
+use std::ops::Range;
+
+use super::paced::Paced;
+use super::windowed::Windowed;
+use super::{Now, Plan, saturate};
+
+/// What one key has spent of one rate. Waits are in nanoseconds.
+#[derive(Clone, Debug)]
+pub(crate) struct Meter {
+    pub(crate) plan: Plan,
+    state: State,
+}
+
+#[derive(Clone, Debug)]
+enum State {
+    Paced(Paced),
+    Windowed(Windowed),
+}
+
+/// A waiter's place on a schedule. It means nothing under another plan.
+#[derive(Clone, Debug)]
+pub(crate) struct Turn {
+    plan: Plan,
+    ticks: Range<u128>,
+}
+
+impl Meter {
+    pub(crate) fn new(plan: Plan) -> Self {
+        let state = match plan.is_window() {
+            true => State::Windowed(Windowed::default()),
+            false => State::Paced(Paced::default()),
+        };
+        Self { plan, state }
+    }
+
+    /// A bucket whose schedule ends at this tick.
+    pub(crate) fn ending_at(plan: Plan, end: u128) -> Self {
+        let state = State::Paced(Paced::ending_at(end));
+        Self { plan, state }
+    }
+
+    /// The tick from which [`ending_at`](Self::ending_at) makes this meter again, if there is one.
+    pub(crate) fn as_end(&self) -> Option<u128> {
+        match &self.state {
+            State::Paced(paced) => paced.as_end(),
+            State::Windowed(_) => None,
+        }
+    }
+
+    /// The wait of a request that runs no sooner than `after` from now. `cost` must fit the plan.
+    pub(crate) fn wait(&self, cost: u64, now: Now, after: u64) -> u64 {
+        match &self.state {
+            State::Paced(paced) => paced.wait(&self.plan, cost, now.steady).max(after),
+            State::Windowed(windowed) => windowed.wait(&self.plan, cost, now.utc, after),
+        }
+    }
+
+    /// Charges a request that runs `after` from now, in a turn that starts after any `pause`.
+    pub(crate) fn book(&mut self, cost: u64, now: Now, pause: u64, after: u64) -> Option<Turn> {
+        let plan = self.plan;
+        match &mut self.state {
+            State::Paced(paced) => {
+                let ticks = paced.book(&plan, cost, now.plus(pause).steady);
+                Some(Turn { plan, ticks })
+            }
+            State::Windowed(windowed) => {
+                windowed.book(&plan, cost, now.utc, after);
+                None
+            }
+        }
+    }
+
+    /// Charges a cost whether or not it fits, which may leave a debt.
+    pub(crate) fn owe(&mut self, cost: u64, now: Now) {
+        match &mut self.state {
+            State::Paced(paced) => drop(paced.book(&self.plan, cost, now.steady)),
+            State::Windowed(windowed) => windowed.owe(&self.plan, cost, now.utc),
+        }
+    }
+
+    /// Gives back the cost of a request that ran, or was to run, at the UTC time `ran`.
+    pub(crate) fn refund(&mut self, cost: u64, ran: u64, turns: &[Turn], now: Now) {
+        match &mut self.state {
+            State::Paced(paced) => {
+                let turn = turns.iter().find(|turn| turn.plan == self.plan);
+                paced.refund(
+                    &self.plan,
+                    cost,
+                    turn.map(|turn| turn.ticks.clone()),
+                    now.steady,
+                );
+            }
+            State::Windowed(windowed) => windowed.refund(&self.plan, cost, ran, now.utc),
+        }
+    }
+
+    /// The units spent, rounded up.
+    pub(crate) fn spent(&self, now: Now) -> u64 {
+        let plan = &self.plan;
+        match &self.state {
+            State::Paced(paced) => saturate(paced.debt(plan, now.steady).div_ceil(plan.price(1))),
+            State::Windowed(windowed) => windowed.spent(plan, now.utc),
+        }
+    }
+
+    /// The units left, and the time until there are more.
+    pub(crate) fn remaining(&self, now: Now) -> (u64, u64) {
+        match &self.state {
+            State::Paced(paced) => paced.remaining(&self.plan, now.steady),
+            State::Windowed(windowed) => windowed.remaining(&self.plan, now.utc),
+        }
+    }
+
+    /// Whether it is like a new meter.
+    pub(crate) fn is_idle(&self, now: Now) -> bool {
+        match &self.state {
+            State::Paced(paced) => paced.is_idle(&self.plan, now.steady),
+            State::Windowed(windowed) => windowed.is_idle(now.utc),
+        }
+    }
+
+    /// The same spending under another plan.
+    pub(crate) fn convert(&self, plan: Plan, now: Now) -> Self {
+        let same_windows = (plan.shape, plan.period) == (self.plan.shape, self.plan.period);
+        let state = match &self.state {
+            state if plan == self.plan => state.clone(),
+            State::Windowed(_) if same_windows => self.state.clone(),
+            State::Paced(paced) if !plan.is_window() => {
+                State::Paced(paced.convert(&self.plan, &plan, now.steady))
+            }
+            _ => {
+                let mut meter = Self::new(plan);
+                let most = match plan.is_window() {
+                    true => plan.capacity,
+                    false => saturate(plan.size() / plan.price(1)),
+                };
+                meter.owe(self.spent(now).min(most), now);
+                meter.state
+            }
+        };
+        Self { plan, state }
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match &self.state {
+            State::Paced(_) => 0,
+            State::Windowed(windowed) => windowed.heap_bytes(),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::{Algorithm, Align, leaky_bucket, saturate, smooth, token_bucket};
+use crate::rate::{Period, SECOND};
+use crate::{Rate, RateLimitConfig};
+
+/// A cost that would take longer than a century to pay for is a mistake, and would block its key.
+const MAX_DEBT: u64 = 100 * 365 * 86_400 * SECOND;
+
+pub(crate) type Plans = SmallVec<[Plan; 3]>;
+
+/// One rate as one node enforces it for one key.
+///
+/// Schedules count in ticks, of which a nanosecond and a unit of cost are both whole numbers. So
+/// no rate is rounded: `3/s` has 3 ticks to the nanosecond and 1,000,000,000 to the unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Plan {
+    pub(crate) shape: Shape,
+    pub(crate) period: Period,
+    /// A token bucket's burst, or else the count of a period. 0 refuses everything.
+    pub(crate) capacity: u64,
+    pub(crate) ticks_per_nano: u64,
+    pub(crate) ticks_per_unit: u64,
+}
+
+/// An algorithm with its own settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    TokenBucket,
+    LeakyBucket,
+    Smooth { warmup: u64 },
+    FixedWindow(Align),
+    SlidingWindow { cells: u32 },
+}
+
+/// A rate whose count is a fraction, as a percentage of a rate is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ExactRate {
+    count: u64,
+    divisor: u64,
+    period: Period,
+}
+
+impl Plan {
+    pub(crate) fn new(shape: Shape, rate: ExactRate, burst: Option<u64>, nodes: u32) -> Self {
+        let whole = burst.unwrap_or(rate.count / rate.divisor) / u64::from(nodes);
+        let nanos = u128::from(rate.period.nanos()) * u128::from(rate.divisor);
+        let (ticks_per_nano, ticks_per_unit) =
+            reduce(rate.count.max(1).into(), nanos.saturating_mul(nodes.into()));
+        Self {
+            shape,
+            period: rate.period,
+            capacity: if rate.count == 0 { 0 } else { whole.max(1) },
+            ticks_per_nano,
+            ticks_per_unit,
+        }
+    }
+
+    pub(crate) fn is_window(&self) -> bool {
+        matches!(
+            self.shape,
+            Shape::FixedWindow(_) | Shape::SlidingWindow { .. }
+        )
+    }
+
+    /// Whether a request of this cost can ever pass.
+    pub(crate) fn fits(&self, cost: u64) -> bool {
+        match self.shape {
+            Shape::LeakyBucket | Shape::Smooth { .. } => {
+                self.capacity > 0 && self.price(cost) <= self.ticks(MAX_DEBT)
+            }
+            _ => cost <= self.capacity,
+        }
+    }
+
+    /// How far ahead of the present a schedule may be when a request of this cost passes.
+    pub(crate) fn tolerance(&self, cost: u64) -> u128 {
+        match self.shape {
+            Shape::Smooth { warmup } => smooth::tolerance(self, warmup),
+            Shape::LeakyBucket => leaky_bucket::TOLERANCE,
+            _ => token_bucket::tolerance(self, cost),
+        }
+    }
+
+    /// How far ahead of the present a schedule is when nothing is left.
+    pub(crate) fn size(&self) -> u128 {
+        self.tolerance(1).saturating_add(self.price(1))
+    }
+
+    /// How long `queue` requests wait in a leaky bucket.
+    pub(crate) fn queue_time(&self, queue: u64) -> u64 {
+        leaky_bucket::max_wait(self, queue)
+    }
+
+    /// The time in which the capacity comes back.
+    pub(crate) fn refill_time(&self) -> Duration {
+        Duration::from_nanos(match self.is_window() {
+            true => self.period.nanos(),
+            false => self.nanos(self.price(self.capacity)),
+        })
+    }
+
+    pub(crate) fn price(&self, units: u64) -> u128 {
+        u128::from(units) * u128::from(self.ticks_per_unit)
+    }
+
+    pub(crate) fn ticks(&self, nanos: u64) -> u128 {
+        u128::from(nanos) * u128::from(self.ticks_per_nano)
+    }
+
+    /// Rounds up, so that a caller who waits this long is never early.
+    pub(crate) fn nanos(&self, ticks: u128) -> u64 {
+        match ticks {
+            0 => 0,
+            _ => saturate(ticks.div_ceil(self.ticks_per_nano.into())),
+        }
+    }
+}
+
+impl Shape {
+    pub(crate) fn of(config: &RateLimitConfig) -> Self {
+        match config.algorithm {
+            Algorithm::TokenBucket => Self::TokenBucket,
+            Algorithm::LeakyBucket => Self::LeakyBucket,
+            Algorithm::FixedWindow => Self::FixedWindow(config.align.unwrap_or_default()),
+            Algorithm::SlidingWindow => Self::SlidingWindow {
+                cells: config.cells.unwrap_or(10),
+            },
+            Algorithm::Smooth => Self::Smooth {
+                warmup: saturate(config.warmup.unwrap_or_default().as_nanos()),
+            },
+        }
+    }
+}
+
+impl ExactRate {
+    pub(crate) fn percent(self, percent: f64) -> Self {
+        let millionths = (percent * 10_000.0).round() as u128;
+        let (count, divisor) = match u128::from(self.count) * millionths {
+            0 => (0, 1),
+            count => reduce(count, u128::from(self.divisor) * 1_000_000),
+        };
+        Self {
+            count,
+            divisor,
+            ..self
+        }
+    }
+}
+
+impl From<Rate> for ExactRate {
+    fn from(rate: Rate) -> Self {
+        Self {
+            count: rate.count(),
+            divisor: 1,
+            period: rate.period,
+        }
+    }
+}
+
+/// A fraction of positive numbers in its lowest terms, or the nearest whose terms fit in 64 bits.
+fn reduce(above: u128, below: u128) -> (u64, u64) {
+    let (mut common, mut rest) = (above, below);
+    while rest != 0 {
+        (common, rest) = (rest, common % rest);
+    }
+    let (above, below) = (above / common, below / common);
+    let excess = u64::BITS.saturating_sub((above | below).leading_zeros());
+    (
+        saturate(above >> excess).max(1),
+        saturate(below >> excess).max(1),
+    )
+}

@@ -1,0 +1,114 @@
+use std::ops::Range;
+
+use super::tally::Tally;
+use super::{Align, Plan, Shape, fixed_window, sliding_window};
+use crate::rate::Period;
+
+/// One key's state under a fixed or sliding window. Times are nanoseconds of UTC.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Windowed {
+    tally: Tally,
+    /// When the first request ran, for windows that are aligned to it.
+    origin: u64,
+}
+
+impl Windowed {
+    /// The wait of a request that runs no sooner than `after` from now. `cost` must fit the plan.
+    pub(super) fn wait(&self, plan: &Plan, cost: u64, now: u64, after: u64) -> u64 {
+        let from = now.saturating_add(after).max(self.tally.present());
+        match self.first_fit(plan, cost, from) {
+            at if at == from => after,
+            at => at - now,
+        }
+    }
+
+    pub(super) fn book(&mut self, plan: &Plan, cost: u64, now: u64, after: u64) {
+        let at = self.open(now, after);
+        self.add(self.span(plan, at), cost);
+    }
+
+    /// Adds a cost that was not asked for in advance. What does not fit fills later windows.
+    pub(super) fn owe(&mut self, plan: &Plan, mut cost: u64, now: u64) {
+        let now = self.open(now, 0);
+        let Some(windows) = cost.checked_div(plan.capacity) else {
+            return;
+        };
+        if windows > 1 {
+            // All but the last whole window go in one step, so that a huge cost is no long loop.
+            let start = self.tally.end().max(now);
+            let last = start.saturating_add((windows - 2).saturating_mul(plan.period.nanos()));
+            self.add(start..self.span(plan, last).end, plan.capacity);
+            cost -= (windows - 1) * plan.capacity;
+        }
+        while cost > 0 {
+            let at = self.first_fit(plan, 1, now);
+            let span = self.span(plan, at);
+            let room = plan.capacity.saturating_sub(self.tally.peak(at..span.end));
+            if room == 0 || at == u64::MAX {
+                break;
+            }
+            self.add(span, room.min(cost));
+            cost -= room.min(cost);
+        }
+    }
+
+    /// Takes `cost` out of the window of a request that ran, or was to run, at `ran`.
+    pub(super) fn refund(&mut self, plan: &Plan, cost: u64, ran: u64, now: u64) {
+        self.tally.advance(now);
+        self.tally
+            .change(self.span(plan, ran), |load| load.saturating_sub(cost));
+    }
+
+    pub(super) fn spent(&self, plan: &Plan, now: u64) -> u64 {
+        let now = now.max(self.tally.present());
+        self.tally.peak(now..self.span(plan, now).end)
+    }
+
+    pub(super) fn is_idle(&self, now: u64) -> bool {
+        self.tally.end() <= now
+    }
+
+    /// The units left, and the time until there are more.
+    pub(super) fn remaining(&self, plan: &Plan, now: u64) -> (u64, u64) {
+        match plan.capacity.saturating_sub(self.spent(plan, now)) {
+            left if left == plan.capacity => (left, 0),
+            left => (left, self.wait(plan, left + 1, now, 0)),
+        }
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.tally.heap_bytes()
+    }
+
+    /// Moves to the present, and gives the time at which a request runs.
+    fn open(&mut self, now: u64, after: u64) -> u64 {
+        self.tally.advance(now);
+        let at = now.saturating_add(after).max(self.tally.present());
+        if self.is_idle(now) {
+            self.origin = at;
+        }
+        at
+    }
+
+    fn add(&mut self, span: Range<u64>, cost: u64) {
+        self.tally.change(span, |load| load.saturating_add(cost));
+    }
+
+    fn first_fit(&self, plan: &Plan, cost: u64, from: u64) -> u64 {
+        let end_of = |at| self.span(plan, at).end;
+        self.tally.first_fit(plan.capacity - cost, from, end_of)
+    }
+
+    /// When a request that runs at `at` counts.
+    fn span(&self, plan: &Plan, at: u64) -> Range<u64> {
+        let length = plan.period.nanos();
+        match (plan.shape, plan.period) {
+            (Shape::SlidingWindow { cells }, _) => sliding_window::span(length, cells, at),
+            (Shape::FixedWindow(Align::FirstRequest), _) => {
+                fixed_window::span(length, self.origin, at)
+            }
+            (_, Period::Month) => fixed_window::month(at),
+            (_, Period::Nanos(_)) => fixed_window::span(length, 0, at),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+use std::sync::Arc;
+use std::{fmt, iter};
+
+use floodwall_core::{Ledger, Permit, Report, Ticket, Until};
+use parking_lot::Mutex;
+
+use super::Metering;
+use crate::RateLimit;
+use crate::limit::Stub;
+
+/// Settles what a request really cost, such as the tokens of an LLM call.
+///
+/// It is in the request's extensions if a rule is `settled`, and covers every such rule. It works
+/// until the response ends, so a streamed body can keep a clone. After that it does nothing.
+#[derive(Clone)]
+pub struct Bill {
+    tabs: Arc<Tabs>,
+    /// The bill of a layer further out.
+    outer: Option<Arc<Self>>,
+}
+
+#[derive(Default)]
+struct Tabs(Mutex<Vec<Tab>>);
+
+struct Tab {
+    limit: RateLimit,
+    stub: Stub,
+    metering: Metering,
+}
+
+impl Bill {
+    /// Replaces what has been charged so far with `cost`. A higher one may leave a debt.
+    pub fn settle(&self, cost: u64) {
+        self.each_settled(|tab| tab.stub.settle(&tab.limit.0, cost));
+    }
+
+    /// Charges `cost` on top of what has been charged so far.
+    pub fn add(&self, cost: u64) {
+        self.each_settled(|tab| tab.stub.add(&tab.limit.0, cost));
+    }
+
+    /// Gives back all that has been charged so far.
+    pub fn refund(&self) {
+        self.settle(0);
+    }
+
+    pub(super) fn new() -> Self {
+        Self {
+            tabs: Arc::default(),
+            outer: None,
+        }
+    }
+
+    pub(super) fn open(&self, limit: RateLimit, stub: Stub, metering: Metering) {
+        self.tabs.0.lock().push(Tab {
+            limit,
+            stub,
+            metering,
+        });
+    }
+
+    pub(super) fn permit(&self) -> Permit {
+        Permit::new(self.tabs.clone(), Ticket::default(), Until::Body)
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn inside(mut self, outer: Option<Self>) -> Self {
+        self.outer = outer.map(Arc::new);
+        self
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn add_request_bytes(&self, bytes: u64) {
+        let mut tabs = self.tabs.0.lock();
+        for tab in tabs.iter_mut().filter(|tab| tab.metering.request_bytes) {
+            tab.stub.add(&tab.limit.0, bytes);
+        }
+    }
+
+    fn each_settled(&self, change: impl Fn(&mut Tab)) {
+        for bill in iter::successors(Some(self), |bill| bill.outer.as_deref()) {
+            let mut tabs = bill.tabs.0.lock();
+            tabs.iter_mut()
+                .filter(|tab| tab.metering.settled)
+                .for_each(&change);
+        }
+    }
+}
+
+impl Ledger for Tabs {
+    fn finish(&self, _: Ticket, report: &Report) {
+        // A request's body can outlast its response, and its bytes still count.
+        self.0.lock().retain_mut(|tab| {
+            tab.stub.finish(&tab.limit.0, report);
+            tab.metering.settled = false;
+            tab.metering.request_bytes
+        });
+    }
+
+    fn answered(&self, _: &mut Ticket, report: &Report) {
+        for tab in self.0.lock().iter_mut() {
+            tab.stub.answered(&tab.limit.0, report);
+        }
+    }
+
+    fn streamed(&self, _: &mut Ticket, bytes: u64) {
+        for tab in self.0.lock().iter_mut() {
+            tab.stub.streamed(&tab.limit.0, bytes);
+        }
+    }
+}
+
+impl fmt::Debug for Bill {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bill").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,151 @@
+use std::borrow::Cow;
+
+use floodwall_core::{Key, KeyPart, Mode};
+use smallvec::SmallVec;
+
+use super::{ClaimId, Verdict};
+use crate::{Rate, RateLimit};
+
+/// What one request asks of one limit.
+#[derive(Debug)]
+#[must_use]
+pub struct Claim<'l, 'k> {
+    pub(super) limit: Cow<'l, RateLimit>,
+    pub(super) key: Key<'k>,
+    pub(super) cost: Option<u64>,
+    pub(super) rates: SmallVec<[Rate; 1]>,
+    pub(super) metering: Metering,
+    pub(super) position: usize,
+    pub(super) outcome: (Mode, Verdict),
+    parent: Option<ClaimId>,
+}
+
+/// How a cost can change once its request is admitted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Metering {
+    pub(crate) request_bytes: bool,
+    pub(crate) response_bytes: bool,
+    pub(crate) settled: bool,
+}
+
+impl<'l, 'k> Claim<'l, 'k> {
+    /// A request of the limit's usual cost. `Key::new()` is the shared budget.
+    #[inline]
+    pub fn new(limit: &'l RateLimit, key: impl Into<Key<'k>>) -> Self {
+        Self {
+            limit: Cow::Borrowed(limit),
+            key: key.into(),
+            cost: None,
+            rates: SmallVec::new(),
+            metering: Metering::default(),
+            position: 0,
+            outcome: (Mode::Off, Verdict::Skipped),
+            parent: None,
+        }
+    }
+
+    /// Sets the cost. A cost of 0 charges nothing, and passes only if something is left.
+    #[inline]
+    pub fn cost(mut self, cost: u64) -> Self {
+        self.cost = Some(cost);
+        self
+    }
+
+    /// Takes the cost from a value in the request, if that is a whole number above 0.
+    pub fn cost_from(mut self, value: &KeyPart<'_>) -> Self {
+        let digits = text(value).map(|text| text.strip_prefix('+').unwrap_or(text));
+        let digits =
+            digits.filter(|text| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()));
+        // A number too large to hold must not be cheaper than one that fits.
+        let cost = digits.map(|digits| digits.parse().unwrap_or(u64::MAX));
+        self.cost = cost.filter(|&cost| cost > 0).or(self.cost);
+        self
+    }
+
+    /// Marks a request that states its cost more than once, with different values. It is refused as
+    /// too costly: the app may believe any copy, so the usual cost would be a way round the limit.
+    pub fn conflicting_cost(self) -> Self {
+        self.cost(u64::MAX)
+    }
+
+    /// Charges the request's body: now if its length is known, or else as it passes, once the
+    /// [`Reservation`](super::Reservation) is attached to the request.
+    pub fn request_bytes(mut self, length: Option<u64>) -> Self {
+        self.metering.request_bytes = length.is_none();
+        self.cost(length.unwrap_or(0))
+    }
+
+    /// Charges the response's body as it passes, and nothing in advance.
+    pub fn response_bytes(mut self) -> Self {
+        self.metering.response_bytes = true;
+        self.cost(0)
+    }
+
+    /// Lets the app settle the true cost through the request's [`Bill`](super::Bill).
+    pub fn settled(mut self) -> Self {
+        self.metering.settled = true;
+        self
+    }
+
+    /// Uses a rate that the app supplies instead of the limit's own. Call it again to add more.
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.rates.push(rate);
+        self
+    }
+
+    /// Takes the rates from a value such as `10/s` or `10/s, 200/min`, if all of it can be read.
+    pub fn rate_from(mut self, value: &KeyPart<'_>) -> Self {
+        let rates =
+            text(value).and_then(|text| text.split(',').map(|rate| rate.parse().ok()).collect());
+        self.rates = rates
+            .filter(|rates: &SmallVec<_>| rates.len() <= super::INLINE)
+            .unwrap_or(self.rates);
+        self
+    }
+
+    /// Makes the limit a part of `parent`'s. It takes any weaker mode from it, the number of nodes
+    /// unless it has its own, and the rates that a percentage refers to.
+    ///
+    /// The claim's key must be the parent's key, followed by any parts of its own.
+    #[inline]
+    pub fn within(mut self, parent: ClaimId) -> Self {
+        self.parent = Some(parent);
+        self
+    }
+
+    /// Breaks ties between refusals: the lowest position is named, and then the first added.
+    #[inline]
+    pub fn position(mut self, position: usize) -> Self {
+        self.position = position;
+        self
+    }
+
+    /// The index of the parent, for the claim at `index`.
+    pub(super) fn parent_before(&self, index: usize) -> Option<usize> {
+        self.parent
+            .map(|parent| parent.0)
+            .filter(|&parent| parent < index)
+    }
+
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.cost.is_none() && self.rates.is_empty() && self.metering == Metering::default()
+    }
+
+    pub(super) fn to_owned(&self) -> Claim<'static, 'static> {
+        Claim {
+            limit: Cow::Owned(RateLimit::clone(&self.limit)),
+            key: self.key.clone().into_owned(),
+            cost: self.cost,
+            rates: self.rates.clone(),
+            metering: self.metering,
+            position: self.position,
+            outcome: self.outcome,
+            parent: self.parent,
+        }
+    }
+}
+
+fn text<'a>(value: &'a KeyPart<'_>) -> Option<&'a str> {
+    str::from_utf8(value.as_bytes()?).ok().map(str::trim)
+}

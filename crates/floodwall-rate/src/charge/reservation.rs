@@ -1,0 +1,221 @@
+use std::borrow::Cow;
+use std::mem;
+use std::time::Duration;
+
+use floodwall_core::{Call, Decision, Permit, Quota, Rejection, Timestamp, Wait};
+use smallvec::SmallVec;
+
+use super::{Bill, Charge, INLINE, Metering};
+use crate::RateLimit;
+use crate::algorithm::Turn;
+use crate::limit::Stub;
+
+/// A request that is charged to its limits and has not run yet. Dropping it gives all of it back.
+#[derive(Debug)]
+#[must_use = "dropping a reservation cancels it"]
+pub struct Reservation<'l> {
+    pub(super) bookings: SmallVec<[Booking<'l>; INLINE]>,
+    pub(super) wait: Duration,
+    pub(super) quota: Option<Quota>,
+    /// What a client asks again with, should its upstream call for a pause while it waits.
+    pub(super) again: Option<Box<(Charge<'static, 'static>, Call)>>,
+    made: Timestamp,
+    bill: Option<Bill>,
+}
+
+#[derive(Debug)]
+pub(super) struct Booking<'l> {
+    pub(super) limit: Cow<'l, RateLimit>,
+    pub(super) stub: Stub,
+    pub(super) metering: Metering,
+    pub(super) enforced: bool,
+    pub(super) turns: Vec<Turn>,
+}
+
+impl Reservation<'_> {
+    pub(super) fn new(made: Timestamp) -> Self {
+        Self {
+            bookings: SmallVec::new(),
+            wait: Duration::ZERO,
+            quota: None,
+            again: None,
+            made,
+            bill: None,
+        }
+    }
+
+    /// How long the request must wait, from the `now` that it was reserved at.
+    pub fn wait(&self) -> Duration {
+        self.wait
+    }
+
+    /// Admits the request, or makes it wait. Dropping the wait cancels the reservation.
+    pub fn into_decision(mut self) -> Decision {
+        if self.wait.is_zero() {
+            return Decision::Admit(self.confirm());
+        }
+        let reservation = self.into_owned();
+        Decision::Wait(Wait::new(async {
+            Ok(reservation.ready().await?.into_permit())
+        }))
+    }
+
+    /// Lets the request go ahead without waiting. The charge now stands, except as the limits'
+    /// `count` and costs say when the permit ends.
+    pub fn into_permit(mut self) -> Permit {
+        self.confirm()
+    }
+
+    /// Gives the whole charge back.
+    pub fn cancel(self) {}
+
+    /// The same reservation, no longer borrowing its limits.
+    pub fn into_owned(mut self) -> Reservation<'static> {
+        let own = |booking: Booking<'_>| Booking {
+            limit: Cow::Owned(booking.limit.into_owned()),
+            stub: booking.stub,
+            metering: booking.metering,
+            enforced: booking.enforced,
+            turns: booking.turns,
+        };
+        Reservation {
+            bookings: self.bookings.drain(..).map(own).collect(),
+            wait: self.wait,
+            quota: self.quota.take(),
+            again: self.again.take(),
+            made: self.made,
+            bill: self.bill.take(),
+        }
+    }
+
+    /// The handle with which the app settles the cost, if a claim is [settled](super::Claim::settled).
+    /// It works from when the request goes ahead.
+    pub fn bill(&mut self) -> Option<Bill> {
+        self.bill_if(|metering| metering.settled)
+    }
+
+    /// Puts the [`Bill`] in the request's extensions, and meters a body of unknown length, if a
+    /// claim asks for either.
+    ///
+    /// # Errors
+    ///
+    /// If an enforced limit needs the body metered, and its type does not allow that.
+    #[cfg(feature = "http")]
+    pub fn attach(&mut self, head: &mut dyn floodwall_http::Head) -> Result<(), Rejection> {
+        if let Some(bill) = self.bill() {
+            let outer = head.extensions_mut().remove::<Bill>();
+            head.extensions_mut().insert(bill.inside(outer));
+        }
+        let Some(bill) = self.bill_if(|metering| metering.request_bytes) else {
+            return Ok(());
+        };
+        let metered = floodwall_http::meter_body(head, move |bytes| bill.add_request_bytes(bytes));
+        let needs_it = |booking: &Booking<'_>| booking.enforced && booking.metering.request_bytes;
+        if self.bookings.iter().any(needs_it) {
+            metered
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn into_stub(mut self) -> Option<Stub> {
+        self.bookings.pop().map(|booking| booking.stub)
+    }
+
+    fn bill_if(&mut self, needs_it: impl Fn(Metering) -> bool) -> Option<Bill> {
+        let needed = self
+            .bookings
+            .iter()
+            .any(|booking| needs_it(booking.metering));
+        needed.then(|| self.bill.get_or_insert_with(Bill::new).clone())
+    }
+
+    fn confirm(&mut self) -> Permit {
+        let mut permit = self.bill.as_ref().map(Bill::permit).unwrap_or_default();
+        for Booking {
+            limit,
+            stub,
+            metering,
+            ..
+        } in self.bookings.drain(..)
+        {
+            match &self.bill {
+                Some(bill) if stub.has(Stub::OPEN) => bill.open(limit.into_owned(), stub, metering),
+                _ => permit.join(stub.into_permit(&limit)),
+            }
+        }
+        if let Some(quota) = self.quota.take() {
+            permit.set_quota(quota);
+        }
+        permit
+    }
+
+    fn is_paused(&self) -> bool {
+        self.bookings
+            .iter()
+            .filter(|booking| booking.enforced)
+            .any(|booking| {
+                let limit = &booking.limit.0;
+                limit.with_account(booking.stub.fingerprint, |account, now| {
+                    account.pause(now) > 0
+                })
+            })
+    }
+}
+
+impl Reservation<'static> {
+    /// Waits for the request's turn. The reservation can still be cancelled afterwards.
+    ///
+    /// # Errors
+    ///
+    /// On a client, if the upstream meanwhile asked for a longer pause than the request may wait.
+    pub async fn ready(mut self) -> Result<Self, Rejection> {
+        while let Some(booking) = self.bookings.first().filter(|_| !self.wait.is_zero()) {
+            let clock = booking.limit.clock().clone();
+            clock.sleep_until(self.made + self.wait).await;
+            let waited = mem::take(&mut self.wait);
+            if let Some(again) = self.again.take().filter(|_| self.is_paused()) {
+                self = self.requeue(*again, waited, clock.now())?;
+            }
+        }
+        Ok(self)
+    }
+
+    fn requeue(
+        mut self,
+        (mut charge, call): (Charge<'static, 'static>, Call),
+        waited: Duration,
+        now: Timestamp,
+    ) -> Result<Self, Rejection> {
+        let bill = self.bill.take();
+        self.cancel();
+        charge.waited += waited;
+        let timeout = call.timeout().map(|timeout| timeout.saturating_sub(waited));
+        let mut next = charge.reserve(call.with_timeout(timeout), now)?;
+        next.bill = bill;
+        Ok(next)
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        for Booking {
+            limit, stub, turns, ..
+        } in &self.bookings
+        {
+            limit.0.with_account(stub.fingerprint, |account, now| {
+                account.refund(stub.cost, stub.runs, turns, now);
+                if stub.has(Stub::OPEN) {
+                    account.close();
+                }
+            });
+            limit
+                .0
+                .store
+                .shard(stub.fingerprint)
+                .lock()
+                .counts
+                .cancelled += 1;
+        }
+    }
+}

@@ -1,0 +1,314 @@
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodwall_core::{Clock, Code, ConfigError, KeyMemory, Mode, Name, QuotaHeaders};
+
+use crate::{Algorithm, Align, Allowance, Override, Rate, RateLimit};
+
+const MAX_CELLS: u32 = 1000;
+
+/// The settings of a [`RateLimit`].
+///
+/// ```
+/// use floodwall_rate::{Algorithm, Rate, RateLimitConfig};
+///
+/// let limit = RateLimitConfig::new([Rate::per_second(10), Rate::per_minute(200)])
+///     .name("per-user")
+///     .algorithm(Algorithm::SlidingWindow)
+///     .override_key("importer", Rate::per_second(500))
+///     .build()?;
+/// # Ok::<_, floodwall_core::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct RateLimitConfig {
+    pub(crate) name: Option<Name>,
+    pub(crate) rate: Allowance,
+    pub(crate) algorithm: Algorithm,
+    pub(crate) burst: Option<u64>,
+    pub(crate) queue: Option<u64>,
+    pub(crate) align: Option<Align>,
+    pub(crate) cells: Option<u32>,
+    pub(crate) warmup: Option<Duration>,
+    pub(crate) max_wait: Option<Duration>,
+    pub(crate) cost: u64,
+    pub(crate) count: Option<Vec<Code>>,
+    pub(crate) ban: Duration,
+    pub(crate) overrides: BTreeMap<String, Override>,
+    pub(crate) ignore_case: bool,
+    pub(crate) mode: Mode,
+    pub(crate) nodes: Option<u32>,
+    pub(crate) headers: QuotaHeaders,
+    pub(crate) refusal: Option<Attachment>,
+    pub(crate) respect_retry_after: Duration,
+    pub(crate) max_keys: usize,
+    pub(crate) key_memory: Option<KeyMemory>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Attachment(pub(crate) Arc<dyn Any + Send + Sync>);
+
+impl RateLimitConfig {
+    /// A token bucket that refuses what is over `rate`: a [`Rate`], a list, or any [`Allowance`].
+    pub fn new(rate: impl Into<Allowance>) -> Self {
+        Self {
+            name: None,
+            rate: rate.into(),
+            algorithm: Algorithm::default(),
+            burst: None,
+            queue: None,
+            align: None,
+            cells: None,
+            warmup: None,
+            max_wait: None,
+            cost: 1,
+            count: None,
+            ban: Duration::ZERO,
+            overrides: BTreeMap::new(),
+            ignore_case: false,
+            mode: Mode::default(),
+            nodes: None,
+            headers: QuotaHeaders::None,
+            refusal: None,
+            respect_retry_after: Duration::from_secs(60),
+            max_keys: 1_000_000,
+            key_memory: None,
+        }
+    }
+
+    /// Names the limit in refusals, headers and logs.
+    pub fn name(mut self, name: impl Into<Name>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Replaces the rate.
+    pub fn rate(mut self, rate: impl Into<Allowance>) -> Self {
+        self.rate = rate.into();
+        self
+    }
+
+    /// Chooses the algorithm. The default is the token bucket.
+    pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
+        self.algorithm = algorithm;
+        self
+    }
+
+    /// Sets how much a token bucket holds. The default is the rate's count.
+    pub fn burst(mut self, burst: u64) -> Self {
+        self.burst = Some(burst);
+        self
+    }
+
+    /// Lets a request wait up to this many of a leaky bucket's intervals. The default is 0.
+    pub fn queue(mut self, queue: u64) -> Self {
+        self.queue = Some(queue);
+        self
+    }
+
+    /// Sets when a fixed window starts. The default is [`Align::Clock`].
+    pub fn align(mut self, align: Align) -> Self {
+        self.align = Some(align);
+        self
+    }
+
+    /// Sets how many cells a sliding window's period has, from 1 to 1,000. The default is 10.
+    pub fn cells(mut self, cells: u32) -> Self {
+        self.cells = Some(cells);
+        self
+    }
+
+    /// Makes the smooth limiter take this long to get from a third of its rate to all of it.
+    pub fn warmup(mut self, warmup: Duration) -> Self {
+        self.warmup = Some(warmup);
+        self
+    }
+
+    /// Lets a request wait up to and including this long. [`Duration::MAX`] is for ever.
+    ///
+    /// Without it, a layer refuses at once and [`RateLimit::acquire`] waits as long as it takes.
+    pub fn max_wait(mut self, max_wait: Duration) -> Self {
+        self.max_wait = Some(max_wait);
+        self
+    }
+
+    /// Sets the cost of a request that has no other. The default is 1.
+    pub fn cost(mut self, cost: u64) -> Self {
+        self.cost = cost;
+        self
+    }
+
+    /// Counts only requests that get one of these answers, and refunds the rest.
+    ///
+    /// A request that is abandoned before its answer keeps its charge, or hanging up would be a
+    /// way round the limit.
+    pub fn count(mut self, codes: impl IntoIterator<Item = Code>) -> Self {
+        self.count = Some(codes.into_iter().collect());
+        self
+    }
+
+    /// Keeps refusing a key for this long once it has run out. Trying again does not extend it.
+    pub fn ban(mut self, ban: Duration) -> Self {
+        self.ban = ban;
+        self
+    }
+
+    /// Gives other settings to the keys whose last part is `value`, as text or as an address.
+    pub fn override_key(mut self, value: impl Into<String>, with: impl Into<Override>) -> Self {
+        self.overrides.insert(value.into(), with.into());
+        self
+    }
+
+    /// Makes keys that differ only in letter case one key.
+    pub fn ignore_case(mut self, ignore_case: bool) -> Self {
+        self.ignore_case = ignore_case;
+        self
+    }
+
+    /// Sets whether the limit acts on what it finds. A parent's weaker mode wins.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = mode;
+        self
+    }
+
+    /// Takes the rates to be a whole fleet's, and enforces one node's share.
+    ///
+    /// A bucket's rate is divided exactly. A burst or a window's count is rounded down, to no less
+    /// than 1. The default is the parent's number of nodes, or 1.
+    pub fn nodes(mut self, nodes: u32) -> Self {
+        self.nodes = Some(nodes);
+        self
+    }
+
+    /// Announces what is left of the quota in a server's responses.
+    pub fn headers(mut self, headers: QuotaHeaders) -> Self {
+        self.headers = headers;
+        self
+    }
+
+    /// Attaches a value to each refusal, such as the `floodwall_http::Refusal` to answer with.
+    pub fn refusal(mut self, refusal: Arc<dyn Any + Send + Sync>) -> Self {
+        self.refusal = Some(Attachment(refusal));
+        self
+    }
+
+    /// Bounds how long an upstream's `Retry-After` or gRPC pushback pauses a key on a client.
+    /// The default is a minute, and zero turns it off.
+    pub fn respect_retry_after(mut self, at_most: Duration) -> Self {
+        self.respect_retry_after = at_most;
+        self
+    }
+
+    /// Bounds the keys that are remembered. The default is 1,000,000.
+    pub fn max_keys(mut self, max_keys: usize) -> Self {
+        self.max_keys = max_keys;
+        self
+    }
+
+    /// Keeps the keys within a budget of memory that other limits may share.
+    pub fn key_memory(mut self, memory: KeyMemory) -> Self {
+        self.key_memory = Some(memory);
+        self
+    }
+
+    /// Checks that the settings can work together.
+    ///
+    /// # Errors
+    ///
+    /// Names the first setting that cannot.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        self.validate_algorithm()?;
+        self.validate_rate(&self.rate, self.burst)?;
+        for (value, with) in &self.overrides {
+            let in_override = |error: ConfigError| {
+                ConfigError::new("overrides", format!("for {value:?}, {}", error.problem()))
+            };
+            self.validate_rate(with.rate.as_ref().unwrap_or(&self.rate), with.burst)
+                .map_err(in_override)?;
+        }
+        let counts_nothing = self.count.as_ref().is_some_and(Vec::is_empty);
+        forbid(counts_nothing, "count", "list at least one status")?;
+        forbid(self.cost == 0, "cost", "it must be at least 1")?;
+        forbid(self.nodes == Some(0), "nodes", "it must be at least 1")?;
+        forbid(self.max_keys == 0, "max_keys", "it must be at least 1")
+    }
+
+    /// Builds the limit on the system's clock.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<RateLimit, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// Builds the limit on `clock`. Limits that are charged together need the same clock.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<RateLimit, ConfigError> {
+        self.validate()?;
+        Ok(RateLimit::start(self, clock.into()))
+    }
+
+    fn validate_algorithm(&self) -> Result<(), ConfigError> {
+        for (setting, is_set, owner) in [
+            ("queue", self.queue.is_some(), Algorithm::LeakyBucket),
+            ("align", self.align.is_some(), Algorithm::FixedWindow),
+            ("cells", self.cells.is_some(), Algorithm::SlidingWindow),
+            ("warmup", self.warmup.is_some(), Algorithm::Smooth),
+        ] {
+            if is_set && self.algorithm != owner {
+                let problem = format!("it needs the algorithm \"{}\"", owner.as_str());
+                return Err(ConfigError::new(setting, problem));
+            }
+        }
+        let both = self.queue.is_some() && self.max_wait.is_some();
+        forbid(both, "queue", "set `queue` or `max_wait`, not both")?;
+        let odd_cells = self
+            .cells
+            .is_some_and(|cells| !(1..=MAX_CELLS).contains(&cells));
+        forbid(odd_cells, "cells", "it must be from 1 to 1000")
+    }
+
+    fn validate_rate(&self, rate: &Allowance, burst: Option<u64>) -> Result<(), ConfigError> {
+        rate.validate()?;
+        let on_the_calendar =
+            self.algorithm == Algorithm::FixedWindow && self.align != Some(Align::FirstRequest);
+        forbid(
+            !on_the_calendar && rate.rates().iter().copied().any(Rate::is_monthly),
+            "rate",
+            "a month needs the algorithm \"fixed-window\", aligned to the clock; or write \"/30day\"",
+        )?;
+        let Some(burst) = burst else { return Ok(()) };
+        let no_bucket = self.algorithm != Algorithm::TokenBucket;
+        forbid(
+            no_bucket,
+            "burst",
+            "a burst needs the algorithm \"token-bucket\"",
+        )?;
+        let several = rate.rates().len() > 1;
+        forbid(
+            several,
+            "burst",
+            "a burst cannot stand beside a list of rates",
+        )?;
+        forbid(burst == 0, "burst", "a burst must be at least 1")
+    }
+}
+
+fn forbid(found: bool, setting: &'static str, problem: &'static str) -> Result<(), ConfigError> {
+    match found {
+        true => Err(ConfigError::new(setting, problem)),
+        false => Ok(()),
+    }
+}
+
+impl PartialEq for Attachment {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}

@@ -1,0 +1,171 @@
+//! A limit without tower.
+
+use std::fmt;
+use std::time::Duration;
+
+use floodwall_core::{Call, Key, Rejection, Side, Timestamp};
+
+use super::{RateLimit, Stub};
+use crate::{Charge, Claim, Reservation};
+
+/// Proof of a charge, with which to correct it. Dropping it leaves the charge as it is.
+pub struct Receipt<'a> {
+    limit: &'a RateLimit,
+    paid: Paid,
+}
+
+enum Paid {
+    /// The limit was off, only observed a refusal, or does not limit the key.
+    Nothing,
+    /// The usual cost, by the key with this fingerprint.
+    Usual(u64),
+    Stub(Stub),
+}
+
+impl RateLimit {
+    /// Charges one request to the shared budget, if it can go now.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot. The refusal tells when it could.
+    #[inline]
+    pub fn try_acquire(&self) -> Result<Receipt<'_>, Rejection> {
+        let now = self.0.clock.now();
+        match self.try_pay(&[], now) {
+            Some(fingerprint) => Ok(self.receipt(Paid::Usual(fingerprint))),
+            None => self.try_claim(&Key::new(), None, now),
+        }
+    }
+
+    /// Charges one request to `key`, if it can go now.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot. The refusal tells when it could.
+    #[inline]
+    pub fn try_acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Receipt<'_>, Rejection> {
+        let now = self.0.clock.now();
+        let key = key.into();
+        match self.try_pay(key.parts(), now) {
+            Some(fingerprint) => Ok(self.receipt(Paid::Usual(fingerprint))),
+            None => self.try_claim(&key, None, now),
+        }
+    }
+
+    /// Charges `cost` to `key`, if it can go now. `Key::new()` is the shared budget.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot. The refusal tells when it could, unless that is never.
+    pub fn try_spend<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        cost: u64,
+    ) -> Result<Receipt<'_>, Rejection> {
+        self.try_claim(&key.into(), Some(cost), self.0.clock.now())
+    }
+
+    /// Waits for one request's turn in the shared budget. Dropping the future gives the turn back.
+    ///
+    /// # Errors
+    ///
+    /// If the wait would pass a `max_wait` or `queue` that is set, or would never end, or the key
+    /// is banned.
+    pub async fn acquire(&self) -> Result<Receipt<'_>, Rejection> {
+        self.wait_for(Key::new(), None).await
+    }
+
+    /// Waits for one request's turn under `key`.
+    ///
+    /// # Errors
+    ///
+    /// As [`acquire`](Self::acquire).
+    pub async fn acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Receipt<'_>, Rejection> {
+        self.wait_for(key.into(), None).await
+    }
+
+    /// Waits until `key` can spend `cost`. `Key::new()` is the shared budget.
+    ///
+    /// # Errors
+    ///
+    /// As [`acquire`](Self::acquire).
+    pub async fn spend<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        cost: u64,
+    ) -> Result<Receipt<'_>, Rejection> {
+        self.wait_for(key.into(), Some(cost)).await
+    }
+
+    #[inline(never)]
+    fn try_claim(
+        &self,
+        key: &Key<'_>,
+        cost: Option<u64>,
+        now: Timestamp,
+    ) -> Result<Receipt<'_>, Rejection> {
+        let at_once = Call::new(Side::Server).with_timeout(Some(Duration::ZERO));
+        let reservation = self.charge(key.clone(), cost).reserve(at_once, now)?;
+        Ok(self.receipt_of(reservation))
+    }
+
+    async fn wait_for(&self, key: Key<'_>, cost: Option<u64>) -> Result<Receipt<'_>, Rejection> {
+        let reservation = {
+            let mut charge = self.charge(key, cost);
+            charge.wait_by_default();
+            charge
+                .reserve(Call::new(Side::Client), self.0.clock.now())?
+                .into_owned()
+        };
+        Ok(self.receipt_of(reservation.ready().await?))
+    }
+
+    fn charge<'k>(&self, key: Key<'k>, cost: Option<u64>) -> Charge<'_, 'k> {
+        let mut charge = Charge::new();
+        let claim = Claim::new(self, key);
+        charge.add(match cost {
+            Some(cost) => claim.cost(cost),
+            None => claim,
+        });
+        charge
+    }
+
+    fn receipt_of(&self, reservation: Reservation<'_>) -> Receipt<'_> {
+        self.receipt(reservation.into_stub().map_or(Paid::Nothing, Paid::Stub))
+    }
+
+    #[inline]
+    fn receipt(&self, paid: Paid) -> Receipt<'_> {
+        Receipt { limit: self, paid }
+    }
+}
+
+impl Receipt<'_> {
+    /// Replaces the charge with the true cost. A higher one may leave a debt.
+    pub fn settle(self, cost: u64) {
+        let inner = &self.limit.0;
+        let mut stub = match self.paid {
+            Paid::Nothing => return,
+            Paid::Stub(stub) => stub,
+            Paid::Usual(fingerprint) => Stub::new(
+                fingerprint,
+                inner.settings.load().config.cost,
+                inner.now().utc,
+            ),
+        };
+        stub.settle(inner, cost);
+    }
+
+    /// Gives the whole charge back.
+    pub fn refund(self) {
+        self.settle(0);
+    }
+}
+
+impl fmt::Debug for Receipt<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receipt")
+            .field("limit", self.limit)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,239 @@
+//! The handle of one limit.
+
+mod acquire;
+mod control;
+mod ledger;
+mod stats;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arc_swap::ArcSwap;
+use floodwall_core::{
+    Call, Clock, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, KeyPart,
+    Mechanism, Name, Permit, Selector, Side, Timestamp,
+};
+use parking_lot::Mutex;
+
+pub use self::acquire::Receipt;
+pub(crate) use self::ledger::Stub;
+pub use self::stats::{HotKey, KeyId, RateLimitStats};
+use self::stats::{HotKeys, Peak};
+use crate::algorithm::Now;
+use crate::settings::Settings;
+use crate::store::{Account, Store};
+use crate::{Charge, Claim, Limits, Rate, RateLimitConfig, Rule};
+
+/// A rate limit, and what each key has spent of it. Clones share all state.
+///
+/// As a layer it gives all requests one budget. [`per`](Self::per) gives each key its own.
+#[derive(Clone)]
+pub struct RateLimit(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub(crate) settings: ArcSwap<Settings>,
+    pub(crate) store: Store,
+    pub(crate) clock: Clock,
+    pub(crate) hot_keys: HotKeys,
+    pub(crate) peak: Peak,
+    /// Whether the short path is worth trying. The shard has the last word.
+    plain: AtomicBool,
+    reconfiguring: Mutex<()>,
+}
+
+impl RateLimit {
+    /// A token bucket that holds the rate's count, and refuses what is over.
+    ///
+    /// For a [monthly](Rate::per_month) rate it is a fixed window, as only that knows the calendar.
+    pub fn new(rate: Rate) -> Self {
+        let config = match rate.is_monthly() {
+            true => RateLimitConfig::new(rate).algorithm(crate::Algorithm::FixedWindow),
+            false => RateLimitConfig::new(rate),
+        };
+        Self::start(config, Clock::system())
+    }
+
+    /// Gives each value of `selector` a budget of its own.
+    pub fn per<Req: ?Sized + 'static>(&self, selector: impl Selector<Req>) -> Rule<Req> {
+        Rule::from(self).per(selector)
+    }
+
+    /// Covers only the requests for which `condition` holds.
+    pub fn when<Req: ?Sized + 'static>(&self, condition: impl Condition<Req>) -> Rule<Req> {
+        Rule::from(self).when(condition)
+    }
+
+    /// Leaves out the requests for which `condition` holds.
+    pub fn unless<Req: ?Sized + 'static>(&self, condition: impl Condition<Req>) -> Rule<Req> {
+        Rule::from(self).unless(condition)
+    }
+
+    /// Makes this limit a part of `parent`. See [`Rule::within`].
+    pub fn within<Req: ?Sized + 'static>(&self, parent: impl Into<Rule<Req>>) -> Rule<Req> {
+        Rule::from(self).within(parent)
+    }
+
+    /// Charges each request to this limit and to `other`, or to neither.
+    pub fn and<Req: ?Sized + 'static>(&self, other: impl Into<Rule<Req>>) -> Limits<Req> {
+        Rule::from(self).and(other)
+    }
+
+    /// Decides about one request whose key is known. For several limits, see [`Charge`].
+    #[inline]
+    pub fn admit_key(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
+        match self.try_pay(key.parts(), now) {
+            Some(fingerprint) => Decision::Admit(self.paid(fingerprint, call)),
+            None => self.admit_in_full(key, call, now),
+        }
+    }
+
+    /// Its name, if it has one.
+    pub fn name(&self) -> Option<Name> {
+        self.0.settings.load().config.name.clone()
+    }
+
+    /// The clock that it runs on.
+    #[inline]
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> RateLimitConfig {
+        self.0.settings.load().config.clone()
+    }
+
+    /// Changes any setting. What a key has spent stays spent, up to the new burst, and comes back
+    /// at the new rate. Bans and statistics carry over, and waiters keep their times.
+    ///
+    /// # Errors
+    ///
+    /// As [`RateLimitConfig::validate`]. Nothing has changed then.
+    pub fn reconfigure(&self, config: RateLimitConfig) -> Result<(), ConfigError> {
+        config.validate()?;
+        let inner = &*self.0;
+        let reconfiguring = inner.reconfiguring.lock();
+        let old = inner.settings.load_full();
+        if old.config == config {
+            return Ok(());
+        }
+        let settings = Arc::new(Settings::new(config, old.generation + 1));
+        inner.settings.store(Arc::clone(&settings));
+        inner.plain.store(settings.is_plain(), Relaxed);
+        for shard in inner.store.shards() {
+            shard.lock().catch_up(&settings, inner.now());
+        }
+        drop(reconfiguring);
+        let RateLimitConfig {
+            name, rate, mode, ..
+        } = &settings.config;
+        if (rate, mode) != (&old.config.rate, &old.config.mode) {
+            tracing::info!(limit = name.as_deref(), %rate, mode = mode.as_str(), "rate limit changed");
+        }
+        Ok(())
+    }
+
+    /// `config` must be valid.
+    pub(crate) fn start(config: RateLimitConfig, clock: Clock) -> Self {
+        let settings = Settings::new(config, 0);
+        Self(Arc::new(Inner {
+            store: Store::new(settings.config.max_keys),
+            plain: AtomicBool::new(settings.is_plain()),
+            settings: ArcSwap::from_pointee(settings),
+            clock,
+            hot_keys: HotKeys::default(),
+            peak: Peak::default(),
+            reconfiguring: Mutex::new(()),
+        }))
+    }
+
+    /// Whether it enforces the same terms for every key.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.0.plain.load(Relaxed)
+    }
+
+    /// The short path: admits a request to a plain bucket that has room, and gives its key's
+    /// fingerprint. It decides as a [`Charge`] would, and leaves all else to one.
+    #[inline]
+    pub(crate) fn try_pay(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<u64> {
+        let inner = &*self.0;
+        if !self.is_plain() {
+            return None;
+        }
+        inner.peak.observe(&inner.store, now);
+        let fingerprint = inner.store.fingerprint(key);
+        let mut shard = inner.store.shard(fingerprint).lock();
+        shard
+            .try_pay(fingerprint, now.as_nanos())
+            .then_some(fingerprint)
+    }
+
+    /// The permit of a request that took the short path. Only a client needs to hear the answer.
+    #[inline]
+    pub(crate) fn paid(&self, fingerprint: u64, call: Call) -> Permit {
+        match call.side() {
+            Side::Server => Permit::empty(),
+            Side::Client => Stub::listening(fingerprint).into_permit(self),
+        }
+    }
+
+    #[inline(never)]
+    fn admit_in_full(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
+        let mut charge = Charge::new();
+        charge.add(Claim::new(self, key.clone()));
+        charge.decide_in_full(call, now)
+    }
+}
+
+impl Inner {
+    pub(crate) fn now(&self) -> Now {
+        Now::at(self.clock.now(), &self.clock)
+    }
+
+    /// Works on one key's account. A key that is not known gets the usual plans.
+    pub(crate) fn with_account<T>(
+        &self,
+        fingerprint: u64,
+        work: impl FnOnce(&mut Account, Now) -> T,
+    ) -> T {
+        let (settings, now) = (self.settings.load(), self.now());
+        let mut shard = self.store.shard(fingerprint).lock();
+        shard.catch_up(&settings, now);
+        let mut account = shard.take(fingerprint);
+        if account.meters.is_empty() {
+            account.follow(&settings.plans, now);
+        }
+        let result = work(&mut account, now);
+        shard.put(fingerprint, account, now);
+        result
+    }
+}
+
+impl<Req: ?Sized> Gate<Req> for RateLimit {
+    #[inline]
+    fn admit(&self, _: &mut Req, call: Call) -> Decision {
+        self.admit_key(&Key::new(), call, self.0.clock.now())
+    }
+}
+
+impl Mechanism for RateLimit {
+    type Layer<P> = GateLayer<Self, P>;
+
+    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
+        GateLayer::new(self.clone(), protocol)
+    }
+}
+
+impl ForService for RateLimit {}
+
+impl fmt::Debug for RateLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let config = &self.0.settings.load().config;
+        f.debug_struct("RateLimit")
+            .field("name", &config.name)
+            .field("rate", &config.rate)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,218 @@
+use std::cmp::Reverse;
+use std::io::Write;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use floodwall_core::{Key, Mode, Name, Timestamp};
+use parking_lot::Mutex;
+
+use super::RateLimit;
+use crate::rate::SECOND;
+use crate::store::Store;
+use crate::{Algorithm, Allowance, Rate};
+
+const HOT_KEYS: usize = 16;
+const KEY_TEXT: usize = 96;
+
+/// What a [`RateLimit`] is set to, and what it has done since it was built.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RateLimitStats {
+    /// Its name.
+    pub name: Option<Name>,
+    /// Its own mode. An override or a parent can give a request another.
+    pub mode: Mode,
+    /// Its algorithm.
+    pub algorithm: Algorithm,
+    /// Its rate as configured.
+    pub rate: Allowance,
+    /// This node's share of each rate. It is empty for a percentage, and if there is no limit.
+    pub node_rates: Vec<Rate>,
+    /// Requests that it covered and that went ahead, at once or after a wait.
+    pub admitted: u64,
+    /// Those of the admitted that it made wait.
+    pub delayed: u64,
+    /// Those of the admitted that gave their charge back before they ran.
+    pub cancelled: u64,
+    /// Requests that it refused, alone or along with other limits.
+    pub refused: u64,
+    /// Requests that it would have made wait, had it not only observed.
+    pub would_have_delayed: u64,
+    /// Requests that it would have refused, had it not only observed.
+    pub would_have_refused: u64,
+    /// Bans begun.
+    pub bans: u64,
+    /// The most requests admitted in one second of the clock, over all keys.
+    pub peak_per_second: u64,
+    /// Keys held, including idle ones that are not yet forgotten.
+    pub keys: usize,
+    /// Keys forgotten for lack of room while they still had something spent.
+    pub evicted: u64,
+    /// Up to 16 of the keys that were refused most, or would have been. The worst is first.
+    pub hardest_hit: Vec<HotKey>,
+}
+
+/// A key that is often refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HotKey {
+    /// The first 96 bytes of its text. This is the caller's own, and may be a credential: mask it,
+    /// and escape it for where it goes.
+    pub key: String,
+    /// What stands for the whole key.
+    pub id: KeyId,
+    /// It was refused at least this often.
+    pub refused: u64,
+}
+
+/// Stands for one key of one limit in this process, and reveals nothing of its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KeyId(pub(super) u64);
+
+impl From<KeyId> for u64 {
+    fn from(id: KeyId) -> Self {
+        id.0
+    }
+}
+
+impl From<u64> for KeyId {
+    fn from(id: u64) -> Self {
+        Self(id)
+    }
+}
+
+impl RateLimit {
+    /// A snapshot of its statistics.
+    pub fn stats(&self) -> RateLimitStats {
+        let config = &self.0.settings.load_full().config;
+        let nodes = config.nodes.unwrap_or(1);
+        let share = |rate: &Rate| rate.node_share(config.algorithm, nodes);
+        let mut stats = RateLimitStats {
+            name: config.name.clone(),
+            mode: config.mode,
+            algorithm: config.algorithm,
+            rate: config.rate.clone(),
+            node_rates: config.rate.rates().iter().map(share).collect(),
+            admitted: 0,
+            delayed: 0,
+            cancelled: 0,
+            refused: 0,
+            would_have_delayed: 0,
+            would_have_refused: 0,
+            bans: 0,
+            peak_per_second: 0,
+            keys: 0,
+            evicted: 0,
+            hardest_hit: self.0.hot_keys.list(),
+        };
+        for shard in self.0.store.shards() {
+            let shard = shard.lock();
+            let (keys, evicted) = shard.keys();
+            stats.admitted += shard.counts.admitted;
+            stats.delayed += shard.counts.delayed;
+            stats.cancelled += shard.counts.cancelled;
+            stats.refused += shard.counts.refused;
+            stats.would_have_delayed += shard.counts.would_delay;
+            stats.would_have_refused += shard.counts.would_refuse;
+            stats.bans += shard.counts.bans;
+            stats.keys += keys;
+            stats.evicted += evicted;
+        }
+        stats.peak_per_second = self.0.peak.highest(stats.admitted);
+        stats
+    }
+}
+
+/// Finds the busiest second. The first request of each second totals the one before.
+#[derive(Default)]
+pub(crate) struct Peak {
+    second_ends: AtomicU64,
+    admitted_before: AtomicU64,
+    highest: AtomicU64,
+}
+
+impl Peak {
+    /// Call it before each request, holding no shard's lock.
+    #[inline]
+    pub(crate) fn observe(&self, store: &Store, now: Timestamp) {
+        if now.as_nanos() >= self.second_ends.load(Relaxed) {
+            self.start_second(store, now.as_nanos());
+        }
+    }
+
+    #[cold]
+    fn start_second(&self, store: &Store, now: u64) {
+        let ends = (now - now % SECOND).saturating_add(SECOND);
+        if self.second_ends.fetch_max(ends, Relaxed) < ends {
+            let admitted = store
+                .shards()
+                .map(|shard| shard.lock().counts.admitted)
+                .sum();
+            let before = self.admitted_before.fetch_max(admitted, Relaxed);
+            self.highest
+                .fetch_max(admitted.saturating_sub(before), Relaxed);
+        }
+    }
+
+    fn highest(&self, admitted: u64) -> u64 {
+        let this_second = admitted.saturating_sub(self.admitted_before.load(Relaxed));
+        self.highest.load(Relaxed).max(this_second)
+    }
+}
+
+/// The most refused keys, by the Space-Saving algorithm: a new key takes the place and the score of
+/// the lowest. A key with more than a sixteenth of all refusals is always among them.
+#[derive(Default)]
+pub(crate) struct HotKeys(Mutex<Vec<Candidate>>);
+
+struct Candidate {
+    fingerprint: u64,
+    score: u64,
+    refused: u64,
+    text: [u8; KEY_TEXT],
+    length: usize,
+}
+
+impl HotKeys {
+    /// Notes a refusal, unless another thread is at it: no request waits for a statistic.
+    pub(crate) fn record(&self, fingerprint: u64, key: &Key<'_>) {
+        let Some(mut known) = self.0.try_lock().filter(|_| !key.parts().is_empty()) else {
+            return;
+        };
+        if let Some(same) = known
+            .iter_mut()
+            .find(|known| known.fingerprint == fingerprint)
+        {
+            same.score += 1;
+            same.refused += 1;
+            return;
+        }
+        let mut text = [0; KEY_TEXT];
+        let mut room = &mut text[..];
+        // This fails when the text is cut short, which is wanted.
+        let _ = write!(room, "{key}");
+        let length = KEY_TEXT - room.len();
+        let new = |score| Candidate {
+            fingerprint,
+            score,
+            refused: 1,
+            text,
+            length,
+        };
+        if known.len() < HOT_KEYS {
+            known.push(new(1));
+        } else if let Some(lowest) = known.iter_mut().min_by_key(|known| known.score) {
+            *lowest = new(lowest.score + 1);
+        }
+    }
+
+    fn list(&self) -> Vec<HotKey> {
+        let describe = |known: &Candidate| HotKey {
+            key: String::from_utf8_lossy(&known.text[..known.length]).into_owned(),
+            id: KeyId(known.fingerprint),
+            refused: known.refused,
+        };
+        let mut keys: Vec<_> = self.0.lock().iter().map(describe).collect();
+        keys.sort_by_key(|key| Reverse(key.refused));
+        keys
+    }
+}

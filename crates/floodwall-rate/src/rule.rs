@@ -1,0 +1,257 @@
+use std::fmt;
+use std::sync::Arc;
+
+use floodwall_core::{
+    Call, Condition, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, Rejection,
+    Selector,
+};
+
+use crate::limits::admit_all;
+use crate::{Limits, RateLimit, Reservation};
+
+/// A [`RateLimit`], with which requests of type `Req` it covers and how their keys and costs are
+/// read. It shares the limit's state. For HTTP and gRPC, `Req` is `dyn Head`.
+///
+/// Start from [`RateLimit::per`], [`RateLimit::when`] or `Rule::from(limit)`.
+///
+/// ```
+/// use floodwall_core::{ForService, borrowing};
+/// use floodwall_rate::RateLimit;
+///
+/// struct Job { tenant: String, urgent: bool }
+///
+/// let layer = RateLimit::new("100/s".parse()?)
+///     .per(borrowing(|job: &Job| Some(&job.tenant)))
+///     .unless(|job: &Job| job.urgent)
+///     .for_service();
+/// # Ok::<_, floodwall_core::ConfigError>(())
+/// ```
+#[must_use]
+pub struct Rule<Req: ?Sized>(pub(crate) Arc<Parts<Req>>);
+
+pub(crate) struct Parts<Req: ?Sized> {
+    pub(crate) limit: RateLimit,
+    pub(crate) parent: Option<Rule<Req>>,
+    pub(crate) key: Vec<Arc<dyn Selector<Req>>>,
+    pub(crate) when: Vec<Arc<dyn Condition<Req>>>,
+    pub(crate) unless: Vec<Arc<dyn Condition<Req>>>,
+    pub(crate) missing: Missing,
+    pub(crate) cost: Cost<Req>,
+    pub(crate) rate: Option<Arc<dyn Selector<Req>>>,
+    pub(crate) settled: bool,
+    pub(crate) attach: Option<Attach<Req>>,
+}
+
+/// Gives a request what its reservation has for it.
+pub(crate) type Attach<Req> = fn(&mut Reservation<'_>, &mut Req) -> Result<(), Rejection>;
+
+pub(crate) enum Cost<Req: ?Sized> {
+    Usual,
+    From(Arc<dyn Selector<Req>>),
+    #[cfg_attr(
+        not(feature = "http"),
+        expect(dead_code, reason = "only HTTP requests have bodies")
+    )]
+    RequestBytes(fn(&Req) -> Option<u64>),
+    ResponseBytes,
+}
+
+impl<Req: ?Sized + 'static> Rule<Req> {
+    /// Gives each value of `selector` a budget of its own. Call it again to add parts to the key.
+    pub fn per(self, selector: impl Selector<Req>) -> Self {
+        self.change(|parts| parts.key.push(Arc::new(selector)))
+    }
+
+    /// Covers only the requests for which `condition` holds, as well as any earlier ones.
+    pub fn when(self, condition: impl Condition<Req>) -> Self {
+        self.change(|parts| parts.when.push(Arc::new(condition)))
+    }
+
+    /// Leaves out the requests for which `condition` holds.
+    pub fn unless(self, condition: impl Condition<Req>) -> Self {
+        self.change(|parts| parts.unless.push(Arc::new(condition)))
+    }
+
+    /// Sets what happens to a request that lacks any part of the key. By default they share one budget.
+    pub fn missing(self, missing: Missing) -> Self {
+        self.change(|parts| parts.missing = missing)
+    }
+
+    /// Makes this rule a part of `parent`, which is then charged too, once however many of its
+    /// children cover a request.
+    ///
+    /// The rule covers only what the parent covers. It inherits the parent's key, to which it adds
+    /// its own, any weaker mode, and the number of nodes unless it has its own. Its rate can be a
+    /// [percentage](crate::Allowance::Percent) of the parent's.
+    pub fn within(self, parent: impl Into<Self>) -> Self {
+        self.change(|parts| parts.parent = Some(parent.into()))
+    }
+
+    /// Takes each request's cost from `selector`. If that gives no whole number above 0, the
+    /// limit's [usual cost](crate::RateLimitConfig::cost) applies. A request whose copies of the
+    /// value differ is refused as too costly.
+    pub fn cost_from(self, selector: impl Selector<Req>) -> Self {
+        self.change(|parts| parts.cost = Cost::From(Arc::new(selector)))
+    }
+
+    /// Charges the bytes of each response's body as they pass. That may leave a debt, which later
+    /// requests wait out. A stream is never cut.
+    pub fn response_bytes(self) -> Self {
+        self.change(|parts| parts.cost = Cost::ResponseBytes)
+    }
+
+    /// Takes each request's rate from `selector`, as text such as `10/s` or `10/s, 200/min`. If
+    /// that gives none, the limit's own applies. The value must be one that callers cannot choose.
+    pub fn rate_from(self, selector: impl Selector<Req>) -> Self {
+        self.change(|parts| parts.rate = Some(Arc::new(selector)))
+    }
+
+    /// Charges each request to this rule and to `other`, or to neither.
+    pub fn and(self, other: impl Into<Self>) -> Limits<Req> {
+        [self, other.into()].into_iter().collect()
+    }
+
+    /// The limit, for its statistics and controls.
+    pub fn limit(&self) -> &RateLimit {
+        &self.0.limit
+    }
+
+    fn change(mut self, change: impl FnOnce(&mut Parts<Req>)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+#[cfg(feature = "http")]
+impl Rule<dyn floodwall_http::Head> {
+    /// Charges the bytes of each request's body: in advance if its length is known, or else as
+    /// they pass, which may leave a debt.
+    pub fn request_bytes(self) -> Self {
+        self.attached()
+            .change(|parts| parts.cost = Cost::RequestBytes(|head| head.body_len()))
+    }
+
+    /// Puts a [`Bill`](crate::Bill) in each request's extensions, to settle its true cost with.
+    pub fn settled(self) -> Self {
+        self.attached().change(|parts| parts.settled = true)
+    }
+
+    fn attached(self) -> Self {
+        self.change(|parts| parts.attach = Some(|reservation, head| reservation.attach(head)))
+    }
+}
+
+impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
+    #[inline]
+    fn admit(&self, request: &mut Req, call: Call) -> Decision {
+        let Parts { limit, key, .. } = &*self.0;
+        if let [selector] = key.as_slice()
+            && self.0.has_only_a_key()
+            && limit.is_plain()
+        {
+            if let Err(unready) = selector.prepare(request) {
+                return unready.into();
+            }
+            let mut key = Key::new();
+            if selector.select(request, &mut key).is_ok() {
+                return limit.admit_key(&key, call, limit.clock().now());
+            }
+        }
+        admit_all(std::slice::from_ref(self), request, call)
+    }
+}
+
+impl<Req: ?Sized> Mechanism for Rule<Req> {
+    type Layer<P> = GateLayer<Self, P>;
+
+    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
+        GateLayer::new(self.clone(), protocol)
+    }
+}
+
+impl<Req: ?Sized> ForService for Rule<Req> {}
+
+/// A rule that covers every request, with one shared budget.
+impl<Req: ?Sized> From<RateLimit> for Rule<Req> {
+    fn from(limit: RateLimit) -> Self {
+        Self(Arc::new(Parts {
+            limit,
+            parent: None,
+            key: Vec::new(),
+            when: Vec::new(),
+            unless: Vec::new(),
+            missing: Missing::default(),
+            cost: Cost::Usual,
+            rate: None,
+            settled: false,
+            attach: None,
+        }))
+    }
+}
+
+impl<Req: ?Sized> From<&RateLimit> for Rule<Req> {
+    fn from(limit: &RateLimit) -> Self {
+        limit.clone().into()
+    }
+}
+
+impl<Req: ?Sized> From<&Self> for Rule<Req> {
+    fn from(rule: &Self) -> Self {
+        rule.clone()
+    }
+}
+
+impl<Req: ?Sized> Clone for Rule<Req> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<Req: ?Sized> Parts<Req> {
+    /// Whether the two are one rule: clones, or the same limit with nothing added to it.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        let is_bare = |parts: &Self| parts.key.is_empty() && parts.has_only_a_key();
+        std::ptr::eq(self, other)
+            || Arc::ptr_eq(&self.limit.0, &other.limit.0) && is_bare(self) && is_bare(other)
+    }
+
+    #[inline]
+    fn has_only_a_key(&self) -> bool {
+        self.parent.is_none()
+            && self.when.is_empty()
+            && self.unless.is_empty()
+            && matches!(self.cost, Cost::Usual)
+            && self.rate.is_none()
+            && !self.settled
+    }
+}
+
+impl<Req: ?Sized> Clone for Parts<Req> {
+    fn clone(&self) -> Self {
+        Self {
+            limit: self.limit.clone(),
+            parent: self.parent.clone(),
+            key: self.key.clone(),
+            when: self.when.clone(),
+            unless: self.unless.clone(),
+            cost: match &self.cost {
+                Cost::Usual => Cost::Usual,
+                Cost::From(selector) => Cost::From(Arc::clone(selector)),
+                Cost::RequestBytes(length) => Cost::RequestBytes(*length),
+                Cost::ResponseBytes => Cost::ResponseBytes,
+            },
+            rate: self.rate.clone(),
+            ..*self
+        }
+    }
+}
+
+impl<Req: ?Sized> fmt::Debug for Rule<Req> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rule")
+            .field("limit", &self.0.limit)
+            .field("within", &self.0.parent)
+            .finish_non_exhaustive()
+    }
+}

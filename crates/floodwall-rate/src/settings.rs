@@ -1,0 +1,183 @@
+//! A checked configuration, in the form that requests read, and what children inherit from it.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use floodwall_core::{Key, KeyPart, Mode, Quota, QuotaHeaders};
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::algorithm::{ExactRate, Now, Plan, Plans, Shape};
+use crate::store::Account;
+use crate::{Allowance, Override, Rate, RateLimitConfig};
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) config: RateLimitConfig,
+    /// Rises with each change, so that a shard can tell whether it is behind or ahead.
+    pub(crate) generation: u64,
+    /// The plans of a key with no override and no parent.
+    pub(crate) plans: Plans,
+    /// The strongest mode that any key has.
+    pub(crate) strongest_mode: Mode,
+    shape: Shape,
+    by_text: HashMap<Vec<u8>, Override>,
+    by_address: HashMap<IpAddr, Override>,
+}
+
+/// What a limit means for one request, and passes on to the limits within it.
+#[derive(Clone, Debug)]
+pub(crate) struct Terms {
+    pub(crate) mode: Mode,
+    /// The whole fleet's rates. There are none if the key is unlimited.
+    rates: SmallVec<[ExactRate; 3]>,
+    burst: Option<u64>,
+    nodes: u32,
+    /// How many of the key's first parts ignore case.
+    pub(crate) folded: usize,
+    /// Whether the limit's own plans apply.
+    usual: bool,
+    /// Whether the rate is a percentage of a parent that is not there.
+    pub(crate) orphaned: bool,
+}
+
+impl Settings {
+    pub(crate) fn new(config: RateLimitConfig, generation: u64) -> Self {
+        let (mut by_text, mut by_address) = (HashMap::default(), HashMap::default());
+        for (value, with) in &config.overrides {
+            // An IPv6 client's key is its prefix, which people write with its length.
+            let address = value.strip_suffix("/64").unwrap_or(value);
+            if let Ok(address) = address.parse::<IpAddr>() {
+                by_address.insert(address.to_canonical(), with.clone());
+            }
+            let folded = lowercase(&value.into()).filter(|_| config.ignore_case);
+            let text = folded.as_ref().and_then(KeyPart::as_bytes);
+            by_text.insert(text.unwrap_or(value.as_bytes()).to_vec(), with.clone());
+        }
+        let mut settings = Self {
+            strongest_mode: (config.overrides.values().filter_map(|with| with.mode))
+                .fold(config.mode, Mode::max),
+            shape: Shape::of(&config),
+            config,
+            generation,
+            plans: Plans::new(),
+            by_text,
+            by_address,
+        };
+        settings.plans = settings.make_plans(&settings.terms(&Key::new(), &[], None));
+        settings
+    }
+
+    /// Whether every key is on the same terms, and an admitted request needs nothing more.
+    pub(crate) fn is_plain(&self) -> bool {
+        let config = &self.config;
+        config.mode == Mode::Enforce
+            && config.overrides.is_empty()
+            && !config.ignore_case
+            && config.count.is_none()
+            && config.headers == QuotaHeaders::None
+            && self.plans.len() == 1
+    }
+
+    /// The terms for `key`, given the rates that the app supplied and the parent's terms.
+    pub(crate) fn terms(&self, key: &Key<'_>, supplied: &[Rate], parent: Option<&Terms>) -> Terms {
+        let config = &self.config;
+        let folded = match config.ignore_case {
+            true => key.parts().len(),
+            false => parent.map_or(0, |parent| parent.folded),
+        };
+        let special = self.override_for(key, folded);
+        let special_rate = special.and_then(|with| with.rate.as_ref());
+        let special_burst = special.and_then(|with| with.burst);
+        let allowance = special_rate.unwrap_or(&config.rate);
+        let is_supplied = special_rate.is_none() && !supplied.is_empty();
+        let is_share = !is_supplied && matches!(allowance, Allowance::Percent(_));
+        let rates = match (allowance, parent) {
+            _ if is_supplied => supplied.iter().copied().map(ExactRate::from).collect(),
+            (Allowance::Percent(percent), Some(parent)) => parent
+                .rates
+                .iter()
+                .map(|rate| rate.percent(*percent))
+                .collect(),
+            _ => allowance
+                .rates()
+                .iter()
+                .copied()
+                .map(ExactRate::from)
+                .collect(),
+        };
+        let mode = special.and_then(|with| with.mode).unwrap_or(config.mode);
+        let nodes = config
+            .nodes
+            .or(parent.map(|parent| parent.nodes))
+            .unwrap_or(1);
+        Terms {
+            mode: parent.map_or(mode, |parent| mode.min(parent.mode)),
+            rates,
+            burst: special_burst.or(config.burst),
+            nodes,
+            folded,
+            usual: !(is_supplied || is_share || special_rate.is_some() || special_burst.is_some())
+                && nodes == config.nodes.unwrap_or(1),
+            orphaned: is_share && parent.is_none(),
+        }
+    }
+
+    /// This node's plans under `terms`.
+    pub(crate) fn plans_for(&self, terms: &Terms) -> Cow<'_, Plans> {
+        match terms.usual {
+            true => Cow::Borrowed(&self.plans),
+            false => Cow::Owned(self.make_plans(terms)),
+        }
+    }
+
+    /// What `account` has left, unless it is unlimited.
+    pub(crate) fn quota(&self, account: &Account, now: Now) -> Option<Quota> {
+        let (plan, left, reset) = account.remaining(now)?;
+        let quota = Quota::new(self.config.headers, plan.capacity, plan.refill_time());
+        Some(
+            quota
+                .with_remaining(left, Duration::from_nanos(reset))
+                .with_rule(self.config.name.clone()),
+        )
+    }
+
+    fn make_plans(&self, terms: &Terms) -> Plans {
+        let burst = terms.burst.filter(|_| terms.rates.len() == 1);
+        let plan = |&rate| Plan::new(self.shape, rate, burst, terms.nodes);
+        terms.rates.iter().map(plan).collect()
+    }
+
+    fn override_for(&self, key: &Key<'_>, folded: usize) -> Option<&Override> {
+        let last = key.parts().last().filter(|_| !self.by_text.is_empty())?;
+        if let Some(address) = last.as_ip() {
+            return self.by_address.get(&address);
+        }
+        let lower = (folded >= key.parts().len())
+            .then(|| lowercase(last))
+            .flatten();
+        self.by_text
+            .get(lower.as_ref().map_or(last.as_bytes(), KeyPart::as_bytes)?)
+    }
+}
+
+/// Puts the first `parts` parts of `key` in lower case.
+pub(crate) fn fold_case(key: &mut Key<'_>, parts: usize) {
+    for part in key.parts_mut().iter_mut().take(parts) {
+        if let Some(lower) = lowercase(part) {
+            *part = lower;
+        }
+    }
+}
+
+/// `part` in lower case, unless it surely is so already.
+fn lowercase(part: &KeyPart<'_>) -> Option<KeyPart<'static>> {
+    let bytes = part.as_bytes()?;
+    match str::from_utf8(bytes) {
+        // By way of upper case, so that letters with two lower-case forms get one.
+        Ok(text) if !text.is_ascii() => Some(text.to_uppercase().to_lowercase().into()),
+        _ if !bytes.iter().any(u8::is_ascii_uppercase) => None,
+        _ => Some(bytes.iter().map(u8::to_ascii_lowercase).collect()),
+    }
+}

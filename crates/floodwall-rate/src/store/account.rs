@@ -1,0 +1,138 @@
+use smallvec::SmallVec;
+
+use crate::algorithm::{Meter, Now, Plan, Turn};
+
+/// The weight of a key whose capacity is all spent. Debts weigh up to 64 times that.
+const SPENT: u64 = 1 << 10;
+const REFUSED: u32 = 1 << 20;
+const BLOCKED: u32 = 1 << 24;
+
+/// All that a limit knows about one key. Times are steady nanoseconds.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Account {
+    pub(crate) meters: SmallVec<[Meter; 1]>,
+    pub(crate) banned_until: u64,
+    /// When the upstream will take calls again.
+    pub(crate) paused_until: u64,
+    /// Requests whose cost may still grow, once there has been one. They need the key's own plans.
+    pub(crate) open: Option<u32>,
+    /// Whether the key has been refused since it was last idle.
+    pub(crate) refused: bool,
+}
+
+impl Account {
+    pub(crate) fn follows(&self, plans: &[Plan]) -> bool {
+        self.meters.iter().map(|meter| &meter.plan).eq(plans)
+    }
+
+    /// Moves to `plans`. Each takes over the spending of the old rate that is most like it.
+    pub(crate) fn follow(&mut self, plans: &[Plan], now: Now) {
+        if self.follows(plans) {
+            return;
+        }
+        let convert = |&plan: &Plan| {
+            let distance = |old: &&Meter| {
+                let periods = old.plan.period.nanos().abs_diff(plan.period.nanos());
+                (periods, old.plan != plan)
+            };
+            let nearest = self.meters.iter().min_by_key(distance);
+            nearest.map_or_else(|| Meter::new(plan), |old| old.convert(plan, now))
+        };
+        self.meters = plans.iter().map(convert).collect();
+    }
+
+    pub(crate) fn has_windows(&self) -> bool {
+        self.meters
+            .first()
+            .is_some_and(|meter| meter.plan.is_window())
+    }
+
+    /// The wait until every rate takes `cost`, no sooner than `after` from now. It must fit them.
+    pub(crate) fn wait(&self, cost: u64, now: Now, after: u64) -> u64 {
+        let pause = self.pause(now);
+        let mut wait = after.saturating_sub(pause);
+        loop {
+            let later = |wait, meter: &Meter| meter.wait(cost, now.plus(pause), wait);
+            let next = self.meters.iter().fold(wait, later);
+            // Waiting for one window can lead into another that is full.
+            if next == wait || !self.has_windows() {
+                return next.saturating_add(pause);
+            }
+            wait = next;
+        }
+    }
+
+    /// Charges a request that runs `after` from now, and gives its turns if it has to wait.
+    pub(crate) fn book(&mut self, cost: u64, now: Now, after: u64) -> Vec<Turn> {
+        self.refused = self.refused && !self.has_spent_nothing(now);
+        let pause = self.pause(now);
+        let turns = self
+            .meters
+            .iter_mut()
+            .filter_map(|meter| meter.book(cost, now, pause, after));
+        turns.filter(|_| after > 0).collect()
+    }
+
+    pub(crate) fn owe(&mut self, cost: u64, now: Now) {
+        self.meters
+            .iter_mut()
+            .for_each(|meter| meter.owe(cost, now));
+    }
+
+    pub(crate) fn refund(&mut self, cost: u64, ran: u64, turns: &[Turn], now: Now) {
+        for meter in &mut self.meters {
+            meter.refund(cost, ran, turns, now);
+        }
+    }
+
+    /// Notes that a request's cost is final.
+    pub(crate) fn close(&mut self) {
+        self.open = self.open.map(|open| open.saturating_sub(1));
+    }
+
+    pub(crate) fn pause(&self, now: Now) -> u64 {
+        self.paused_until.saturating_sub(now.steady)
+    }
+
+    pub(crate) fn ban(&self, now: Now) -> u64 {
+        self.banned_until.saturating_sub(now.steady)
+    }
+
+    /// The plan with least left, what is left of it, and the time until there is more.
+    pub(crate) fn remaining(&self, now: Now) -> Option<(&Plan, u64, u64)> {
+        let blocked = self.ban(now).max(self.pause(now));
+        let each = self.meters.iter().map(|meter| match meter.remaining(now) {
+            (left, reset) if blocked == 0 => (&meter.plan, left, reset),
+            (0, reset) => (&meter.plan, 0, reset.max(blocked)),
+            _ => (&meter.plan, 0, blocked),
+        });
+        each.min_by_key(|&(_, left, reset)| (left, u64::MAX - reset))
+    }
+
+    /// How much forgetting the key would lose: 0 if it is like a new one.
+    pub(crate) fn weight(&self, now: Now) -> u32 {
+        if self.ban(now) > 0 || self.pause(now) > 0 {
+            return BLOCKED;
+        }
+        let live = self.meters.iter().filter(|meter| !meter.is_idle(now));
+        let weights = live.map(|meter| weight(meter.spent(now), &meter.plan, self.refused));
+        weights.max().unwrap_or(u32::from(self.open > Some(0)))
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        let spilled = usize::from(self.meters.spilled()) * self.meters.capacity();
+        let within: usize = self.meters.iter().map(Meter::heap_bytes).sum();
+        size_of::<Self>() + spilled * size_of::<Meter>() + within
+    }
+
+    fn has_spent_nothing(&self, now: Now) -> bool {
+        self.meters.iter().all(|meter| meter.is_idle(now))
+    }
+}
+
+/// The weight of a key that is not idle. Whole units count, so that of two keys that each made one
+/// request, the later is not the heavier.
+pub(super) fn weight(spent: u64, plan: &Plan, refused: bool) -> u32 {
+    let share = spent.saturating_mul(SPENT) / plan.capacity.max(1);
+    1 + share.min(64 * SPENT) as u32 + if refused { REFUSED } else { 0 }
+}

@@ -1,0 +1,192 @@
+use std::mem;
+use std::sync::Arc;
+
+use floodwall_core::{KeyTable, Sharding};
+
+use super::Account;
+use super::packing::{Fare, Packing, Slot};
+use super::vault::{Scales, Vault};
+use crate::algorithm::{Now, Plan};
+use crate::settings::Settings;
+
+/// Some of a limit's keys, under one lock.
+pub(crate) struct Shard {
+    /// What a request pays, if it needs no look at the settings.
+    fare: Option<Fare>,
+    slots: Slots,
+    vault: Vault,
+    pub(crate) counts: Counts,
+    /// The settings that the keys follow.
+    settings: Option<Arc<Settings>>,
+}
+
+enum Slots {
+    /// The shared budget, which needs no table.
+    One(Slot),
+    Table(KeyTable<Slot>, Sharding),
+}
+
+/// Statistics. A request holds its shard's lock anyway, so counting here costs it nothing more.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counts {
+    pub(crate) admitted: u64,
+    pub(crate) delayed: u64,
+    pub(crate) refused: u64,
+    pub(crate) would_delay: u64,
+    pub(crate) would_refuse: u64,
+    pub(crate) cancelled: u64,
+    pub(crate) bans: u64,
+}
+
+impl Shard {
+    pub(super) fn new(sharding: Option<Sharding>) -> Self {
+        Self {
+            fare: None,
+            slots: sharding.map_or(Slots::One(Slot::IDLE), |sharding| {
+                Slots::Table(KeyTable::new(1, None), sharding)
+            }),
+            vault: Vault::default(),
+            counts: Counts::default(),
+            settings: None,
+        }
+    }
+
+    /// Admits a request of the usual cost to a packed bucket, if it can pass at once.
+    #[inline]
+    pub(crate) fn try_pay(&mut self, fingerprint: u64, now: u64) -> bool {
+        let (Some(fare), Some(packing)) = (self.fare, &self.vault.packing) else {
+            return false;
+        };
+        let slot = self.slots.get_mut(fingerprint);
+        let before = slot.as_deref().copied().unwrap_or(Slot::IDLE);
+        let Some(paid) = packing.pay(before, fare, now) else {
+            return false;
+        };
+        match slot {
+            Some(slot) => *slot = paid,
+            // The limit is a bucket, so nothing that matters reads UTC.
+            None => self.insert(
+                fingerprint,
+                paid,
+                Now {
+                    steady: now,
+                    utc: now,
+                },
+            ),
+        }
+        self.counts.admitted += 1;
+        true
+    }
+
+    /// Brings the shard up to `settings` and to the present. It is false if it has newer settings.
+    #[inline]
+    pub(crate) fn catch_up(&mut self, settings: &Arc<Settings>, now: Now) -> bool {
+        let known = self.settings.as_ref().map(|known| known.generation);
+        if known < Some(settings.generation) {
+            self.adopt(settings, now);
+        } else if let Some(packing) = self.vault.packing.filter(|p| p.has_expired(now.steady)) {
+            self.repack(Some(packing.plan), now, |_| {});
+        }
+        known <= Some(settings.generation)
+    }
+
+    /// Takes out a key's account, or a blank one. [`put`](Self::put) must follow.
+    pub(crate) fn take(&mut self, fingerprint: u64) -> Account {
+        let slot = self.slots.get_mut(fingerprint).copied();
+        slot.map(|slot| self.vault.take(slot, self.vault.packing))
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn put(&mut self, fingerprint: u64, account: Account, now: Now) {
+        // A percentage has no plan of its own, so the first key's stands for the usual one.
+        if let (None, [meter]) = (self.vault.packing, account.meters.as_slice()) {
+            self.vault.packing = Packing::new(meter.plan, now.steady);
+        }
+        match self.slots.get_mut(fingerprint) {
+            Some(slot) => *slot = self.vault.put(*slot, account, now),
+            None if account.weight(now) == 0 => {}
+            None => {
+                let slot = self.vault.put(Slot::IDLE, account, now);
+                self.insert(fingerprint, slot, now);
+            }
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.vault.clear();
+        match &mut self.slots {
+            Slots::One(slot) => *slot = Slot::IDLE,
+            Slots::Table(table, _) => table.clear(),
+        }
+    }
+
+    /// The keys held and the keys evicted.
+    pub(crate) fn keys(&self) -> (usize, u64) {
+        match &self.slots {
+            Slots::One(_) => (0, 0),
+            Slots::Table(table, _) => (table.len(), table.evicted()),
+        }
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, fingerprint: u64, slot: Slot, now: Now) {
+        if let Slots::Table(table, _) = &mut self.slots {
+            table.insert(fingerprint, slot, &mut Scales(&mut self.vault, now));
+        }
+    }
+
+    /// Moves the keys on the usual plans to the new ones. Others move with their next request,
+    /// which tells their rate.
+    #[cold]
+    fn adopt(&mut self, settings: &Arc<Settings>, now: Now) {
+        let old = self.settings.replace(Arc::clone(settings));
+        let old_plans = old.as_ref().map_or(&[][..], |old| &old.plans);
+        if !settings.plans.is_empty() && old_plans != settings.plans.as_slice() {
+            self.repack(settings.plans.first().copied(), now, |account| {
+                if account.follows(old_plans) {
+                    account.follow(&settings.plans, now);
+                }
+            });
+        }
+        let config = &settings.config;
+        let usual = |packing: &Packing| settings.is_plain() && settings.plans[0] == packing.plan;
+        self.fare = self
+            .vault
+            .packing
+            .filter(usual)
+            .and_then(|packing| packing.fare(config.cost));
+        if let Slots::Table(table, sharding) = &mut self.slots {
+            let max_keys = sharding.keys_per_shard(config.max_keys);
+            table.set_bounds(
+                max_keys,
+                config.key_memory.clone(),
+                &mut Scales(&mut self.vault, now),
+            );
+        }
+    }
+
+    #[cold]
+    fn repack(&mut self, plan: Option<Plan>, now: Now, change: impl Fn(&mut Account)) {
+        let packing = plan.and_then(|plan| Packing::new(plan, now.steady));
+        let old = mem::replace(&mut self.vault.packing, packing);
+        let mut repack = |slot: &mut Slot| {
+            let mut account = self.vault.take(*slot, old);
+            change(&mut account);
+            *slot = self.vault.put(*slot, account, now);
+        };
+        match &mut self.slots {
+            Slots::One(slot) => repack(slot),
+            Slots::Table(table, _) => table.values_mut().for_each(repack),
+        }
+    }
+}
+
+impl Slots {
+    #[inline]
+    fn get_mut(&mut self, fingerprint: u64) -> Option<&mut Slot> {
+        match self {
+            Self::One(slot) => Some(slot),
+            Self::Table(table, _) => table.get_mut(fingerprint),
+        }
+    }
+}
