@@ -97,7 +97,7 @@ impl Rate {
     pub fn node_share(self, algorithm: Algorithm, nodes: u32) -> Self {
         let nodes = u64::from(nodes.max(1));
         let is_window = matches!(algorithm, Algorithm::FixedWindow | Algorithm::SlidingWindow);
-        if is_window || self.count % nodes == 0 {
+        if is_window || self.count.is_multiple_of(nodes) {
             let count = (self.count / nodes).max(self.count.min(1));
             return Self { count, ..self };
         }
