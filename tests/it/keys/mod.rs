@@ -7,4 +7,5 @@ mod conditions;
 mod connections;
 mod evasion;
 mod selectors;
+mod stacks;
 mod support;
