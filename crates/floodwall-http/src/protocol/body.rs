@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -19,6 +20,7 @@ pin_project! {
         #[pin]
         kind: Kind<B>,
         watch: Option<Watch>,
+        tap: Option<Box<dyn Tap>>,
     }
 
     impl<B> PinnedDrop for ResponseBody<B> {
@@ -51,6 +53,7 @@ impl<B> ResponseBody<B> {
         Self {
             kind: Kind::Local { data, trailers },
             watch: None,
+            tap: None,
         }
     }
 
@@ -59,8 +62,32 @@ impl<B> ResponseBody<B> {
         Self {
             kind: Kind::Inner { body },
             watch,
+            tap: None,
         }
     }
+}
+
+impl<B: Body<Data = Bytes>> ResponseBody<B> {
+    /// Shows the rest of the service's body to `tap` as it passes, in place of any earlier tap.
+    /// A body that floodwall made is not shown.
+    pub fn tap(&mut self, mut tap: impl Tap) {
+        match &self.kind {
+            Kind::Inner { body } if body.is_end_stream() => tap.end(None),
+            Kind::Inner { .. } => self.tap = Some(Box::new(tap)),
+            Kind::Local { .. } => {}
+        }
+    }
+}
+
+/// Sees a [`ResponseBody`] as it streams, without holding it up.
+///
+/// If the body fails or is dropped midway, the tap is dropped with no call to [`end`](Self::end).
+pub trait Tap: Send + Sync + 'static {
+    /// This data is passing. A tap that breaks is dropped, and the body goes on.
+    fn data(&mut self, data: &Bytes) -> ControlFlow<()>;
+
+    /// The body has ended properly. This is the last call.
+    fn end(&mut self, trailers: Option<&HeaderMap>);
 }
 
 impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
@@ -97,6 +124,11 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
                 None => watch.ended(None),
             }
         }
+        if let Some(tap) = this.tap
+            && show(&mut **tap, &frame, body.is_end_stream()).is_break()
+        {
+            *this.tap = None;
+        }
         Poll::Ready(frame)
     }
 
@@ -125,4 +157,26 @@ impl<B> fmt::Debug for ResponseBody<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseBody").finish_non_exhaustive()
     }
+}
+
+/// Shows what a poll gave to `tap`, and breaks if there will be no more to show.
+fn show<E>(
+    tap: &mut dyn Tap,
+    frame: &Option<Result<Frame<Bytes>, E>>,
+    is_last: bool,
+) -> ControlFlow<()> {
+    match frame {
+        Some(Ok(frame)) => {
+            if let Some(data) = frame.data_ref() {
+                tap.data(data)?;
+                if !is_last {
+                    return ControlFlow::Continue(());
+                }
+            }
+            tap.end(frame.trailers_ref());
+        }
+        Some(Err(_)) => {}
+        None => tap.end(None),
+    }
+    ControlFlow::Break(())
 }

@@ -12,7 +12,7 @@ mod server;
 
 use floodwall_core::Mechanism;
 
-pub use self::body::ResponseBody;
+pub use self::body::{ResponseBody, Tap};
 pub use self::client::{HttpClient, RANK_HEADER};
 pub use self::judge::Substituted;
 pub use self::refusal::Refusal;
