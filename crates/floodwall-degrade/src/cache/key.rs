@@ -1,0 +1,133 @@
+//! What makes two requests the same. One caller's answer must never reach another.
+
+use floodwall_core::{Key, NoKey, Pause, Side};
+use floodwall_http::{Attrs, Head, grpc};
+use http::Method;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HOST};
+
+use crate::digest::{Digest, Fields};
+use crate::handle::prepared;
+use crate::headers::is_credential;
+use crate::{Tier, TierHandle};
+
+/// What an app behind a proxy takes its own address from.
+const FORWARDED: [&str; 3] = [
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-forwarded-prefix",
+];
+
+/// A URI, whoever asks for it and however.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Resource(pub(super) Digest);
+
+impl Resource {
+    pub(crate) fn of(request: &dyn Head, side: Side) -> Self {
+        let uri = request.uri();
+        // A server sees a scheme over HTTP/2 only.
+        let scheme = uri.scheme_str().filter(|_| side == Side::Client);
+        let mut fields = Fields::default();
+        fields
+            .add("resource")
+            .flag(side == Side::Client)
+            .add(scheme.unwrap_or_default())
+            .add_folded(request.host().unwrap_or_default().as_bytes())
+            .add(request.full_path())
+            .add(uri.query().unwrap_or_default());
+        Self(fields.finish())
+    }
+}
+
+/// One read of a [`Resource`] by one caller, under one tier's settings.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CacheKey {
+    pub(super) resource: Resource,
+    pub(super) digest: Digest,
+    /// Whether only one caller has this key.
+    pub(super) is_personal: bool,
+}
+
+impl CacheKey {
+    /// The request's key, or `None` if it must neither be stored nor served from the cache.
+    pub(crate) fn of(
+        tier: &TierHandle,
+        request: &mut dyn Head,
+        side: Side,
+    ) -> Result<Option<Self>, Pause> {
+        let settings = tier.settings();
+        for by in &settings.cache_by {
+            if prepared(by.selector.prepare(request))?.is_none() {
+                return Ok(None);
+            }
+        }
+        let mut fields = Fields::default();
+        fields
+            .add("copy")
+            .add(&*settings.name)
+            .flag(settings.public);
+        let Some(is_personal) = add_caller(&mut fields, settings, request) else {
+            return Ok(None);
+        };
+        let Some(body) = tier.body(request)? else {
+            return Ok(None);
+        };
+        let resource = Resource::of(request, side);
+        add_message(fields.add(resource.0), request, &body);
+        Ok(Some(Self {
+            resource,
+            digest: fields.finish(),
+            is_personal,
+        }))
+    }
+}
+
+/// Adds who is asking, and says if that is one caller. It is `None` if callers cannot be told apart.
+fn add_caller(fields: &mut Fields, tier: &Tier, request: &dyn Head) -> Option<bool> {
+    let mut is_identified = !tier.cache_by.is_empty();
+    for by in &tier.cache_by {
+        let mut key = Key::new();
+        match by.selector.select(request, &mut key) {
+            Ok(()) if !key.parts().is_empty() => {}
+            Ok(()) | Err(NoKey::Absent) if key.parts().is_empty() => is_identified = false,
+            _ => return None,
+        }
+        fields.flag(true).add(&by.label).key(&key);
+    }
+    fields.flag(false);
+    match (tier.public, is_identified) {
+        (true, _) => Some(false),
+        (false, true) => Some(true),
+        (false, false) => (!has_credentials(request)).then_some(false),
+    }
+}
+
+fn has_credentials(request: &dyn Head) -> bool {
+    let attrs = request.extensions().get::<Attrs>();
+    request.headers().keys().any(is_credential)
+        || attrs.is_some_and(|attrs| !attrs.is_empty())
+        || (request.uri().authority()).is_some_and(|authority| authority.as_str().contains('@'))
+}
+
+fn add_message(fields: &mut Fields, request: &dyn Head, body: &[u8]) {
+    let (method, headers) = (request.method(), request.headers());
+    let is_get = method == Method::GET || method == Method::HEAD;
+    fields.add(if is_get { "GET" } else { method.as_str() });
+    // An app may believe a `Host` header that disagrees with the URI or with the first one.
+    let host = request.host().unwrap_or_default().as_bytes();
+    for line in headers.get_all(HOST) {
+        if !line.as_bytes().eq_ignore_ascii_case(host) {
+            fields.flag(true).add(line);
+        }
+    }
+    fields.flag(false).flag(grpc::Flavor::of(headers).is_some());
+    for name in FORWARDED {
+        fields.header(headers, name);
+    }
+    if !body.is_empty() {
+        fields
+            .header(headers, CONTENT_TYPE)
+            .header(headers, CONTENT_ENCODING)
+            .header(headers, "grpc-encoding")
+            .add(body);
+    }
+}

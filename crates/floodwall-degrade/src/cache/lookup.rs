@@ -1,0 +1,152 @@
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use floodwall_core::{Code, Timestamp};
+use floodwall_http::ResponseBody;
+use http::header::{AGE, SET_COOKIE};
+use http::{HeaderMap, HeaderValue, Response};
+use http_body::Body;
+
+use super::recorder::Recorder;
+use super::{Cache, CacheKey, HITS, MISSES, Stored, rules, variant};
+use crate::digest::Digest;
+use crate::substitute::Substitute;
+
+/// How long a copy is kept before a newer response takes its place.
+const RENEW_AFTER: Duration = Duration::from_secs(1);
+
+/// One read's dealings with the cache.
+pub(crate) struct Lookup {
+    key: CacheKey,
+    max_stale: Duration,
+    /// The request's variant, if there were copies to say what it varies by.
+    variant: Option<Digest>,
+    /// Present if this request's response is to be recorded.
+    duty: Option<Box<Duty>>,
+}
+
+/// What it takes to record a response once its request is gone.
+pub(super) struct Duty {
+    pub(super) stamp: u64,
+    pub(super) renew_after: Duration,
+    headers: HeaderMap,
+    replaces: Option<Arc<Stored>>,
+}
+
+impl Lookup {
+    pub(crate) fn new(
+        cache: &Cache,
+        key: CacheKey,
+        max_stale: Duration,
+        headers: &HeaderMap,
+    ) -> Self {
+        let copies = cache.copies(&key);
+        let newest = copies.as_ref().and_then(|copies| copies.first());
+        Self {
+            key,
+            max_stale,
+            variant: newest.map(|copy| variant(&copy.varies_by, headers)),
+            duty: None,
+        }
+    }
+
+    /// Takes on recording the response, unless the copy is recent or another request is at it.
+    pub(crate) fn offer_to_record(&mut self, cache: &Cache, headers: &HeaderMap) {
+        let renew_after = RENEW_AFTER.min(self.max_stale / 2);
+        let replaces = self.find(cache);
+        let is_due = |copy: &Arc<Stored>| copy.claim(cache.clock.now(), renew_after);
+        if !rules::request_forbids_storing(headers) && replaces.as_ref().is_none_or(is_due) {
+            self.duty = Some(Box::new(Duty {
+                stamp: cache.stamp(&self.key.resource).load(Ordering::Acquire),
+                renew_after,
+                headers: headers.clone(),
+                replaces,
+            }));
+        }
+    }
+
+    /// The copy to serve, if there is one that is young enough.
+    pub(crate) fn copy(&self, cache: &Cache) -> Option<Substitute> {
+        let now = cache.clock.now();
+        let found = self.find(cache);
+        let usable = found.filter(|copy| copy.age(now) <= self.max_stale.min(copy.oldest_allowed));
+        (cache.counts).increment(if usable.is_some() { HITS } else { MISSES });
+        let copy = usable?;
+        let mut response = copy.response.clone();
+        let headers = &mut response.headers;
+        headers.insert(AGE, copy.age(now).as_secs().into());
+        headers.append("cache-status", HeaderValue::from_static("floodwall; hit"));
+        Some(response)
+    }
+
+    /// Records the service's own answer, or removes what it outdates.
+    pub(crate) fn answered<B: Body<Data = Bytes>>(
+        self,
+        cache: &Arc<Cache>,
+        code: Code,
+        response: &mut Response<ResponseBody<B>>,
+    ) {
+        let headers = response.headers();
+        match code {
+            Code::Http(410) => cache.outdate_all(&self.key.resource),
+            _ if outdates(code) => cache.outdate(&self.key),
+            Code::Http(200 | 203 | 204) if rules::response_forbids_reuse(headers) => {
+                cache.outdate(&self.key);
+            }
+            Code::Http(200 | 203 | 204) => {
+                let may_store = self.key.is_personal || !headers.contains_key(SET_COOKIE);
+                if let Some(duty) = self.duty.filter(|_| may_store)
+                    && let Some(varies_by) = rules::varies_by(headers)
+                {
+                    let variant = variant(&varies_by, &duty.headers);
+                    Recorder::attach(cache, self.key, duty, (varies_by, variant), response);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn find(&self, cache: &Cache) -> Option<Arc<Stored>> {
+        let copies = cache.copies(&self.key)?;
+        let wanted = match &self.duty {
+            Some(duty) => variant(&copies.first()?.varies_by, &duty.headers),
+            None => self.variant?,
+        };
+        copies.iter().find(|copy| copy.variant == wanted).cloned()
+    }
+}
+
+/// Whether an answer says that the caller's copy has moved, is gone or is no longer its to see.
+pub(super) fn outdates(code: Code) -> bool {
+    const NOT_FOUND: u8 = 5;
+    const PERMISSION_DENIED: u8 = 7;
+    const UNAUTHENTICATED: u8 = 16;
+    matches!(
+        code,
+        Code::Http(301 | 308 | 401 | 403 | 404 | 410 | 451)
+            | Code::Grpc(NOT_FOUND | PERMISSION_DENIED | UNAUTHENTICATED)
+    )
+}
+
+impl Stored {
+    /// Gives one request at a time the job of renewing this copy. The claim lapses, in case that
+    /// request hangs.
+    fn claim(&self, now: Timestamp, lasts: Duration) -> bool {
+        let take = |due| (now.as_nanos() >= due).then(|| (now + lasts).as_nanos());
+        (self
+            .renew_at
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take))
+        .is_ok()
+    }
+}
+
+impl Drop for Duty {
+    /// If the old copy is still there, the next request may try to renew it.
+    fn drop(&mut self) {
+        if let Some(copy) = &self.replaces {
+            copy.renew_at.store(0, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+use std::mem;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use floodwall_core::Code;
+use floodwall_http::{ResponseBody, Tap, grpc};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRAILER};
+use http::{HeaderMap, HeaderName, Response};
+use http_body::Body;
+
+use super::lookup::{Duty, outdates};
+use super::{Cache, CacheKey, Stored, rules};
+use crate::digest::Digest;
+use crate::substitute::Substitute;
+
+/// The most headers or trailers that a stored response has.
+const MAX_FIELDS: usize = 256;
+
+/// Copies a response as it streams, and stores it if it ends well.
+pub(super) struct Recorder {
+    cache: Arc<Cache>,
+    key: CacheKey,
+    duty: Box<Duty>,
+    /// All but the body and the trailers.
+    copy: Option<Stored>,
+    body: Vec<u8>,
+    /// The bytes that this has added to the cache's count of recordings.
+    reserved: u64,
+    declared_length: Option<u64>,
+    is_grpc: bool,
+    awaits_trailers: bool,
+}
+
+impl Recorder {
+    /// Has `response` recorded, unless its head shows that it is too long or may never end.
+    pub(super) fn attach<B: Body<Data = Bytes>>(
+        cache: &Arc<Cache>,
+        key: CacheKey,
+        duty: Box<Duty>,
+        (varies_by, variant): (Vec<HeaderName>, Digest),
+        response: &mut Response<ResponseBody<B>>,
+    ) {
+        let headers = response.headers();
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let declared_length = text(CONTENT_LENGTH).and_then(|length| length.parse().ok());
+        let at_least = declared_length.unwrap_or(response.body().size_hint().lower());
+        if at_least > cache.max_entry.load(Ordering::Relaxed)
+            || headers.len() > MAX_FIELDS
+            || text(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/event-stream"))
+        {
+            return;
+        }
+        let received = cache.clock.now();
+        let copy = Stored {
+            response: Substitute {
+                headers: rules::kept(headers),
+                ..Substitute::new(response.status(), Bytes::new())
+            },
+            varies_by,
+            variant,
+            received,
+            age_when_received: rules::age(headers),
+            oldest_allowed: rules::oldest_allowed(headers),
+            renew_at: AtomicU64::new((received + duty.renew_after).as_nanos()),
+        };
+        let is_grpc = grpc::Flavor::of(headers).is_some();
+        let mut recorder = Self {
+            cache: Arc::clone(cache),
+            key,
+            duty,
+            copy: Some(copy),
+            body: Vec::new(),
+            reserved: 0,
+            declared_length,
+            is_grpc,
+            awaits_trailers: is_grpc || headers.contains_key(TRAILER),
+        };
+        if recorder.end_if_whole().is_continue() {
+            response.body_mut().tap(recorder);
+        }
+    }
+
+    /// hyper stops polling a body once it has sent as much as `Content-Length` says.
+    fn end_if_whole(&mut self) -> ControlFlow<()> {
+        if self.awaits_trailers || self.declared_length != Some(self.body.len() as u64) {
+            return ControlFlow::Continue(());
+        }
+        self.end(None);
+        ControlFlow::Break(())
+    }
+}
+
+impl Tap for Recorder {
+    fn data(&mut self, data: &Bytes) -> ControlFlow<()> {
+        let (cache, length) = (&self.cache, data.len() as u64);
+        self.reserved += length;
+        let by_all = cache.recording.fetch_add(length, Ordering::Relaxed) + length;
+        if self.reserved > cache.max_entry.load(Ordering::Relaxed)
+            || by_all > cache.capacity.load(Ordering::Relaxed)
+        {
+            return ControlFlow::Break(());
+        }
+        self.body.extend_from_slice(data);
+        self.end_if_whole()
+    }
+
+    fn end(&mut self, trailers: Option<&HeaderMap>) {
+        match trailers.and_then(grpc::status) {
+            Some(code) if outdates(Code::Grpc(code)) => return self.cache.outdate(&self.key),
+            status if self.is_grpc && status != Some(0) => return,
+            _ => {}
+        }
+        let is_whole = (self.declared_length).is_none_or(|length| length == self.body.len() as u64);
+        let fits = trailers.is_none_or(|trailers| trailers.len() <= MAX_FIELDS);
+        if let Some(mut copy) = self.copy.take().filter(|_| is_whole && fits) {
+            copy.response.body = mem::take(&mut self.body).into_boxed_slice().into();
+            copy.response.trailers = trailers.map(rules::kept);
+            self.cache.store(&self.key, self.duty.stamp, copy);
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        (self.cache.recording).fetch_sub(self.reserved, Ordering::Relaxed);
+    }
+}

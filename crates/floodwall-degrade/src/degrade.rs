@@ -1,0 +1,346 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use floodwall_core::{BoxError, Clock, ConfigError, Mechanism, Name, Rank, Timestamp, Unready};
+use floodwall_http::Head;
+use parking_lot::Mutex;
+
+use crate::cache::Cache;
+use crate::handle::{FallbackFn, Lasting};
+#[cfg(feature = "journal")]
+use crate::journal::Deferrals;
+use crate::switches::{Manual, Off, Switches, WRITES};
+use crate::{
+    DegradeConfig, DegradeLayer, DegradeStats, Degraded, Fallback, PlainLayer, Tier, TierHandle,
+};
+
+/// How long the service counts as strained after a request met overload or timed out.
+const STRAIN_LASTS: Duration = Duration::from_secs(1);
+
+/// Gives a stale answer, a fallback or a receipt in place of a refusal or a failure, by [`Tier`].
+///
+/// Clones share the switches, the cache and the journal.
+#[derive(Clone)]
+pub struct Degrade(Arc<Inner>);
+
+struct Inner {
+    shared: Arc<Shared>,
+    plan: ArcSwap<Plan>,
+    /// What follows a tier's name. Holding the lock makes changes of the settings take turns.
+    lasting: Mutex<HashMap<Name, Arc<Lasting>>>,
+    strain_signal: ArcSwapOption<Box<dyn Fn() -> bool + Send + Sync>>,
+}
+
+/// What all tiers share, and what outlives a change of the settings.
+pub(crate) struct Shared {
+    pub(crate) clock: Clock,
+    pub(crate) cache: Arc<Cache>,
+    #[cfg(feature = "journal")]
+    pub(crate) deferrals: Deferrals,
+    switches: Switches,
+    strained_until: AtomicU64,
+}
+
+/// The settings in force.
+struct Plan {
+    config: DegradeConfig,
+    /// The most important first.
+    tiers: Vec<TierHandle>,
+    by_name: HashMap<Name, TierHandle>,
+    no_tier: TierHandle,
+}
+
+impl Degrade {
+    /// The settings in force.
+    pub fn config(&self) -> DegradeConfig {
+        self.0.plan.load().config.clone()
+    }
+
+    /// Changes the settings. Stored responses, deferred writes, counts, fallback functions and
+    /// switches that were set by hand carry over.
+    ///
+    /// # Errors
+    ///
+    /// If a setting cannot work, a new journal cannot be opened, or the old one would be left with
+    /// writes waiting. Nothing has changed then.
+    pub fn reconfigure(&self, config: DegradeConfig) -> Result<(), ConfigError> {
+        config.validate()?;
+        let shared = &self.0.shared;
+        let mut lasting = self.0.lasting.lock();
+        #[cfg(feature = "journal")]
+        shared.deferrals.configure(&config, &shared.clock)?;
+        shared.cache.resize(config.cache_size, config.max_entry);
+        let (keep, read_only) = (config.keep, config.read_only);
+        let plan = Plan::new(config, shared, &mut lasting);
+        let old = self.0.plan.swap(Arc::new(plan));
+        (shared.switches).configure(keep, read_only, shared.clock.now());
+        drop((lasting, old));
+        shared.switched();
+        Ok(())
+    }
+
+    /// Has `function` make the fallbacks of the tier with this name, now or once there is one.
+    ///
+    /// If it fails, the tier's fixed [`Fallback`] is given, or else the original answer.
+    ///
+    /// ```
+    /// use floodwall_degrade::{Degrade, Fallback};
+    ///
+    /// let degrade = Degrade::default();
+    /// degrade.set_fallback("reviews", async |degraded| {
+    ///     Ok(Fallback::json(format!(r#"{{"reviews":[],"why":"{}"}}"#, degraded.cause())))
+    /// });
+    /// ```
+    pub fn set_fallback<F, Fut>(&self, tier: impl Into<Name>, function: F)
+    where
+        F: Fn(Degraded) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Fallback, BoxError>> + Send + 'static,
+    {
+        let function: FallbackFn = Box::new(move |degraded| Box::pin(function(degraded)));
+        let mut all = self.0.lasting.lock();
+        let lasting = all.entry(tier.into()).or_default();
+        let old = lasting.function.swap(Some(Arc::new(function)));
+        drop((all, old));
+    }
+
+    /// A layer for any tower service. See [`PlainLayer`] for what applies without HTTP.
+    pub fn for_service(&self) -> PlainLayer {
+        PlainLayer::new(self.clone())
+    }
+
+    /// The tier with this name, with the settings now in force.
+    pub fn tier(&self, name: &str) -> Option<TierHandle> {
+        self.0.plan.load().by_name.get(name).cloned()
+    }
+
+    /// What serves the requests that are in no tier, with the settings now in force.
+    pub fn no_tier(&self) -> TierHandle {
+        self.0.plan.load().no_tier.clone()
+    }
+
+    /// Switches a level on or off by hand, whatever the settings say, for `ttl` or until cleared.
+    ///
+    /// # Errors
+    ///
+    /// If `level` is not from 1 to 9.
+    pub fn set_level(&self, level: u8, on: bool, ttl: Option<Duration>) -> Result<(), ConfigError> {
+        Rank::new(level, Rank::DEFAULT.priority())?;
+        tracing::info!(level, on, ?ttl, "a level is switched by hand");
+        self.set_switches(ttl, |switch| (switch == level).then_some(on));
+        Ok(())
+    }
+
+    /// Switches the levels up to `level` on and the rest off, as [`set_level`](Self::set_level) does.
+    pub fn set_keep(&self, level: u8, ttl: Option<Duration>) {
+        tracing::info!(keep = level, ?ttl, "levels are switched by hand");
+        self.set_switches(ttl, |switch| (switch != WRITES).then_some(switch <= level));
+    }
+
+    /// Enters or leaves read-only mode by hand, for `ttl` or until cleared.
+    pub fn set_read_only(&self, read_only: bool, ttl: Option<Duration>) {
+        tracing::info!(read_only, ?ttl, "read-only mode is switched by hand");
+        self.set_switches(ttl, |switch| (switch == WRITES).then_some(!read_only));
+    }
+
+    /// Has this level follow the settings again.
+    pub fn clear_level(&self, level: u8) {
+        tracing::info!(level, "a level follows the settings again");
+        self.clear_switches(|switch| switch == level && switch != WRITES);
+    }
+
+    /// Has read-only mode follow the settings again.
+    pub fn clear_read_only(&self) {
+        tracing::info!("read-only mode follows the settings again");
+        self.clear_switches(|switch| switch == WRITES);
+    }
+
+    /// Has every level and read-only mode follow the settings again.
+    pub fn clear_overrides(&self) {
+        tracing::info!("all degradation switches follow the settings again");
+        self.clear_switches(|_| true);
+    }
+
+    /// Forgets every stored response.
+    pub fn clear_cache(&self) {
+        self.0.shared.cache.clear();
+    }
+
+    /// Whether handlers should skip optional work: a level is off, the service is read-only, a
+    /// request met overload or timed out in the last second, or the
+    /// [added signal](Self::set_strain_signal) says so. It takes no lock.
+    pub fn is_strained(&self) -> bool {
+        let shared = &self.0.shared;
+        shared.off().any()
+            || shared.clock.now().as_nanos() < shared.strained_until.load(Ordering::Relaxed)
+            || (self.0.strain_signal.load().as_ref()).is_some_and(|signal| signal())
+    }
+
+    /// Adds a sign of strain, such as a queue at admission, in place of any added earlier.
+    pub fn set_strain_signal(&self, signal: impl Fn() -> bool + Send + Sync + 'static) {
+        self.0.strain_signal.store(Some(Arc::new(Box::new(signal))));
+    }
+
+    /// A snapshot of the switches, the tiers, the cache and the journal.
+    pub fn stats(&self) -> DegradeStats {
+        let (shared, plan) = (&self.0.shared, self.0.plan.load());
+        let switch = |switch| shared.switches.stats(switch, shared.clock.now());
+        let mut read_only = switch(WRITES);
+        read_only.on = !read_only.on;
+        DegradeStats {
+            levels: [1, 2, 3, 4, 5, 6, 7, 8, 9].map(switch),
+            read_only,
+            strained: self.is_strained(),
+            tiers: plan.tiers.iter().map(TierHandle::stats).collect(),
+            no_tier: plan.no_tier.stats(),
+            cache: shared.cache.stats(),
+            #[cfg(feature = "journal")]
+            journal: shared.deferrals.stats(),
+            #[cfg(not(feature = "journal"))]
+            journal: None,
+        }
+    }
+
+    pub(crate) fn with_clock(clock: Clock) -> Self {
+        let config = DegradeConfig::new();
+        let shared = Arc::new(Shared {
+            cache: Arc::new(Cache::new(
+                clock.clone(),
+                config.cache_size,
+                config.max_entry,
+            )),
+            clock,
+            #[cfg(feature = "journal")]
+            deferrals: Deferrals::default(),
+            switches: Switches::new(),
+            strained_until: AtomicU64::new(0),
+        });
+        let mut lasting = HashMap::new();
+        Self(Arc::new(Inner {
+            plan: ArcSwap::from_pointee(Plan::new(config, &shared, &mut lasting)),
+            shared,
+            lasting: Mutex::new(lasting),
+            strain_signal: ArcSwapOption::empty(),
+        }))
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.0.shared
+    }
+
+    /// The most important tier that matches the request.
+    pub(crate) fn tier_of(&self, request: &mut dyn Head) -> Result<TierHandle, Unready> {
+        let plan = self.0.plan.load();
+        for tier in &plan.tiers {
+            if tier.settings().matches(request)? {
+                return Ok(tier.clone());
+            }
+        }
+        Ok(plan.no_tier.clone())
+    }
+
+    /// The most important tier that matches without reading the request.
+    pub(crate) fn tier_of_anything(&self) -> TierHandle {
+        let plan = self.0.plan.load();
+        let found = (plan.tiers.iter()).find(|tier| tier.settings().matches_everything());
+        found.unwrap_or(&plan.no_tier).clone()
+    }
+
+    fn set_switches(&self, ttl: Option<Duration>, position: impl Fn(u8) -> Option<bool>) {
+        let shared = &self.0.shared;
+        let now = shared.clock.now();
+        let until = ttl.map_or(Timestamp::MAX, |ttl| now + ttl);
+        shared.switches.set(now, |switch, manual| {
+            *manual = position(switch).map(|on| Manual { on, until }).or(*manual);
+        });
+        shared.switched();
+    }
+
+    fn clear_switches(&self, clears: impl Fn(u8) -> bool) {
+        let shared = &self.0.shared;
+        shared.switches.set(shared.clock.now(), |switch, manual| {
+            manual.take_if(|_| clears(switch));
+        });
+        shared.switched();
+    }
+}
+
+impl Default for Degrade {
+    fn default() -> Self {
+        Self::with_clock(Clock::system())
+    }
+}
+
+impl Mechanism for Degrade {
+    type Layer<P> = DegradeLayer<P>;
+
+    fn layer_for<P>(&self, protocol: P) -> DegradeLayer<P> {
+        DegradeLayer::new(self.clone(), protocol)
+    }
+}
+
+impl fmt::Debug for Degrade {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let config = &self.0.plan.load().config;
+        f.debug_tuple("Degrade").field(config).finish()
+    }
+}
+
+impl Shared {
+    #[inline]
+    pub(crate) fn off(&self) -> Off {
+        self.switches.off(&self.clock)
+    }
+
+    pub(crate) fn note_strain(&self) {
+        let until = self.clock.now() + STRAIN_LASTS;
+        (self.strained_until).store(until.as_nanos(), Ordering::Relaxed);
+    }
+
+    /// Writes that a switch held back may be able to run now.
+    fn switched(&self) {
+        #[cfg(feature = "journal")]
+        self.deferrals.resume();
+    }
+}
+
+impl Plan {
+    fn new(
+        config: DegradeConfig,
+        shared: &Arc<Shared>,
+        lasting: &mut HashMap<Name, Arc<Lasting>>,
+    ) -> Self {
+        let any_caches = config.tiers.iter().any(Tier::caches);
+        if !any_caches {
+            // Writes are not watched from now on, so copies would go out of date unnoticed.
+            shared.cache.clear();
+        }
+        let mut handle = |tier: Tier| {
+            let lasting = Arc::clone(lasting.entry(tier.name.clone()).or_default());
+            TierHandle::new(
+                tier,
+                Arc::clone(shared),
+                lasting,
+                config.reading.clone(),
+                any_caches,
+            )
+        };
+        let no_tier = handle(Tier::new("", Rank::DEFAULT.level()));
+        let mut tiers: Vec<_> = config.tiers.iter().cloned().map(handle).collect();
+        tiers.sort_by_key(TierHandle::level);
+        let named = |tier: &TierHandle| (tier.settings().name.clone(), tier.clone());
+        let by_name: HashMap<_, _> = tiers.iter().map(named).collect();
+        lasting.retain(|name, lasting| {
+            name.is_empty() || by_name.contains_key(name) || lasting.function.load().is_some()
+        });
+        Self {
+            config,
+            tiers,
+            by_name,
+            no_tier,
+        }
+    }
+}

@@ -1,0 +1,205 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use bytes::Bytes;
+use floodwall_core::{BoxError, Counters, Pause, Rank, Reason, Rejection, Sleep, Unready};
+use floodwall_http::{BodyReader, Head};
+
+use crate::config::Reading;
+use crate::degrade::Shared;
+use crate::stats::Count;
+use crate::{Cause, Degraded, Fallback, Tier, TierStats};
+
+pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+pub(crate) type FallbackFn =
+    Box<dyn Fn(Degraded) -> BoxFuture<Result<Fallback, BoxError>> + Send + Sync>;
+
+/// One tier of a [`Degrade`](crate::Degrade), for code that finds a request's tier by itself.
+///
+/// It keeps the tier's settings as they were when it was fetched, so fetch it again after
+/// [`reconfigure`](crate::Degrade::reconfigure). The switches, the cache and the journal are always
+/// the current ones.
+#[derive(Clone)]
+pub struct TierHandle(Arc<State>);
+
+struct State {
+    settings: Tier,
+    shared: Arc<Shared>,
+    lasting: Arc<Lasting>,
+    reading: Reading,
+    any_caches: bool,
+}
+
+/// What follows a tier's name across changes of the settings.
+#[derive(Default)]
+pub(crate) struct Lasting {
+    pub(crate) function: ArcSwapOption<FallbackFn>,
+    counts: Counters<6>,
+}
+
+impl TierHandle {
+    /// The tier's name, which is empty for [no tier](crate::Degrade::no_tier).
+    pub fn name(&self) -> &str {
+        &self.0.settings.name
+    }
+
+    /// The tier's level.
+    #[inline]
+    pub fn level(&self) -> u8 {
+        self.0.settings.level
+    }
+
+    /// Whether the tier's level is switched on.
+    #[inline]
+    pub fn is_on(&self) -> bool {
+        !self.0.shared.off().contains(self.level())
+    }
+
+    /// Lets work go ahead if the tier's level is on, for jobs and consumers that use no tower.
+    ///
+    /// # Errors
+    ///
+    /// [`Reason::SwitchedOff`] if it is off.
+    pub fn try_acquire(&self) -> Result<(), Rejection> {
+        if self.is_on() {
+            self.count(Count::Live);
+            return Ok(());
+        }
+        self.count(Count::Refused);
+        Err(self.refusal(Reason::SwitchedOff))
+    }
+
+    /// What has become of the tier's requests.
+    pub fn stats(&self) -> TierStats {
+        let [live, cached, fallbacks, deferred, refused, failed] = self.0.lasting.counts.totals();
+        TierStats {
+            name: self.0.settings.name.clone(),
+            level: self.level(),
+            on: self.is_on(),
+            live,
+            cached,
+            fallbacks,
+            deferred,
+            refused,
+            failed,
+        }
+    }
+
+    pub(crate) fn new(
+        settings: Tier,
+        shared: Arc<Shared>,
+        lasting: Arc<Lasting>,
+        reading: Reading,
+        any_caches: bool,
+    ) -> Self {
+        Self(Arc::new(State {
+            settings,
+            shared,
+            lasting,
+            reading,
+            any_caches,
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn settings(&self) -> &Tier {
+        &self.0.settings
+    }
+
+    #[inline]
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+
+    #[cfg(feature = "journal")]
+    pub(crate) fn reading(&self) -> &Reading {
+        &self.0.reading
+    }
+
+    /// The request's whole body, or `None` if it cannot be had.
+    pub(crate) fn body(&self, request: &mut dyn Head) -> Result<Option<Bytes>, Pause> {
+        if request.body_len() == Some(0) {
+            return Ok(Some(Bytes::new()));
+        }
+        let reading = &self.0.reading;
+        prepared(match &reading.body_reader {
+            Some(reader) => reader.read(request, reading.max_body),
+            None => BodyReader::shared().read(request, reading.max_body),
+        })
+    }
+
+    /// Whether this or any other tier stores responses, which a write here could outdate.
+    pub(crate) fn any_caches(&self) -> bool {
+        self.0.any_caches
+    }
+
+    pub(crate) fn function(&self) -> &ArcSwapOption<FallbackFn> {
+        &self.0.lasting.function
+    }
+
+    #[inline]
+    pub(crate) fn count(&self, count: Count) {
+        self.0.lasting.counts.increment(count as usize);
+    }
+
+    /// The rank to serve a request at: the tier's level, and the priority that is already known.
+    #[inline]
+    pub(crate) fn rank(&self) -> Option<Rank> {
+        let priority = || Rank::current().unwrap_or_default().priority();
+        (!self.name().is_empty()).then(|| Rank::clamped(self.level(), priority()))
+    }
+
+    #[inline]
+    pub(crate) fn timer(&self) -> Option<Sleep> {
+        let timeout = self.0.settings.timeout?;
+        Some(self.0.shared.clock.sleep(timeout))
+    }
+
+    pub(crate) fn refusal(&self, reason: Reason) -> Rejection {
+        let name = &self.0.settings.name;
+        Rejection::new(reason).with_rule((!name.is_empty()).then(|| name.clone()))
+    }
+
+    /// Notes that a request has met `cause`, and says whether the tier gives substitutes for it.
+    pub(crate) fn degrades_on(&self, cause: Cause) -> bool {
+        if matches!(cause, Cause::Overload | Cause::Timeout) {
+            self.0.shared.note_strain();
+        }
+        self.0.settings.on.contains(&cause)
+    }
+
+    pub(crate) fn degraded(&self, cause: Cause, rejection: Option<&Rejection>) -> Degraded {
+        Degraded {
+            tier: self.0.settings.name.clone(),
+            cause,
+            rejection: rejection.cloned(),
+            target: None,
+        }
+    }
+}
+
+impl fmt::Debug for TierHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TierHandle").field(self.settings()).finish()
+    }
+}
+
+/// Sorts what reading a request gave into a value, no value, or a wait.
+pub(crate) fn prepared<T>(result: Result<T, Unready>) -> Result<Option<T>, Pause> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Unready::Pending(pause)) => Err(pause),
+        Err(_) => Ok(None),
+    }
+}
+
+/// Runs `work` at `rank`, or at the current rank if there is none.
+#[inline]
+pub(crate) fn at_rank<T>(rank: Option<Rank>, work: impl FnOnce() -> T) -> T {
+    match rank {
+        Some(rank) => rank.in_scope(work),
+        None => work(),
+    }
+}

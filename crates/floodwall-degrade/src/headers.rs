@@ -1,0 +1,34 @@
+//! Which headers may be kept.
+
+use http::header::CONNECTION;
+use http::{HeaderMap, HeaderName};
+
+/// Whether a header of this name may hold a secret that says who the caller is.
+pub(crate) fn is_credential(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    name == "cookie" || (["auth", "key", "token", "session"].iter()).any(|word| name.contains(word))
+}
+
+/// Whether the header is about the connection that `headers` came on, not about the message.
+pub(crate) fn is_hop_by_hop(name: &HeaderName, headers: &HeaderMap) -> bool {
+    let name = name.as_str();
+    name.starts_with("proxy-")
+        || [
+            "connection",
+            "keep-alive",
+            "te",
+            "transfer-encoding",
+            "upgrade",
+        ]
+        .contains(&name)
+        || items(headers, CONNECTION).any(|item| item.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+/// The items in all lines of a header that is a list.
+pub(crate) fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+    let lines = headers.get_all(name).into_iter();
+    let items = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
+    items
+        .map(<[u8]>::trim_ascii)
+        .filter(|item| !item.is_empty())
+}

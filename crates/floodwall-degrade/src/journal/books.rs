@@ -1,0 +1,157 @@
+//! What memory knows of the journal's contents. It changes only after the file has.
+
+use std::mem;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::backlog::{Backlog, Lane};
+use super::store::{Fate, Slip};
+use super::write::Write;
+use crate::JournalStats;
+
+/// The most bytes of writes that wait in memory for the disk. One write always may.
+const MAX_UNWRITTEN: u64 = 64 << 20;
+
+#[derive(Debug, Default)]
+pub(super) struct Books {
+    state: Mutex<State>,
+    /// Told when a turn may have become due.
+    pub(super) changed: Notify,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    backlog: Backlog,
+    stats: JournalStats,
+    unwritten: u64,
+    retired: bool,
+    refusing: bool,
+}
+
+impl Books {
+    pub(super) fn stats(&self) -> JournalStats {
+        self.state.lock().stats
+    }
+
+    pub(super) fn set_capacity(&self, bytes: u64) {
+        self.state.lock().stats.capacity = bytes;
+    }
+
+    pub(super) fn has_waiting(&self, lane: Lane) -> bool {
+        self.state.lock().backlog.has_waiting(lane)
+    }
+
+    pub(super) fn backlog<T>(&self, work: impl FnOnce(&mut Backlog) -> T) -> T {
+        work(&mut self.state.lock().backlog)
+    }
+
+    /// Takes no more writes from now on, unless some are waiting: then it says how many.
+    pub(super) fn retire(&self) -> Result<(), u64> {
+        let mut state = self.state.lock();
+        state.retired = state.stats.waiting == 0 && state.unwritten == 0;
+        state
+            .retired
+            .then_some(())
+            .ok_or(state.stats.waiting.max(1))
+    }
+
+    /// Makes room for a write, to be followed by [`appended`](Self::appended).
+    pub(super) fn reserve(&self, size: u64) -> bool {
+        let mut state = self.state.lock();
+        let unwritten = state.unwritten + size;
+        let fits = state.stats.bytes + unwritten <= state.stats.capacity
+            && (unwritten <= MAX_UNWRITTEN || state.unwritten == 0)
+            && !state.retired;
+        if fits {
+            state.unwritten = unwritten;
+        } else if state.refuse() {
+            drop(state);
+            tracing::warn!("the journal is full, so writes are refused instead of deferred");
+        }
+        fits
+    }
+
+    /// Enters a write that had room reserved. Says if it is the first of a run to be refused.
+    pub(super) fn appended(&self, write: &Write, is_on_disk: bool) -> bool {
+        let mut state = self.state.lock();
+        state.unwritten -= write.size();
+        if !is_on_disk {
+            return state.refuse();
+        }
+        // One write fitting is no recovery while the journal hovers at its limit.
+        state.refusing &= state.stats.bytes > state.stats.capacity / 2;
+        state.enter(&Slip {
+            tier: write.tier.clone(),
+            lane: write.lane,
+            size: write.size(),
+            set_aside: false,
+        });
+        false
+    }
+
+    pub(super) fn found(&self, slip: &Slip) {
+        self.state.lock().enter(slip);
+    }
+
+    pub(super) fn settled(&self, slip: &Slip, fate: &Fate) {
+        let mut state = self.state.lock();
+        state.strike(slip, false);
+        match fate {
+            Fate::Done => state.stats.completed += 1,
+            Fate::Kept { .. } => state.enter(slip),
+        }
+    }
+
+    /// Follows the entries for one transaction.
+    pub(super) fn committed(&self) {
+        self.state.lock().stats.commits += 1;
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn retried(&self, slips: &[Slip]) -> u64 {
+        for slip in slips {
+            let mut state = self.state.lock();
+            state.strike(slip, true);
+            state.enter(slip);
+        }
+        self.committed();
+        slips.len() as u64
+    }
+
+    pub(super) fn discarded(&self, slips: &[Slip]) -> u64 {
+        for slip in slips {
+            self.state.lock().strike(slip, slip.set_aside);
+        }
+        self.committed();
+        slips.len() as u64
+    }
+}
+
+impl State {
+    fn enter(&mut self, slip: &Slip) {
+        self.stats.bytes += slip.size;
+        if slip.set_aside {
+            self.stats.set_aside += 1;
+        } else {
+            self.stats.waiting += 1;
+            self.backlog.add(&slip.tier, slip.lane);
+        }
+    }
+
+    fn strike(&mut self, slip: &Slip, was_set_aside: bool) {
+        self.stats.bytes -= slip.size;
+        if was_set_aside {
+            self.stats.set_aside -= 1;
+        } else {
+            self.stats.waiting -= 1;
+            self.backlog.remove(slip.lane);
+        }
+    }
+
+    /// Counts a refusal, and says if it is the first of a run.
+    fn refuse(&mut self) -> bool {
+        self.stats.refused += 1;
+        !mem::replace(&mut self.refusing, true)
+    }
+}

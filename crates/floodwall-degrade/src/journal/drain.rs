@@ -1,0 +1,266 @@
+//! Runs deferred writes. It starts with one at a time and adds one for each that is answered. At
+//! any refusal or failure it goes back to one and pauses, so that it causes no overload itself.
+
+use std::future::{pending, poll_fn};
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use floodwall_core::{Clock, Name, Rank, Rejection, Timestamp};
+use floodwall_http::{Substituted, grpc};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use http::{Request, Response};
+use http_body::Body;
+use http_body_util::{BodyExt, Full};
+use tower_service::Service;
+
+use super::Journal;
+use super::backlog::{Health, Lane};
+use super::deferrals::Setup;
+use super::store::{Fate, Queued};
+use crate::Degrade;
+use crate::degrade::Shared;
+use crate::handle::BoxFuture;
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
+/// How long to leave the journal's file alone after it has failed.
+const DISK_RETRY: Duration = Duration::from_secs(1);
+
+/// One call of the app.
+type Ask = Box<dyn FnOnce(Request<Full<Bytes>>) -> BoxFuture<Answer> + Send>;
+
+impl Degrade {
+    /// The journal, if the settings name one.
+    pub fn journal(&self) -> Option<Journal> {
+        self.shared().deferrals.journal()
+    }
+
+    /// Runs deferred writes through `app`, each at least once, at [`Rank::LAST`]. It never ends.
+    ///
+    /// Writes are deferred only while this future exists. `app` is the whole router with this
+    /// mechanism's layer on it, and without authentication, as credentials are not kept.
+    pub fn run_deferred<S, B>(
+        &self,
+        app: S,
+    ) -> impl Future<Output = ()> + Send + 'static + use<S, B>
+    where
+        S: Service<Request<Full<Bytes>>, Response = Response<B>, Future: Send>,
+        S: Clone + Send + 'static,
+        B: Body<Data = Bytes> + Send + 'static,
+    {
+        Drainer::new(Arc::clone(self.shared())).run(Box::new(move || {
+            let app = app.clone();
+            Box::new(|request| Box::pin(ask(app, request)))
+        }))
+    }
+}
+
+/// Counts as one who drains the journal for as long as it lives.
+struct Drainer(Arc<Shared>);
+
+impl Drainer {
+    fn new(shared: Arc<Shared>) -> Self {
+        shared.deferrals.drainers.fetch_add(1, Ordering::AcqRel);
+        Self(shared)
+    }
+
+    async fn run(self, new_ask: Box<dyn Fn() -> Ask + Send>) {
+        let (clock, deferrals) = (&self.0.clock, &self.0.deferrals);
+        let mut turns = FuturesUnordered::new();
+        let mut window = 1;
+        loop {
+            let reconfigured = deferrals.reconfigured.notified();
+            let Some(setup) = deferrals.current.load_full() else {
+                turns.clear();
+                reconfigured.await;
+                continue;
+            };
+            let books = setup.journal.books();
+            let changed = books.changed.notified();
+            let mut due = None;
+            window = setup.concurrency.min(window);
+            while turns.len() < window && due.is_none() {
+                match books.backlog(|backlog| backlog.next_turn(clock.now())) {
+                    Ok((tier, lane)) => turns.push(Turn::new(&setup, tier, lane).take(new_ask())),
+                    Err(later) => due = Some(later),
+                }
+            }
+            tokio::select! {
+                Some(health) = turns.next() => match health {
+                    Health::Good => window += 1,
+                    Health::Poor => window = 1,
+                    Health::Unknown => {}
+                },
+                () = sleep_until(clock, due) => {}
+                () = changed => {}
+                () = reconfigured => {}
+            }
+        }
+    }
+}
+
+impl Drop for Drainer {
+    fn drop(&mut self) {
+        self.0.deferrals.drainers.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+/// A lane's turn to run its first write. Dropping it lines the lane up again.
+struct Turn {
+    setup: Arc<Setup>,
+    tier: Name,
+    lane: Lane,
+    health: Health,
+    delay: Duration,
+}
+
+/// How the app took a write.
+enum Answer {
+    Done,
+    /// floodwall kept it from the app, so this was no attempt.
+    Refused,
+    /// Another attempt would get the same answer.
+    Invalid(String),
+    Failed(String),
+}
+
+impl Turn {
+    fn new(setup: &Arc<Setup>, tier: Name, lane: Lane) -> Self {
+        Self {
+            setup: Arc::clone(setup),
+            tier,
+            lane,
+            health: Health::Unknown,
+            delay: Duration::ZERO,
+        }
+    }
+
+    async fn take(mut self, ask: Ask) -> Health {
+        let (journal, lane) = (self.setup.journal.clone(), self.lane);
+        match journal.run(move |store, _| store.first(lane)).await {
+            Ok(Some(queued)) => {
+                let fate = self.attempt(&queued, ask, &journal.clock).await;
+                // The lane must not go on until a crash could no longer repeat this write.
+                while let Some(fate) = &fate
+                    && !journal.writer.settle(queued.position, fate.clone()).await
+                {
+                    journal.clock.sleep(DISK_RETRY).await;
+                }
+            }
+            Ok(None) => {}
+            Err(error) => {
+                tracing::error!(%error, "the journal cannot be read");
+                (self.health, self.delay) = (Health::Poor, DISK_RETRY);
+            }
+        }
+        self.health
+    }
+
+    async fn attempt(&mut self, queued: &Queued, ask: Ask, clock: &Clock) -> Option<Fate> {
+        let set_aside = |attempts, problem: String| {
+            let (id, tier) = (queued.write.id.as_str(), queued.write.tier.as_str());
+            tracing::warn!(id, tier, problem, "a deferred write is set aside");
+            Some(Fate::Kept {
+                attempts,
+                set_aside: true,
+                problem,
+            })
+        };
+        if clock.utc(clock.now()) > queued.expires_at {
+            return set_aside(queued.attempts, "expired".into());
+        }
+        let Some(request) = queued.write.to_request() else {
+            return set_aside(queued.attempts, "unreadable".into());
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = AssertUnwindSafe(Rank::LAST.scope(ask(request))).catch_unwind() => {
+                answer.unwrap_or_else(|_| Answer::Failed("the handler panicked".into()))
+            }
+            () = clock.sleep(ATTEMPT_TIMEOUT) => Answer::Failed("timed out".into()),
+        };
+        self.health = match answer {
+            Answer::Done | Answer::Invalid(_) => Health::Good,
+            Answer::Refused | Answer::Failed(_) => Health::Poor,
+        };
+        let attempts = queued.attempts.saturating_add(1);
+        match answer {
+            Answer::Done => Some(Fate::Done),
+            Answer::Refused => None,
+            Answer::Failed(problem) if attempts < self.setup.max_attempts => {
+                let factor = 2u32.saturating_pow(queued.attempts);
+                self.delay = FIRST_RETRY.saturating_mul(factor).min(LONGEST_RETRY);
+                Some(Fate::Kept {
+                    attempts,
+                    set_aside: false,
+                    problem,
+                })
+            }
+            Answer::Failed(problem) | Answer::Invalid(problem) => set_aside(attempts, problem),
+        }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let (books, now) = (self.setup.journal.books(), self.setup.journal.clock.now());
+        let turn = (&self.tier, self.lane);
+        books.backlog(|backlog| backlog.end_turn(turn, self.health, self.delay, now));
+        books.changed.notify_waiters();
+    }
+}
+
+/// Sends a write to the app, and reads the answer to its end, as a caller would have.
+async fn ask<S, B>(mut app: S, request: Request<Full<Bytes>>) -> Answer
+where
+    S: Service<Request<Full<Bytes>>, Response = Response<B>>,
+    B: Body<Data = Bytes>,
+{
+    let broken = || Answer::Failed("the app gave an error".into());
+    if poll_fn(|cx| app.poll_ready(cx)).await.is_err() {
+        return broken();
+    }
+    let answer = app.call(request).await.ok();
+    let Some((head, body)) = answer.map(Response::into_parts) else {
+        return broken();
+    };
+    if let Some(rejection) = head.extensions.get::<Rejection>() {
+        return match head.status.is_client_error() && !rejection.reason().is_quota() {
+            true => Answer::Invalid(rejection.to_string()),
+            false => Answer::Refused,
+        };
+    }
+    if head.extensions.get::<Substituted>().is_some() {
+        return Answer::Refused;
+    }
+    let mut code = grpc::status(&head.headers);
+    let mut body = pin!(body);
+    while let Some(frame) = body.frame().await.map(Result::ok) {
+        let Some(frame) = frame else { return broken() };
+        code = frame.trailers_ref().and_then(grpc::status).or(code);
+    }
+    let is_grpc = head.status.is_success() && grpc::Flavor::of(&head.headers).is_some();
+    match (is_grpc, code, head.status.as_u16()) {
+        (true, Some(0), _) | (false, _, ..400) => Answer::Done,
+        (true, None, _) => broken(),
+        (true, Some(code @ (1 | 2 | 4 | 8 | 10 | 13..=15)), _) => {
+            Answer::Failed(format!("gRPC status {code}"))
+        }
+        (true, Some(code), _) => Answer::Invalid(format!("gRPC status {code}")),
+        (false, _, status @ 400..500) => Answer::Invalid(format!("status {status}")),
+        (false, _, status) => Answer::Failed(format!("status {status}")),
+    }
+}
+
+async fn sleep_until(clock: &Clock, due: Option<Timestamp>) {
+    match due {
+        None | Some(Timestamp::MAX) => pending().await,
+        Some(due) => clock.sleep_until(due).await,
+    }
+}

@@ -1,0 +1,145 @@
+//! Writes that are kept on disk and run later.
+//!
+//! One thread owns the file (`store`) and commits all that is queued for it at once (`writer`).
+//! Memory holds only a count for each caller and whose turn it is (`backlog`), from which `drain`
+//! picks what to run.
+
+mod backlog;
+mod books;
+mod deferrals;
+mod drain;
+mod entry;
+mod error;
+mod file;
+mod store;
+mod write;
+mod writer;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use floodwall_core::Clock;
+
+use self::books::Books;
+pub(crate) use self::deferrals::Deferrals;
+pub use self::entry::{DEFERRED_ID_HEADER, Entry, Replayed, Selection};
+pub use self::error::JournalError;
+use self::store::Store;
+pub(crate) use self::write::Draft;
+use self::writer::Writer;
+use crate::JournalStats;
+
+/// The file of deferred writes, as an operator sees it.
+///
+/// One process at a time has the file. Get a running service's from
+/// [`Degrade::journal`](crate::Degrade::journal), and [`open`](Self::open) a stopped one's. The
+/// methods need no particular runtime. The file is closed when the last clone is dropped.
+#[derive(Clone)]
+pub struct Journal {
+    path: Arc<Path>,
+    writer: Arc<Writer>,
+    clock: Clock,
+}
+
+impl Journal {
+    /// Opens a journal that exists, and starts its thread.
+    ///
+    /// # Errors
+    ///
+    /// If the file is missing, damaged, not a journal, newer than this version or in use. It is
+    /// left untouched.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
+        let path = path.as_ref();
+        let path = (path.canonicalize()).map_err(|error| JournalError::io(path, error))?;
+        let store = Store::open(&path)?;
+        let writer = Writer::start(store).map_err(|error| JournalError::io(&path, error))?;
+        Ok(Self {
+            path: path.into(),
+            writer: Arc::new(writer),
+            clock: Clock::system(),
+        })
+    }
+
+    /// Where the file is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Up to `limit` of the selected writes, oldest first, whose [`position`](Entry::position) is
+    /// above `after`. Start with 0, and pass the last position to get the next page.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read.
+    pub async fn list(
+        &self,
+        selection: Selection,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<Entry>, JournalError> {
+        self.run(move |store, _| store.list(&selection, after, limit))
+            .await
+    }
+
+    /// Has the selected writes that are set aside wait again, with their attempts and their time to
+    /// expire renewed, and returns how many there were.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be changed.
+    pub async fn retry(&self, selection: Selection) -> Result<u64, JournalError> {
+        let now = self.clock.utc(self.clock.now());
+        let retried =
+            self.run(move |store, books| Ok(books.retried(&store.retry(&selection, now)?)));
+        let count = retried.await?;
+        tracing::info!(count, "set-aside writes are retried by hand");
+        Ok(count)
+    }
+
+    /// Drops the selected writes for good, and returns how many there were. One that is running
+    /// is not interrupted.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be changed.
+    pub async fn discard(&self, selection: Selection) -> Result<u64, JournalError> {
+        let discarded =
+            self.run(move |store, books| Ok(books.discarded(&store.discard(&selection)?)));
+        let count = discarded.await?;
+        tracing::warn!(count, "deferred writes are dropped by hand");
+        Ok(count)
+    }
+
+    /// How much it holds. `capacity` is 0 unless a `Degrade` has opened it, and only
+    /// [`Degrade::stats`](crate::Degrade::stats) knows whether it is `draining`.
+    pub fn stats(&self) -> JournalStats {
+        self.books().stats()
+    }
+
+    fn open_or_create(path: &Path, clock: Clock) -> Result<Self, JournalError> {
+        file::create(path).map_err(|error| JournalError::io(path, error))?;
+        Ok(Self {
+            clock,
+            ..Self::open(path)?
+        })
+    }
+
+    fn books(&self) -> &Books {
+        self.writer.books()
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&Store, &Books) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, JournalError> {
+        let output = self.writer.run(task).await;
+        output.map_err(|error| JournalError::io(&self.path, error))
+    }
+}
+
+impl fmt::Debug for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Journal").field(&self.path).finish()
+    }
+}

@@ -1,0 +1,210 @@
+//! The thread that owns the file. All that is queued while one commit waits for the disk goes into
+//! the next, so the cost of a sync is shared and a lone write is not held back.
+
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::{iter, mem};
+
+use floodwall_core::BoxError;
+use tokio::sync::oneshot;
+
+use super::books::Books;
+use super::store::{Fate, Store};
+use super::write::Write;
+
+type Task = Box<dyn FnOnce(&Store, &Books) + Send>;
+
+const MAX_BATCH: usize = 1024;
+
+pub(super) struct Writer {
+    jobs: mpsc::Sender<Job>,
+    books: Arc<Books>,
+    thread: Option<JoinHandle<()>>,
+}
+
+enum Job {
+    Append(Box<Write>, oneshot::Sender<()>),
+    Settle(i64, Fate, oneshot::Sender<()>),
+    Run(Task),
+    Stop,
+}
+
+/// The changes that go into one transaction. A reply that is dropped says that it failed.
+#[derive(Default)]
+struct Batch {
+    appends: Vec<(Box<Write>, oneshot::Sender<()>)>,
+    settles: Vec<(i64, Fate, oneshot::Sender<()>)>,
+}
+
+impl Writer {
+    pub(super) fn start(store: Store) -> Result<Self, BoxError> {
+        let books = Arc::new(Books::default());
+        store.each_slip(|slip| books.found(&slip))?;
+        let (jobs, queue) = mpsc::channel();
+        let theirs = Arc::clone(&books);
+        let thread = thread::Builder::new().name("floodwall-journal".into());
+        let thread = Some(thread.spawn(move || work(&store, &theirs, &queue))?);
+        Ok(Self {
+            jobs,
+            books,
+            thread,
+        })
+    }
+
+    pub(super) fn books(&self) -> &Books {
+        &self.books
+    }
+
+    /// Says, once it knows, whether the write is on disk.
+    pub(super) async fn append(&self, write: Write) -> bool {
+        self.books.reserve(write.size())
+            && (self.ask(|reply| Job::Append(Box::new(write), reply)).await).is_some()
+    }
+
+    /// Says, once it knows, whether the write's fate is on disk.
+    pub(super) async fn settle(&self, position: i64, fate: Fate) -> bool {
+        (self.ask(|reply| Job::Settle(position, fate, reply)).await).is_some()
+    }
+
+    /// Runs `task` on the thread, between transactions.
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&Store, &Books) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, BoxError> {
+        let answer = self.ask(|reply| {
+            Job::Run(Box::new(move |store, books| {
+                let _ = reply.send(task(store, books));
+            }))
+        });
+        Ok(answer.await.ok_or("the journal's thread has stopped")??)
+    }
+
+    async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<T>) -> Job) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.jobs.send(job(reply)).ok()?;
+        answer.await.ok()
+    }
+}
+
+impl Drop for Writer {
+    /// Waits until the file is closed, so that it can be opened again at once.
+    fn drop(&mut self) {
+        let _ = self.jobs.send(Job::Stop);
+        // A waker that the thread drops can own the last handle.
+        let is_other = |thread: &mut JoinHandle<()>| thread.thread().id() != thread::current().id();
+        if let Some(thread) = self.thread.take_if(is_other) {
+            let _ = thread.join();
+        }
+    }
+}
+
+fn work(store: &Store, books: &Books, queue: &mpsc::Receiver<Job>) {
+    let mut stopping = false;
+    while !stopping && let Ok(first) = queue.recv() {
+        let mut batch = Batch::default();
+        for job in iter::once(first).chain(queue.try_iter()).take(MAX_BATCH) {
+            match job {
+                Job::Append(write, reply) => batch.appends.push((write, reply)),
+                Job::Settle(position, fate, reply) => batch.settles.push((position, fate, reply)),
+                Job::Run(task) => task(store, books),
+                Job::Stop => stopping = true,
+            }
+        }
+        batch.commit(store, books);
+    }
+}
+
+impl Batch {
+    fn commit(self, store: &Store, books: &Books) {
+        if self.appends.is_empty() && self.settles.is_empty() {
+            return;
+        }
+        let committed = store.commit(|| {
+            (self.appends.iter()).try_for_each(|(write, _)| store.append(write))?;
+            let settles = self.settles.iter();
+            (settles.map(|(position, fate, _)| store.settle(*position, fate))).collect()
+        });
+        let slips: Vec<_> = match committed {
+            Ok(slips) => slips,
+            Err(error) => return self.fail(&error, store, books),
+        };
+        for (write, _) in &self.appends {
+            books.appended(write, true);
+        }
+        for ((_, fate, _), slip) in self.settles.iter().zip(slips) {
+            slip.inspect(|slip| books.settled(slip, fate));
+        }
+        books.committed();
+        let appended = self.appends.into_iter().map(|(_, reply)| reply);
+        for reply in appended.chain(self.settles.into_iter().map(|(.., reply)| reply)) {
+            let _ = reply.send(());
+        }
+    }
+
+    /// Refuses the new writes. The rest is tried alone, as it may be what frees a full disk.
+    fn fail(mut self, error: &rusqlite::Error, store: &Store, books: &Books) {
+        if self.appends.is_empty() {
+            return tracing::error!(%error, "the journal cannot record that writes have run");
+        }
+        for (write, _reply) in mem::take(&mut self.appends) {
+            if books.appended(&write, false) {
+                tracing::error!(%error, "the journal cannot be written, so writes are refused");
+            }
+        }
+        self.commit(store, books);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use floodwall_http::ForHttp;
+    use http::{Request, Response, StatusCode};
+    use http_body_util::Full;
+    use tower::{Layer, ServiceExt, service_fn};
+
+    use crate::{DegradeConfig, Selection, Tier, Writes};
+
+    #[tokio::test]
+    async fn a_full_disk_gives_503_and_never_a_false_202() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = DegradeConfig::new().tier(Tier::new("all", 3).writes(Writes::Defer));
+        let degrade = config
+            .journal(folder.path().join("j"))
+            .keep(2)
+            .build()
+            .unwrap();
+        let app = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
+        let app = degrade.for_server().layer(app);
+        let _drainer = degrade.run_deferred(app.clone());
+        let journal = degrade.journal().unwrap();
+        let post = async || {
+            let request = Request::post("/")
+                .body(Full::from(vec![0; 10_000]))
+                .unwrap();
+            app.clone().oneshot(request).await.unwrap().status()
+        };
+
+        journal
+            .run(|store, _| store.leave_room_for(10))
+            .await
+            .unwrap();
+        let mut accepted = 0;
+        while accepted < 10 && post().await == StatusCode::ACCEPTED {
+            accepted += 1;
+        }
+        assert!((1..10).contains(&accepted));
+        assert_eq!(post().await, StatusCode::SERVICE_UNAVAILABLE);
+        assert_eq!(
+            journal.list(Selection::All, 0, 99).await.unwrap().len(),
+            accepted
+        );
+
+        journal
+            .run(|store, _| store.leave_room_for(10))
+            .await
+            .unwrap();
+        assert_eq!(post().await, StatusCode::ACCEPTED);
+    }
+}

@@ -1,0 +1,272 @@
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use floodwall_core::{Condition, ConfigError, Name, Rank, Selector, Unready};
+use floodwall_http::Head;
+
+use crate::{Cause, Fallback};
+
+/// A set of features: how much they matter, and what their callers get when they cannot be served.
+///
+/// Tiers are equal if their settings are, and their conditions and selectors are clones.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Tier {
+    pub(crate) name: Name,
+    pub(crate) level: u8,
+    when: Option<Opaque<dyn Condition<dyn Head>>>,
+    unless: Option<Opaque<dyn Condition<dyn Head>>>,
+    pub(crate) read_when: Option<Opaque<dyn Condition<dyn Head>>>,
+    pub(crate) reads: Vec<Reads>,
+    pub(crate) writes: Writes,
+    pub(crate) order_by: Option<Opaque<dyn Selector<dyn Head>>>,
+    pub(crate) expire_after: Duration,
+    pub(crate) fallback: Option<Fallback>,
+    pub(crate) max_stale: Duration,
+    pub(crate) cache_by: Vec<CacheBy>,
+    pub(crate) public: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) on: Vec<Cause>,
+}
+
+impl Tier {
+    /// A tier of every request, with a level from 1 (most important) to 9, and no substitutes.
+    pub fn new(name: impl Into<Name>, level: u8) -> Self {
+        Self {
+            name: name.into(),
+            level,
+            when: None,
+            unless: None,
+            read_when: None,
+            reads: Vec::new(),
+            writes: Writes::Reject,
+            order_by: None,
+            expire_after: Duration::from_secs(24 * 60 * 60),
+            fallback: None,
+            max_stale: Duration::from_secs(10 * 60),
+            cache_by: Vec::new(),
+            public: false,
+            timeout: None,
+            on: Cause::DEFAULT.into(),
+        }
+    }
+
+    /// Narrows the tier to the requests for which `condition` holds.
+    pub fn when(mut self, condition: impl Condition<dyn Head>) -> Self {
+        self.when = Some(Opaque(Arc::new(condition)));
+        self
+    }
+
+    /// Leaves out the requests for which `condition` holds.
+    pub fn unless(mut self, condition: impl Condition<dyn Head>) -> Self {
+        self.unless = Some(Opaque(Arc::new(condition)));
+        self
+    }
+
+    /// Says which requests are reads, in place of GET and HEAD: a POST search, say, or a gRPC
+    /// method. A read's body is part of its cache key.
+    ///
+    /// A GET or HEAD that this leaves out is neither a read nor a write, and gets no substitute.
+    pub fn read_when(mut self, condition: impl Condition<dyn Head>) -> Self {
+        self.read_when = Some(Opaque(Arc::new(condition)));
+        self
+    }
+
+    /// What to try, in order, for a degraded read. With nothing to give, the original answer stands.
+    pub fn reads(mut self, reads: impl IntoIterator<Item = Reads>) -> Self {
+        self.reads = reads.into_iter().collect();
+        self
+    }
+
+    /// What happens to a degraded write. The default is [`Writes::Reject`].
+    pub fn writes(mut self, writes: Writes) -> Self {
+        self.writes = writes;
+        self
+    }
+
+    /// Deferred writes with one value of `selector` run in order. The default is the caller: its
+    /// attrs, or else its address.
+    pub fn order_by(mut self, selector: impl Selector<dyn Head>) -> Self {
+        self.order_by = Some(Opaque(Arc::new(selector)));
+        self
+    }
+
+    /// Deferred writes older than this are set aside, not run. The default is a day.
+    pub fn expire_after(mut self, age: Duration) -> Self {
+        self.expire_after = age;
+        self
+    }
+
+    /// The fixed answer for [`Reads::Fallback`] and [`Writes::Fallback`].
+    pub fn fallback(mut self, fallback: Fallback) -> Self {
+        self.fallback = Some(fallback);
+        self
+    }
+
+    /// The age of the oldest copy to serve. The default is ten minutes.
+    pub fn max_stale(mut self, age: Duration) -> Self {
+        self.max_stale = age;
+        self
+    }
+
+    /// Adds a selector that identifies the caller, who then has copies of its own. Without one,
+    /// requests with credentials are neither stored nor served from the cache.
+    ///
+    /// Copies outlive [`reconfigure`](crate::Degrade::reconfigure) if the new tier is a clone of
+    /// this one, changed or not.
+    pub fn cache_by(self, selector: impl Selector<dyn Head>) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let unique = NEXT.fetch_add(1, Ordering::Relaxed);
+        self.add_cache_by(format!("#{unique}"), selector)
+    }
+
+    /// As [`cache_by`](Self::cache_by), for tiers that are built anew on each reload: copies are
+    /// kept for as long as `name` stays the same, so it must change whenever the selector does.
+    pub fn cache_by_named(self, name: &str, selector: impl Selector<dyn Head>) -> Self {
+        self.add_cache_by(format!("={name}"), selector)
+    }
+
+    /// Declares that the answer is the same for everyone, so that credentials do not matter. A
+    /// response that is private or sets a cookie is still not stored.
+    pub fn public(mut self, public: bool) -> Self {
+        self.public = public;
+        self
+    }
+
+    /// Degrades a request whose answer has not begun after this long. If there is no substitute to
+    /// give, the request goes on.
+    pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.timeout = timeout.into();
+        self
+    }
+
+    /// The causes for which substitutes are given. The default is all but [`Cause::Quota`].
+    pub fn on(mut self, causes: impl IntoIterator<Item = Cause>) -> Self {
+        self.on = causes.into_iter().collect();
+        self
+    }
+
+    /// Checks the settings.
+    ///
+    /// # Errors
+    ///
+    /// If a setting cannot work.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        Rank::new(self.level, Rank::DEFAULT.priority())?;
+        if self.name.is_empty() {
+            return Err(ConfigError::new("name", "a tier needs a name"));
+        }
+        let durations = [
+            ("timeout", self.timeout),
+            ("max_stale", Some(self.max_stale)),
+            ("expire_after", Some(self.expire_after)),
+        ];
+        for (setting, duration) in durations {
+            if duration == Some(Duration::ZERO) {
+                return Err(ConfigError::new(setting, "it must be longer than 0"));
+            }
+        }
+        self.fallback.as_ref().map_or(Ok(()), Fallback::validate)
+    }
+
+    /// Whether the request is in this tier. Repeating a value neither gets a request into a tier
+    /// that ranks high, nor out of one that ranks low.
+    pub(crate) fn matches(&self, request: &mut dyn Head) -> Result<bool, Unready> {
+        let is_privilege = self.level <= Rank::DEFAULT.level();
+        let mut test = |condition: &dyn Condition<dyn Head>, every_copy| {
+            condition.prepare(request)?;
+            Ok(match every_copy {
+                true => condition.holds(request),
+                false => condition.may_hold(request),
+            })
+        };
+        if let Some(when) = &self.when
+            && !test(&**when, is_privilege)?
+        {
+            return Ok(false);
+        }
+        match &self.unless {
+            Some(unless) => Ok(!test(&**unless, !is_privilege)?),
+            None => Ok(true),
+        }
+    }
+
+    pub(crate) fn matches_everything(&self) -> bool {
+        self.when.is_none() && self.unless.is_none()
+    }
+
+    pub(crate) fn caches(&self) -> bool {
+        self.reads.contains(&Reads::Cache)
+    }
+
+    fn add_cache_by(mut self, label: String, selector: impl Selector<dyn Head>) -> Self {
+        let selector = Opaque(Arc::new(selector) as Arc<dyn Selector<dyn Head>>);
+        self.cache_by.push(CacheBy { label, selector });
+        self
+    }
+}
+
+/// Something to try for a degraded read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reads {
+    /// The last good response to the same request.
+    Cache,
+    /// The tier's fallback function, and then its fixed [`Fallback`].
+    Fallback,
+}
+
+/// What happens to a degraded write.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Writes {
+    /// The refusal or the failure stands.
+    #[default]
+    Reject,
+    /// If it never reached the app, it is kept in the journal, answered with 202 and run later.
+    Defer,
+    /// It gets the tier's fallback.
+    Fallback,
+    /// As `Reject`, but it is still served in read-only mode, as a login must be.
+    Allow,
+}
+
+/// A selector in the cache key. Its label is in the key too, so that equal values of different
+/// selectors are never taken for one caller.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct CacheBy {
+    pub(crate) label: String,
+    pub(crate) selector: Opaque<dyn Selector<dyn Head>>,
+}
+
+/// The user's code, as part of a value: it equals only its own clones.
+pub(crate) struct Opaque<T: ?Sized>(pub(crate) Arc<T>);
+
+impl<T: ?Sized> Deref for Opaque<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: ?Sized> Clone for Opaque<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: ?Sized> PartialEq for Opaque<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T: ?Sized> fmt::Debug for Opaque<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
