@@ -50,7 +50,7 @@ impl<Req: ?Sized + 'static> Gate<Req> for Limits<Req> {
     }
 }
 
-impl<Req: ?Sized> Mechanism for Limits<Req> {
+impl<Req> Mechanism for Limits<Req> {
     type Layer<P> = GateLayer<Self, P>;
 
     fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
@@ -58,7 +58,16 @@ impl<Req: ?Sized> Mechanism for Limits<Req> {
     }
 }
 
-impl<Req: ?Sized> ForService for Limits<Req> {}
+#[cfg(feature = "http")]
+impl Mechanism for Limits<dyn floodwall_http::Head> {
+    type Layer<P> = GateLayer<floodwall_http::HttpGate, P>;
+
+    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
+        GateLayer::new(floodwall_http::HttpGate::new(self.clone()), protocol)
+    }
+}
+
+impl<Req> ForService for Limits<Req> {}
 
 impl<Req: ?Sized> Clone for Limits<Req> {
     fn clone(&self) -> Self {

@@ -161,7 +161,7 @@ impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
     }
 }
 
-impl<Req: ?Sized> Mechanism for Rule<Req> {
+impl<Req> Mechanism for Rule<Req> {
     type Layer<P> = GateLayer<Self, P>;
 
     fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
@@ -169,7 +169,16 @@ impl<Req: ?Sized> Mechanism for Rule<Req> {
     }
 }
 
-impl<Req: ?Sized> ForService for Rule<Req> {}
+#[cfg(feature = "http")]
+impl Mechanism for Rule<dyn floodwall_http::Head> {
+    type Layer<P> = GateLayer<floodwall_http::HttpGate, P>;
+
+    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
+        GateLayer::new(floodwall_http::HttpGate::new(self.clone()), protocol)
+    }
+}
+
+impl<Req> ForService for Rule<Req> {}
 
 /// A rule that covers every request, with one shared budget.
 impl<Req: ?Sized> From<RateLimit> for Rule<Req> {
