@@ -15,8 +15,16 @@ pub use floodwall_tonic as tonic;
 
 /// What most programs need, for `use floodwall::prelude::*`.
 pub mod prelude {
-    pub use floodwall_core::{ForService, Mechanism};
-    pub use floodwall_http::{ForHttp, Head};
+    pub use floodwall_breaker::{Breaker, BreakerConfig};
+    pub use floodwall_concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig};
+    pub use floodwall_core::{ForService, Mechanism, Rank, Reason, Rejection};
+    pub use floodwall_degrade::{Degrade, DegradeConfig, Fallback, Reads, Tier, Writes};
+    pub use floodwall_http::{
+        Attrs, ForHttp, Head, attr, client_ip, cookie, form, header, host, json, method, path,
+        query, route,
+    };
+    pub use floodwall_priority::{Admission, AdmissionConfig};
+    pub use floodwall_rate::{Algorithm, Rate, RateLimit, RateLimitConfig};
     #[cfg(feature = "reqwest")]
     pub use floodwall_reqwest::ForReqwest;
     #[cfg(feature = "tonic")]

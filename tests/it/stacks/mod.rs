@@ -1,7 +1,13 @@
 //! The layers in every stack: how they compose, refuse, and end their permits.
 
+mod allocations;
 mod answers;
+mod five;
+mod orders;
+mod protocols;
+mod readiness;
 mod refusals;
+mod shared_state;
 
 use std::sync::{Arc, Mutex};
 
