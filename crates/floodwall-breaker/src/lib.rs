@@ -1,7 +1,7 @@
 //! A circuit breaker and a client-side throttle as tower layers.
 //!
 //! A [`Breaker`] stops calling a service that fails, hangs or crawls, and finds out by itself when
-//! the service is back.
+//! the service is back. A [`Throttle`] sends less to a service that works but refuses much.
 //!
 //! ```
 //! use std::io;
@@ -32,6 +32,7 @@ mod breaker;
 mod failure;
 mod scope;
 mod table;
+mod throttle;
 
 pub use self::breaker::{
     Breaker, BreakerConfig, BreakerStats, Cause, Circuit, CircuitStats, Force, Override, State,
@@ -39,3 +40,4 @@ pub use self::breaker::{
 };
 pub use self::failure::Failure;
 pub use self::scope::{Always, Unless, When};
+pub use self::throttle::{CurrentRank, Ranker, Throttle, ThrottleConfig, ThrottleStats};
