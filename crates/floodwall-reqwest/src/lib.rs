@@ -8,6 +8,25 @@
 //!
 //! Either way [`Rejection::find`](floodwall_core::Rejection::find) finds a refusal in the error.
 //!
+//! ```
+//! use floodwall_breaker::{Breaker, Force};
+//! use floodwall_core::{Reason, Rejection};
+//! use floodwall_reqwest::ForReqwest;
+//! use reqwest_middleware::ClientBuilder;
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let breaker = Breaker::default();
+//! let client = ClientBuilder::new(reqwest::Client::new())
+//!     .with(breaker.for_reqwest())
+//!     .build();
+//!
+//! // While the circuit is open, calls fail at once and nothing is sent.
+//! breaker.force(Force::Open, None);
+//! let error = client.get("http://127.0.0.1:8080/").send().await.unwrap_err();
+//! assert_eq!(Rejection::find(&error).unwrap().reason(), Reason::CircuitOpen);
+//! # }
+//! ```
+//!
 //! The layer converts each request and response to the `http` crate's types and back, which
 //! allocates and parses the URL again. In return, every selector and mechanism works unchanged.
 

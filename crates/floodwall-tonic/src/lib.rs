@@ -2,6 +2,29 @@
 //!
 //! [`ForGrpcClient`] gives every mechanism a layer to put round a `Channel`. The result is `Clone`,
 //! and generated clients accept it.
+//!
+//! ```
+//! use floodwall_breaker::{Breaker, Force};
+//! use floodwall_core::{BoxError, Rejection};
+//! use floodwall_tonic::ForGrpcClient;
+//! use tonic::transport::Channel;
+//! use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+//! use tower::Layer;
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+//! let breaker = Breaker::default();
+//! let channel = Channel::from_static("http://127.0.0.1:50051").connect_lazy();
+//! let mut client = HealthClient::new(breaker.for_grpc_client().layer(channel));
+//!
+//! // While the circuit is open, calls fail at once and nothing is sent.
+//! breaker.force(Force::Open, None);
+//! let status = client.check(HealthCheckRequest::default()).await.unwrap_err();
+//! assert_eq!(status.code(), tonic::Code::Unavailable);
+//! assert!(Rejection::find(&status).is_some());
+//! # Ok(()) }
+//! ```
+
+mod resend;
 
 use std::sync::Arc;
 use std::time::Duration;

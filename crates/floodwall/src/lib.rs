@@ -10,6 +10,7 @@ pub use floodwall_priority as priority;
 pub use floodwall_rate as rate;
 #[cfg(feature = "reqwest")]
 pub use floodwall_reqwest as reqwest;
+pub use floodwall_retry as retry;
 #[cfg(feature = "tonic")]
 pub use floodwall_tonic as tonic;
 
