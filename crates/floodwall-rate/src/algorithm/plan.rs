@@ -69,7 +69,7 @@ impl Plan {
     pub(crate) fn fits(&self, cost: u64) -> bool {
         match self.shape {
             Shape::LeakyBucket | Shape::Smooth { .. } => {
-                self.capacity > 0 && self.price(cost) <= self.ticks(MAX_DEBT)
+                self.capacity > 0 && self.price(cost.saturating_sub(1)) <= self.ticks(MAX_DEBT)
             }
             _ => cost <= self.capacity,
         }

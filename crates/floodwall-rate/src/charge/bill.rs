@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, iter};
 
 use floodwall_core::{Ledger, Permit, Report, Ticket, Until};
@@ -20,7 +21,11 @@ pub struct Bill {
 }
 
 #[derive(Default)]
-struct Tabs(Mutex<Vec<Tab>>);
+struct Tabs {
+    open: Mutex<Vec<Tab>>,
+    /// A body that is in memory is counted before the request goes ahead and its tabs open.
+    request_bytes: AtomicU64,
+}
 
 struct Tab {
     limit: RateLimit,
@@ -51,8 +56,11 @@ impl Bill {
         }
     }
 
-    pub(super) fn open(&self, limit: RateLimit, stub: Stub, metering: Metering) {
-        self.tabs.0.lock().push(Tab {
+    pub(super) fn open(&self, limit: RateLimit, mut stub: Stub, metering: Metering) {
+        if metering.request_bytes {
+            stub.add(&limit.0, self.tabs.request_bytes.load(Relaxed));
+        }
+        self.tabs.open.lock().push(Tab {
             limit,
             stub,
             metering,
@@ -71,7 +79,8 @@ impl Bill {
 
     #[cfg(feature = "http")]
     pub(super) fn add_request_bytes(&self, bytes: u64) {
-        let mut tabs = self.tabs.0.lock();
+        self.tabs.request_bytes.fetch_add(bytes, Relaxed);
+        let mut tabs = self.tabs.open.lock();
         for tab in tabs.iter_mut().filter(|tab| tab.metering.request_bytes) {
             tab.stub.add(&tab.limit.0, bytes);
         }
@@ -79,7 +88,7 @@ impl Bill {
 
     fn each_settled(&self, change: impl Fn(&mut Tab)) {
         for bill in iter::successors(Some(self), |bill| bill.outer.as_deref()) {
-            let mut tabs = bill.tabs.0.lock();
+            let mut tabs = bill.tabs.open.lock();
             tabs.iter_mut()
                 .filter(|tab| tab.metering.settled)
                 .for_each(&change);
@@ -90,7 +99,7 @@ impl Bill {
 impl Ledger for Tabs {
     fn finish(&self, _: Ticket, report: &Report) {
         // A request's body can outlast its response, and its bytes still count.
-        self.0.lock().retain_mut(|tab| {
+        self.open.lock().retain_mut(|tab| {
             tab.stub.finish(&tab.limit.0, report);
             tab.metering.settled = false;
             tab.metering.request_bytes
@@ -98,13 +107,13 @@ impl Ledger for Tabs {
     }
 
     fn answered(&self, _: &mut Ticket, report: &Report) {
-        for tab in self.0.lock().iter_mut() {
+        for tab in self.open.lock().iter_mut() {
             tab.stub.answered(&tab.limit.0, report);
         }
     }
 
     fn streamed(&self, _: &mut Ticket, bytes: u64) {
-        for tab in self.0.lock().iter_mut() {
+        for tab in self.open.lock().iter_mut() {
             tab.stub.streamed(&tab.limit.0, bytes);
         }
     }
