@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// A bound on the memory of several [`KeyTable`](super::KeyTable)s together. Clones share it.
 ///
 /// A table that would pass the bound forgets keys instead of growing. So that one flooded table
-/// cannot switch the others off, each may hold 28 keys whatever is left.
+/// cannot switch the others off, each may hold 24 keys whatever is left.
 #[derive(Clone, Debug)]
 pub struct KeyMemory(Arc<Bytes>);
 

@@ -2,13 +2,13 @@
 
 mod memory;
 mod sharding;
+mod slots;
 
 use std::{fmt, mem};
 
-use hashbrown::HashTable;
-
 pub use self::memory::KeyMemory;
 pub use self::sharding::Sharding;
+use self::slots::Slots;
 
 /// Marks a key that came when the table was half full. It replaces a bit that the shard implies.
 const LATECOMER: u64 = 1 << sharding::SHARD_BIT;
@@ -24,8 +24,8 @@ const GRANTED_BUCKETS: usize = 32;
 ///
 /// Use one for each shard of a [`Sharding`].
 pub struct KeyTable<V> {
-    slots: HashTable<(u64, V)>,
-    /// The length at which the table is tidied. `slots` never grows by itself before that.
+    slots: Slots<V>,
+    /// The length at which the table is tidied.
     room: usize,
     max_keys: usize,
     memory: Option<KeyMemory>,
@@ -47,11 +47,11 @@ pub trait Keeper<V> {
     }
 }
 
-impl<V> KeyTable<V> {
+impl<V: Default> KeyTable<V> {
     /// An empty table for up to `max_keys` keys, and at least one. It allocates nothing yet.
     pub fn new(max_keys: usize, memory: Option<KeyMemory>) -> Self {
         Self {
-            slots: HashTable::new(),
+            slots: Slots::new(0),
             room: 0,
             max_keys: max_keys.max(1),
             memory,
@@ -63,9 +63,7 @@ impl<V> KeyTable<V> {
     /// The state of a key.
     #[inline]
     pub fn get_mut(&mut self, fingerprint: u64) -> Option<&mut V> {
-        let same = |(known, _): &(u64, V)| (known ^ fingerprint) & !LATECOMER == 0;
-        let (_, value) = self.slots.find_mut(fingerprint, same)?;
-        Some(value)
+        self.slots.get_mut(fingerprint)
     }
 
     /// Adds a key that is not in the table, making room if need be.
@@ -75,8 +73,7 @@ impl<V> KeyTable<V> {
         }
         let late = self.slots.len() >= self.max_keys / 2 || self.evicted > 0;
         let marked = fingerprint & !LATECOMER | if late { LATECOMER } else { 0 };
-        self.slots
-            .insert_unique(fingerprint, (marked, value), |slot| slot.0);
+        self.slots.insert(marked, value);
     }
 
     /// Every key's state.
@@ -104,7 +101,7 @@ impl<V> KeyTable<V> {
     /// Forgets every key, and frees the memory.
     pub fn clear(&mut self) {
         self.release();
-        (self.slots, self.room) = (HashTable::new(), 0);
+        (self.slots, self.room) = (Slots::new(0), 0);
     }
 
     /// The number of keys held, including idle ones that are not yet forgotten.
@@ -114,7 +111,7 @@ impl<V> KeyTable<V> {
 
     /// Whether no key is held.
     pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
+        self.len() == 0
     }
 
     /// How many keys were forgotten for lack of room while their state still mattered.
@@ -126,38 +123,39 @@ impl<V> KeyTable<V> {
     #[cold]
     fn tidy(&mut self, keeper: &mut impl Keeper<V>) {
         let outside = keeper.outside_bytes() / self.slots.len().max(1);
-        let rank = |(marked, value): &(u64, V)| match keeper.weight(value) {
+        let rank = |(marked, value): &mut (u64, V)| match keeper.weight(value) {
             0 => 0,
-            weight => u64::from(weight) << 1 | u64::from(marked & LATECOMER == 0),
+            weight => u64::from(weight) << 1 | u64::from(*marked & LATECOMER == 0),
         };
-        let ranks: Vec<u64> = self.slots.iter().map(rank).collect();
+        let ranks: Vec<u64> = self.slots.iter_mut().map(rank).collect();
         let live = ranks.iter().filter(|&&rank| rank > 0).count();
-        self.room = self.reserve(live, outside);
+        let buckets = self.reserve(live, outside);
 
         let keep = live.min(self.room - self.room.div_ceil(8));
         self.evicted += (live - keep) as u64;
         let (cut, mut ties_kept) = cut(&ranks, keep, live);
-        let old = mem::replace(&mut self.slots, HashTable::with_capacity(self.room));
-        for (slot, rank) in old.into_iter().zip(ranks) {
+        let old = mem::replace(&mut self.slots, Slots::new(buckets));
+        for (slot, rank) in old.into_entries().zip(ranks) {
             if rank > cut || (rank == cut && ties_kept > 0) {
                 ties_kept -= usize::from(rank == cut);
-                self.slots.insert_unique(slot.0, slot, |slot| slot.0);
+                self.slots.insert(slot.0, slot.1);
             } else {
                 keeper.forget(slot.1);
             }
         }
     }
 
-    /// Sets memory aside for half as many again as `live` keys, or for as many as the bounds allow.
+    /// Sets memory aside for half as many again as `live` keys, or for as many as the bounds allow,
+    /// and gives the number of buckets.
     fn reserve(&mut self, live: usize, outside: usize) -> usize {
         let wanted = (live + live / 2 + 1).min(self.max_keys);
-        let mut buckets = (wanted * 8)
-            .div_ceil(7)
+        let mut buckets = (wanted * 4)
+            .div_ceil(3)
             .next_power_of_two()
             .max(MIN_BUCKETS);
         loop {
-            let room = (buckets * 7 / 8).min(self.max_keys);
-            let bytes = buckets * (size_of::<(u64, V)>() + 1) + room * outside;
+            let room = (buckets * 3 / 4).min(self.max_keys);
+            let bytes = buckets * size_of::<(u64, V)>() + room * outside;
             match &self.memory {
                 Some(memory) if buckets <= GRANTED_BUCKETS => memory.exchange(self.reserved, bytes),
                 Some(memory) if !memory.try_exchange(self.reserved, bytes) => {
@@ -166,11 +164,13 @@ impl<V> KeyTable<V> {
                 }
                 _ => {}
             }
-            self.reserved = bytes;
-            return room;
+            (self.reserved, self.room) = (bytes, room);
+            return buckets;
         }
     }
+}
 
+impl<V> KeyTable<V> {
     fn release(&mut self) {
         let reserved = mem::take(&mut self.reserved);
         if let Some(memory) = &self.memory {
@@ -198,7 +198,7 @@ impl<V> Drop for KeyTable<V> {
 impl<V> fmt::Debug for KeyTable<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyTable")
-            .field("len", &self.len())
+            .field("len", &self.slots.len())
             .field("max_keys", &self.max_keys)
             .finish_non_exhaustive()
     }
@@ -249,10 +249,12 @@ mod tests {
     fn tables_share_a_budget_and_give_it_back() {
         let memory = KeyMemory::new(40_000);
         let mut tables = [(); 2].map(|()| KeyTable::new(usize::MAX, Some(memory.clone())));
-        for table in &mut tables {
-            fill(table, 0..10_000, 1);
-        }
-        let allocated: usize = tables.iter().map(|t| t.slots.allocation_size()).sum();
+        let flood = || {
+            tables
+                .iter_mut()
+                .for_each(|table| fill(table, 0..10_000, 1))
+        };
+        let allocated = allocation_counter::measure(flood).bytes_current;
         assert!((20_000..=40_000).contains(&allocated), "{allocated}");
         drop(tables);
         assert_eq!(memory.used(), 0);

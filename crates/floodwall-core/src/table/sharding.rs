@@ -1,4 +1,4 @@
-/// The lowest of the bits that choose a shard. The hash table reads the bits on either side.
+/// The lowest of the bits that choose a shard. The hash table reads those below.
 pub(super) const SHARD_BIT: u32 = 32;
 
 /// How to spread keys over [`KeyTable`](super::KeyTable)s that each have a lock of their own.

@@ -198,8 +198,8 @@ impl Inner {
         fingerprint: u64,
         work: impl FnOnce(&mut Account, Now) -> T,
     ) -> T {
-        let (settings, now) = (self.settings.load(), self.now());
         let mut shard = self.store.shard(fingerprint).lock();
+        let (settings, now) = (self.settings.load(), self.now());
         shard.catch_up(&settings, now);
         let mut account = shard.take(fingerprint);
         if account.meters.is_empty() {

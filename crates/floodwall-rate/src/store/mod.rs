@@ -50,15 +50,27 @@ impl Store {
         if fingerprint == SHARED {
             return &self.shared;
         }
-        let shard = |_| Mutex::new(Shard::new(Some(self.sharding))).into();
-        let keyed = self
-            .keyed
-            .get_or_init(|| (0..self.sharding.shards()).map(shard).collect());
-        &keyed[self.sharding.shard_of(fingerprint)]
+        &self.keyed()[self.sharding.shard_of(fingerprint)]
+    }
+
+    /// Makes the shards that `key` needs. Call it before reading the settings: a change that comes
+    /// later then reaches those shards, and they cannot be left on old settings.
+    #[inline]
+    pub(crate) fn prepare(&self, key: &[KeyPart<'_>]) {
+        if !key.is_empty() {
+            self.keyed();
+        }
     }
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &Mutex<Shard>> {
         let keyed = self.keyed.get().into_iter().flatten();
         iter::once(&self.shared).chain(keyed).map(|shard| &**shard)
+    }
+
+    #[inline]
+    fn keyed(&self) -> &[CachePadded<Mutex<Shard>>] {
+        let shard = |_| Mutex::new(Shard::new(Some(self.sharding))).into();
+        self.keyed
+            .get_or_init(|| (0..self.sharding.shards()).map(shard).collect())
     }
 }

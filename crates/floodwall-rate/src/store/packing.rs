@@ -4,7 +4,7 @@ use super::account::{self, Account};
 use crate::algorithm::{Meter, Plan, Shape};
 
 /// A key's state in a table: a packed bucket, or the index of an [`Account`] kept elsewhere.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Slot(u64);
 
 const INDEX: u64 = 1 << 63;
