@@ -1,1 +1,4 @@
-//! Tests of rate.
+//! Rate limits in real servers and clients.
+
+mod clients;
+mod servers;
