@@ -25,12 +25,14 @@
 mod adaptive;
 mod filter;
 mod fixed;
+#[cfg(test)]
+mod model;
 mod pressure;
 #[doc(hidden)]
 pub mod slots;
 mod sync;
 
-pub use self::adaptive::{AdaptiveLimit, Sample};
+pub use self::adaptive::AdaptiveLimit;
 pub use self::filter::{Everything, Narrowed, Unless, When};
 pub use self::fixed::{
     ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats, Override, PerKey,

@@ -29,6 +29,8 @@ mod admission;
 mod blocking;
 mod config;
 mod engine;
+#[cfg(test)]
+mod model;
 mod queue;
 mod ranker;
 mod scheduler;

@@ -16,8 +16,7 @@ use std::time::Duration;
 
 use floodwall_core::{Outcome, Timestamp};
 
-pub use self::window::Sample;
-use self::window::{Reading, Tally, Window};
+use self::window::{Reading, Window};
 
 const INITIAL_LIMIT: f64 = 64.0;
 /// The latency to steer to, as a multiple of the baseline.
@@ -26,14 +25,13 @@ const HEADROOM: f64 = 1.5;
 const PROBE_SOON: u32 = 6;
 const PROBE_RARELY: u32 = 24;
 const SHORTEST_WINDOW: f64 = 0.05;
-const SOONEST_OVERDUE: f64 = 2.0;
 
 /// A limit on work in flight that finds its own value. It is a plain state machine: it is told what
 /// requests do and when, and holds no slots itself.
 ///
 /// ```
 /// use std::time::Duration;
-/// use floodwall_concurrency::{AdaptiveLimit, Sample};
+/// use floodwall_concurrency::AdaptiveLimit;
 /// use floodwall_core::{Outcome, Timestamp};
 ///
 /// // Sixteen workers take 10 ms each, and there is always more to do.
@@ -44,14 +42,17 @@ const SOONEST_OVERDUE: f64 = 2.0;
 ///     let latency = Duration::from_millis(10) * in_flight.max(16) as u32 / 16;
 ///     now += latency / in_flight as u32;
 ///     limit.arrived(false);
-///     limit.ended(Sample::new(latency, in_flight, Outcome::Success), now);
+///     limit.ended(Outcome::Success, latency, in_flight, now);
 /// }
-/// assert_eq!(limit.baseline().map(|baseline| baseline.as_secs_f32()), Some(0.01));
+/// assert_eq!(limit.baseline().map(|baseline| baseline.as_millis()), Some(10));
 /// assert!(limit.limit() <= 26);
 /// ```
 #[derive(Clone, Debug)]
 pub struct AdaptiveLimit {
     limit: f64,
+    /// How far the limit in force is still above `limit`. After a cut, every second slot that is
+    /// freed is still passed on, so that the first ranks of a slow service are not shut out meanwhile.
+    excess: f64,
     min: f64,
     max: f64,
     /// The limit does not grow past this.
@@ -75,6 +76,11 @@ enum Phase {
     Growing,
     /// The limit has been easing down since this reading.
     Easing(Reading),
+    /// Most requests timed out, so the limit was cut from `limit`. The last `prompt` were normal.
+    Drowned {
+        limit: f64,
+        prompt: u32,
+    },
     /// The limit was halved from `limit`, at which it gave `before`.
     Probing {
         before: Reading,
@@ -87,6 +93,7 @@ impl AdaptiveLimit {
     pub fn new(min: usize, max: usize, now: Timestamp) -> Self {
         let mut limit = Self {
             limit: INITIAL_LIMIT,
+            excess: 0.0,
             min: 1.0,
             max: f64::MAX,
             ceiling: f64::MAX,
@@ -106,7 +113,7 @@ impl AdaptiveLimit {
     /// How many requests may be in flight.
     #[inline]
     pub fn limit(&self) -> usize {
-        (self.limit + 0.5) as usize
+        (self.limit + self.excess + 0.5) as usize
     }
 
     /// The service's latency when nothing queues inside it, once that is known.
@@ -117,7 +124,7 @@ impl AdaptiveLimit {
     /// How long a request may be in flight before it should stop counting against the limit. Hung
     /// requests and long polls would otherwise fill it for good.
     pub fn overdue_after(&self) -> Duration {
-        seconds((30.0 * self.latency.unwrap_or(0.0)).max(SOONEST_OVERDUE))
+        seconds(self.overdue_seconds())
     }
 
     /// Changes the bounds, and keeps what has been learnt. The limit is never below 1.
@@ -125,6 +132,7 @@ impl AdaptiveLimit {
         self.min = min.max(1) as f64;
         self.max = (max as f64).max(self.min);
         self.limit = self.limit.clamp(self.min, self.max);
+        self.excess = self.excess.min(self.max - self.limit);
     }
 
     /// Tells of a lower limit that something else imposes, past which growing would mean nothing.
@@ -144,20 +152,31 @@ impl AdaptiveLimit {
         self.window.refused();
     }
 
-    /// A request has ended.
-    pub fn ended(&mut self, sample: Sample, now: Timestamp) {
-        if sample.outcome() == Outcome::Ignored {
+    /// A request has ended after `latency`. It was one of `in_flight` when it started.
+    pub fn ended(&mut self, outcome: Outcome, latency: Duration, in_flight: usize, now: Timestamp) {
+        if outcome == Outcome::Ignored {
             return;
         }
-        if self.settling > 0 {
-            self.settling -= 1;
+        self.watch_for_recovery(outcome, latency, now);
+        if self.excess > 0.0 || self.settling > 0 {
+            self.settling = self
+                .settling
+                .saturating_sub(usize::from(self.excess == 0.0));
+            self.excess = (self.excess - 0.5).max(0.0);
             self.window = Window::new(now);
             return;
         }
-        let normal = self
-            .baseline
-            .map_or(SHORTEST_WINDOW, |baseline| 2.0 * baseline);
-        self.window.ended(sample, normal);
+        // Capped, a few long polls barely move the mean. If more than one request in thirty is
+        // overdue, they raise the mean and so the cap, until they count in full.
+        let time = latency.as_secs_f64().min(self.overdue_seconds());
+        if outcome == Outcome::Success {
+            self.window.succeeded(time, in_flight);
+        } else {
+            let normal = self
+                .baseline
+                .map_or(SHORTEST_WINDOW, |baseline| 2.0 * baseline);
+            self.window.failed(time, normal);
+        }
         self.tick(now);
     }
 
@@ -167,21 +186,20 @@ impl AdaptiveLimit {
         if span < SHORTEST_WINDOW {
             return;
         }
-        let tally = self.window.tally();
-        let spread = tally
-            .spread()
-            .map_or(self.spread, |spread| spread.max(self.spread));
-        let reading = tally.reading(spread);
-        let timed_out = span > (10.0 * self.latency.unwrap_or(0.0)).max(5.0);
-        let old = self.limit;
-        if self.is_drowning(&tally) {
-            self.phase = Phase::Steady;
+        let reading = self.window.reading(self.spread);
+        let timed_out = span > (20.0 * self.latency.unwrap_or(0.0)).max(5.0);
+        let (old, drowning) = (self.limit, self.is_drowning());
+        if drowning {
+            if !matches!(self.phase, Phase::Drowned { .. }) {
+                self.phase = Phase::Drowned {
+                    limit: old,
+                    prompt: 0,
+                };
+            }
             self.limit /= 2.0;
-        } else if let Some(reading) =
-            reading.filter(|reading| self.is_enough(&tally, reading, span))
-        {
-            let weight = tally.successes / (tally.successes + 200.0);
-            self.spread += weight.min(0.3) * (tally.spread().unwrap_or(0.0) - self.spread);
+        } else if let Some(reading) = reading.filter(|reading| self.is_enough(reading, span)) {
+            let weight = (self.window.successes / 1000.0).min(0.3);
+            self.spread += weight * (self.window.spread() - self.spread);
             self.latency = Some(reading.latency);
             self.step(reading);
         } else if let (Phase::Probing { limit, .. }, true) = (self.phase, timed_out) {
@@ -195,37 +213,65 @@ impl AdaptiveLimit {
             .min(self.ceiling.max(old))
             .clamp(self.min, self.max);
         self.window = Window::new(now);
-        let changed_much = !(0.8..1.25).contains(&(self.limit / old));
-        self.settling = if changed_much {
-            old.min(self.ceiling) as usize
+        self.settle(old.min(self.ceiling), drowning);
+    }
+
+    /// After a big change from `old`, leaves out of the next window what started before it.
+    fn settle(&mut self, old: f64, at_once: bool) {
+        let new = self.limit.min(self.ceiling);
+        let is_big = !(0.8..1.25).contains(&(new / old));
+        self.settling = if is_big { old.min(new) as usize } else { 0 };
+        self.excess = if is_big && !at_once {
+            (old - new).max(0.0)
         } else {
-            0
+            0.0
         };
     }
 
+    /// A limit that an outage has cut to almost nothing gathers samples too slowly to grow back by
+    /// itself. So a few prompt answers in a row restore half of what it was.
+    fn watch_for_recovery(&mut self, outcome: Outcome, latency: Duration, now: Timestamp) {
+        let (Phase::Drowned { limit, prompt }, Some(baseline)) = (&mut self.phase, self.baseline)
+        else {
+            return;
+        };
+        let is_prompt = outcome == Outcome::Success && latency.as_secs_f64() < 3.0 * baseline;
+        *prompt = if is_prompt { *prompt + 1 } else { 0 };
+        if *prompt == 5 {
+            self.limit = self.limit.max(*limit / 2.0).min(self.max);
+            self.phase = Phase::Growing;
+            self.window = Window::new(now);
+        }
+    }
+
+    fn overdue_seconds(&self) -> f64 {
+        self.latency
+            .map_or(2.0, |latency| (30.0 * latency).max(0.5))
+    }
+
     /// Whether most requests time out. Their latency then says nothing, but there are too many.
-    fn is_drowning(&self, tally: &Tally) -> bool {
-        tally.lost > tally.successes
-            && tally.lost >= (self.limit / 4.0).clamp(2.0, 50.0)
+    fn is_drowning(&self) -> bool {
+        self.window.lost > self.window.successes
+            && self.window.lost >= (self.limit / 4.0).clamp(2.0, 50.0)
             && self.window.binds()
             && self.limit > self.min
     }
 
     /// Whether a window that has been open for `span` seconds can end. The longer it has taken, the
-    /// less certain it has to be.
-    fn is_enough(&self, tally: &Tally, reading: &Reading, span: f64) -> bool {
-        let samples = tally.successes;
-        let is_probe = matches!(self.phase, Phase::Probing { .. });
+    /// less certain it has to be, and a reading far from the target need not be exact.
+    fn is_enough(&self, reading: &Reading, span: f64) -> bool {
+        let samples = self.window.successes;
+        let turnovers = span / reading.latency.max(self.baseline.unwrap_or(0.0));
         let is_clear = self.baseline.is_some_and(|baseline| {
             let off_target = (reading.latency / (HEADROOM * baseline)).ln().abs();
             off_target > 0.3 && off_target > 3.0 * reading.error
         });
-        span >= reading.latency.min(1.0)
-            && ((samples >= 100.0 && reading.error < 0.06)
-                || samples >= 1000.0
-                || (samples >= 16.0 && is_clear && !is_probe)
-                || (samples >= 20.0 && span > 1.0 && reading.error < 0.12)
-                || (samples >= 10.0 && span > 4.0))
+        let is_probe = matches!(self.phase, Phase::Probing { .. });
+        let is_exact = samples >= 1000.0 || (samples >= 100.0 && reading.error < 0.06);
+        let is_fair = samples >= 20.0 && reading.error < 0.12;
+        (turnovers >= 1.0 && is_clear && samples >= 16.0 && !is_probe)
+            || (turnovers >= 1.5 && is_exact)
+            || (turnovers >= 3.0 && ((span > 1.0 && is_fair) || (span > 4.0 && samples >= 10.0)))
     }
 
     fn step(&mut self, reading: Reading) {
@@ -294,9 +340,10 @@ impl AdaptiveLimit {
     }
 
     fn judge_probe(&mut self, before: Reading, limit_before: f64, reading: Reading) {
-        let expected = |baseline: &f64| (0.85..1.2).contains(&(reading.latency / baseline));
+        let tolerance = (2.5 * reading.error).clamp(0.16, 0.3);
+        let expected = |baseline: &f64| (reading.latency / baseline).ln().abs() < tolerance;
         let confirmed = self.baseline.filter(expected);
-        let can_halve = self.limit() as f64 > self.min && self.window.binds();
+        let can_halve = self.limit.round() > self.min && self.window.binds();
         if confirmed.is_none() && can_halve && queued_share(before, reading) >= 0.75 {
             return self.probe(reading);
         }
@@ -316,7 +363,7 @@ impl AdaptiveLimit {
 
 /// The share of `limit` that was really at work, plus headroom.
 fn target(limit: f64, baseline: f64, reading: Reading) -> f64 {
-    HEADROOM * limit * (baseline / reading.latency).min(1.0) + 1.0
+    HEADROOM * limit * (baseline / reading.latency).min(1.0) + 0.5
 }
 
 /// How much of a cut in concurrency came back as lower latency: 1 if it was all queue, 0 if none.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
-    Call, Clock, Counters, Decision, Mode, Permit, Reason, Rejection, Timestamp, Until, Wait,
+    Call, Clock, Counters, Decision, Mode, Permit, Reason, Rejection, Until, Wait,
 };
 
 use super::ConcurrencyLimitConfig;
@@ -116,7 +116,7 @@ impl Common {
 
     fn wait<H: Host>(self: Arc<Self>, mut waiter: Waiter<H>, terms: Terms) -> Decision {
         self.count(Count::Delayed);
-        let deadline: Timestamp = self.clock.now() + terms.wait;
+        let deadline = self.clock.now() + terms.wait;
         Decision::Wait(Wait::new(async move {
             let verdict = waiter.verdict(&self.clock, deadline).await;
             let ticket = verdict.map_err(|reason| self.refuse(Rejection::new(reason)))?;

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use floodwall_core::{
-    Call, Condition, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, Mode, NoKey,
-    Permit, Reason, Rejection, Selector, Shared, Unready,
+    Call, Condition, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, NoKey, Permit,
+    Reason, Rejection, Selector, Shared, Unready,
 };
 
 use super::common::Ask;
@@ -102,7 +102,7 @@ impl<K, F> ConcurrencyLimit<K, F> {
     #[cold]
     fn unreadable(&self, unready: Unready) -> Decision {
         let common = &self.inner.common;
-        let mode: Mode = common.config.load().mode;
+        let mode = common.config.load().mode;
         match unready {
             Unready::Failed(rejection) => common.turn_away(rejection, mode),
             pending => pending.into(),

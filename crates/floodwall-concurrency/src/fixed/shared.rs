@@ -5,7 +5,7 @@ use std::ops::DerefMut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use floodwall_core::{Decision, Ledger, Mode, Permit, Reason, Report, Side, Ticket, Until};
+use floodwall_core::{Decision, Ledger, Mode, Permit, Reason, Report, Ticket, Until};
 
 use super::ConcurrencyLimitConfig;
 use super::common::{Ask, Common, Count, Entry, Terms};
@@ -38,13 +38,15 @@ impl SharedSlots {
 
     #[inline]
     pub(super) fn admit(self: &Arc<Self>, common: &Arc<Common>, ask: Ask) -> Decision {
-        let Some(word) = self.take_unless(QUEUED | OFF) else {
-            return self.admit_when_full(common, ask);
+        let word = match self.take_unless(QUEUED | OFF) {
+            Ok(word) => word,
+            Err(word) if word & OFF != 0 => return Decision::Admit(Permit::empty()),
+            Err(_) => return self.admit_when_full(common, ask),
         };
         let hold = match (word & (HOLD_HEAD | HOLD_BODY), ask) {
             (HOLD_HEAD, _) => Until::Head,
             (0, Ask::Layer(call)) => call.side().default_hold(),
-            _ => Side::Server.default_hold(),
+            _ => Until::Body,
         };
         common.count(Count::Admitted);
         Decision::Admit(Permit::new(self.clone(), Ticket::default(), hold))
@@ -53,6 +55,7 @@ impl SharedSlots {
     /// Replaces the settings. They are stored under the lock, so that racing changes agree.
     pub(super) fn reconfigure(&self, common: &Common, config: Arc<ConcurrencyLimitConfig>) {
         let _old = self.update(|queue, room| {
+            let old = common.config.swap(config.clone());
             let replace = |word| Some(word & (IN_FLIGHT | QUEUED) | settings(&config));
             let _ = self.word.fetch_update(AcqRel, Acquire, replace);
             if config.mode != Mode::Enforce {
@@ -62,7 +65,7 @@ impl SharedSlots {
                 }
             }
             self.pass_on(queue, room);
-            common.config.swap(config)
+            old
         });
     }
 
@@ -84,7 +87,7 @@ impl SharedSlots {
 
     fn enter(&self, queue: &mut BTreeSet<Seat>, bound: usize, room: &mut Room) -> Entry {
         self.pass_on(queue, room);
-        if self.take_unless(QUEUED).is_some() {
+        if self.take_unless(QUEUED).is_ok() {
             return Entry::Taken;
         }
         if queue.len() >= bound {
@@ -102,22 +105,22 @@ impl SharedSlots {
     fn pass_on(&self, queue: &mut BTreeSet<Seat>, room: &mut Room) {
         while let Some(&seat) = queue.first() {
             match self.take_unless(0) {
-                Some(_) => room.decide(seat, Ok(Ticket::default())),
-                None if limit(self.word.load(Acquire)) == 0 => {
+                Ok(_) => room.decide(seat, Ok(Ticket::default())),
+                Err(word) if limit(word) == 0 => {
                     room.decide(seat, Err(Reason::Overloaded));
                 }
-                None => return,
+                Err(_) => return,
             }
             queue.pop_first();
         }
         self.word.fetch_and(!QUEUED, AcqRel);
     }
 
-    /// Takes a free slot, unless any of `flags` is set.
+    /// Takes a free slot, unless any of `flags` is set. Either way it returns the word it found.
     #[inline]
-    fn take_unless(&self, flags: u64) -> Option<u64> {
+    fn take_unless(&self, flags: u64) -> Result<u64, u64> {
         let take = |word| (word & flags == 0 && word & IN_FLIGHT < limit(word)).then(|| word + 1);
-        self.word.fetch_update(AcqRel, Acquire, take).ok()
+        self.word.fetch_update(AcqRel, Acquire, take)
     }
 }
 

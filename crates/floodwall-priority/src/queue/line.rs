@@ -22,6 +22,7 @@ pub(super) struct Line {
     lengths: BTreeSet<(usize, u64)>,
     last_served: u64,
     state: State,
+    last_shed: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +33,7 @@ enum State {
         length: Option<usize>,
     },
     Standing {
-        last_shed: Timestamp,
+        since: Timestamp,
     },
 }
 
@@ -127,26 +128,30 @@ impl Line {
     }
 
     pub(super) fn note_shed(&mut self, now: Timestamp) {
-        if let State::Standing { last_shed } = &mut self.state {
-            *last_shed = now;
-        }
+        self.last_shed = Some(now);
     }
 
-    /// It stands once it has had waiters for `patience` and is not getting shorter, and is calm
-    /// again once it has shed nobody for as long.
+    /// It stands once it is not getting shorter and someone has waited for `patience`, and is calm
+    /// again once it has shed nobody for as long. If it shed someone lately, the overload is known to
+    /// be there, and nobody has to wait that long to prove it.
     pub(super) fn review(&mut self, patience: Duration, now: Timestamp) {
-        match self.state {
-            State::Standing { last_shed } if now.since(last_shed) > patience => {
+        let oldest = self.waiters.values().next().map(|waiting| waiting.arrived);
+        let shed_within = |periods| {
+            self.last_shed
+                .is_some_and(|shed| now.since(shed) / periods <= patience)
+        };
+        match (self.state, oldest) {
+            (State::Standing { since }, _) if now.since(since) > patience && !shed_within(1) => {
                 self.state = State::calm(now);
             }
-            State::Calm { checked, length }
-                if !self.is_empty() && now.since(checked) > patience / 2 =>
+            (State::Calm { checked, length }, Some(oldest))
+                if now.since(checked) > patience / 2 =>
             {
-                self.state = match length {
-                    Some(before) if 10 * self.len() >= 9 * before => {
-                        State::Standing { last_shed: now }
-                    }
-                    _ => State::Calm {
+                let is_stuck = length.is_some_and(|before| 10 * self.len() >= 9 * before);
+                let is_proven = shed_within(20) || now.since(oldest) >= patience;
+                self.state = match is_stuck && is_proven {
+                    true => State::Standing { since: now },
+                    false => State::Calm {
                         checked: now,
                         length: Some(self.len()),
                     },

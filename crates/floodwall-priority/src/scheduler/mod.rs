@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_concurrency::slots::{Room, Seat};
-use floodwall_concurrency::{AdaptiveLimit, Ceiling, Sample};
+use floodwall_concurrency::{AdaptiveLimit, Ceiling};
 use floodwall_core::{Call, Outcome, Rank, Reason, Side, Timestamp, Until};
 
 use self::flight::InFlight;
@@ -157,8 +157,9 @@ impl Scheduler {
             self.latency.record(latency);
         }
         if self.is_adaptive() {
-            let sample = Sample::new(latency, stub.in_flight.into(), outcome).overdue(overdue);
-            self.adaptive.ended(sample, self.now.max(now));
+            let in_flight = stub.in_flight.into();
+            self.adaptive
+                .ended(outcome, latency, in_flight, self.now.max(now));
             self.apply_limit();
         }
         self.advance(now, room);

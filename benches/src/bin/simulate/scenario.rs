@@ -1,0 +1,147 @@
+//! What a simulated service and its callers are like. Times are in seconds.
+
+use std::f64::consts::TAU;
+
+use fastrand::Rng;
+
+#[derive(Clone)]
+pub(crate) struct Scenario {
+    pub(crate) name: &'static str,
+    /// Only the last is measured.
+    pub(crate) phases: Vec<Phase>,
+    /// How much of the last phase is not measured.
+    pub(crate) ignore: f64,
+    pub(crate) goodput_percent: f64,
+    /// The most that the p99 may be, as a multiple of the idle p99.
+    pub(crate) slowdown: f64,
+    pub(crate) give_up_after: f64,
+    pub(crate) work: Work,
+    /// How many requests arrive at each instant of the Poisson process.
+    pub(crate) burst: u32,
+    /// Whether each further pool's worth in flight makes all work 10% slower.
+    pub(crate) thrashes: bool,
+    /// Responses whose head is sent and whose body never ends.
+    pub(crate) streams: usize,
+    /// Requests that never answer and use no worker. They start with the last phase.
+    pub(crate) hung: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Phase {
+    pub(crate) length: f64,
+    pub(crate) workers: usize,
+    pub(crate) mean: f64,
+    /// Requests a second, as a multiple of the capacity.
+    pub(crate) load: f64,
+    /// No worker takes a new request.
+    pub(crate) stalled: bool,
+    /// Requests that need no worker, as a multiple of the capacity.
+    pub(crate) instant_errors: f64,
+    pub(crate) health_checks: f64,
+}
+
+/// How service times spread round their mean.
+#[derive(Clone, Copy)]
+pub(crate) enum Work {
+    LogNormal,
+    Constant,
+    /// `share` of the requests take `ratio` times as long as the others.
+    Mixed {
+        share: f64,
+        ratio: f64,
+    },
+}
+
+impl Scenario {
+    pub(crate) fn new(name: &'static str, phases: &[Phase], ignore: f64, goodput: f64) -> Self {
+        Self {
+            name,
+            phases: phases.to_vec(),
+            ignore,
+            goodput_percent: goodput,
+            slowdown: 2.0,
+            give_up_after: 1.0,
+            work: Work::LogNormal,
+            burst: 1,
+            thrashes: false,
+            streams: 0,
+            hung: 0,
+        }
+    }
+
+    pub(crate) fn last(&self) -> Phase {
+        *self.phases.last().expect("a scenario has a phase")
+    }
+
+    pub(crate) fn length(&self) -> f64 {
+        self.phases.iter().map(|phase| phase.length).sum()
+    }
+
+    pub(crate) fn measured_from(&self) -> f64 {
+        self.length() - self.last().length + self.ignore
+    }
+
+    /// The same, with few enough requests for a debug build.
+    #[cfg(test)]
+    pub(crate) fn cut_short(mut self) -> Self {
+        let length_of = |phase: &Phase, requests: f64| requests / phase.rate();
+        let last = self.phases.len() - 1;
+        for phase in &mut self.phases[..last] {
+            phase.length = phase.length.min(length_of(phase, 15_000.0));
+        }
+        let phase = &mut self.phases[last];
+        self.ignore = self
+            .ignore
+            .min(length_of(phase, 30_000.0).max(40.0 * phase.mean));
+        let measured = 10_000.0 / (phase.capacity() * phase.load.min(1.0));
+        phase.length = phase.length.min(self.ignore + measured);
+        self
+    }
+}
+
+impl Phase {
+    pub(crate) fn new(length: f64, workers: usize, mean_millis: f64, load: f64) -> Self {
+        Self {
+            length,
+            workers,
+            mean: mean_millis / 1e3,
+            load,
+            stalled: false,
+            instant_errors: 0.0,
+            health_checks: 0.0,
+        }
+    }
+
+    pub(crate) fn capacity(&self) -> f64 {
+        self.workers as f64 / self.mean
+    }
+
+    /// Requests of all kinds a second.
+    pub(crate) fn rate(&self) -> f64 {
+        (self.load + self.instant_errors + self.health_checks) * self.capacity()
+    }
+}
+
+impl Work {
+    pub(crate) fn draw(self, mean: f64, rng: &mut Rng) -> f64 {
+        const SIGMA: f64 = 0.5;
+        let mean = match self {
+            Self::Constant => return mean,
+            Self::LogNormal => mean,
+            Self::Mixed { share, ratio } => {
+                let quick = mean / (1.0 - share + share * ratio);
+                if rng.f64() < share {
+                    quick * ratio
+                } else {
+                    quick
+                }
+            }
+        };
+        let normal = (2.0 * exponential(rng)).sqrt() * (TAU * rng.f64()).cos();
+        mean * (SIGMA * normal - SIGMA * SIGMA / 2.0).exp()
+    }
+}
+
+pub(crate) fn exponential(rng: &mut Rng) -> f64 {
+    -(1.0 - rng.f64()).ln()
+}

@@ -1,0 +1,10 @@
+//! Concurrency limits, driven by hand on a manual clock.
+
+mod adaptive;
+mod keyed;
+mod pressure;
+mod shared;
+
+use std::time::Duration;
+
+const SECOND: Duration = Duration::from_secs(1);
