@@ -1,0 +1,145 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use floodwall_breaker::{Breaker, BreakerConfig, State};
+use floodwall_core::Outcome::{Failure, Ignored, Success};
+use floodwall_core::{Decision, ManualClock, Permit, Reason, Rejection};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::{SECOND, build, calls};
+
+fn half_open(config: BreakerConfig) -> (Breaker, ManualClock) {
+    let (breaker, clock) = build(config);
+    calls(&breaker, 10, Failure);
+    clock.advance(5 * SECOND);
+    (breaker, clock)
+}
+
+#[test]
+fn a_probe_that_tells_nothing_frees_its_place() {
+    let endings: [fn(Permit) -> Option<Permit>; 5] = [
+        |_dropped| None,
+        |ignored| {
+            ignored.finish(Ignored);
+            None
+        },
+        |refused| {
+            drop(Decision::Reject(Rejection::new(Reason::RateLimited)).after(refused));
+            None
+        },
+        |probe| {
+            catch_unwind(AssertUnwindSafe(|| {
+                let _held = probe;
+                panic!("in the service")
+            }))
+            .ok()
+        },
+        Some,
+    ];
+    for end in endings {
+        let (breaker, clock) = half_open(BreakerConfig::default().probes(1));
+        let _hanging = end(breaker.try_acquire().unwrap());
+        clock.advance(10 * SECOND);
+        calls(&breaker, 1, Success);
+        assert_eq!(breaker.state(), State::Closed);
+    }
+}
+
+#[test]
+fn exactly_the_probes_pass() {
+    let (breaker, _) = half_open(BreakerConfig::default().probes(2));
+    let held: Vec<_> = (0..100)
+        .filter_map(|_| breaker.try_acquire().ok())
+        .collect();
+    assert_eq!((held.len(), breaker.stats().refused), (2, 98));
+}
+
+#[test]
+fn an_endless_stream_or_a_very_slow_answer_still_closes_it() {
+    let (breaker, clock) = half_open(BreakerConfig::default().probes(2));
+    let (mut stream, slow) = (
+        breaker.try_acquire().unwrap(),
+        breaker.try_acquire().unwrap(),
+    );
+    stream.answered(&Success.into());
+    clock.advance(30 * SECOND);
+    slow.finish(Success);
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[test]
+fn late_results_change_nothing() {
+    let (breaker, clock) = build(BreakerConfig::default().probes(1).consecutive_failures(1));
+    let [a, b, c] = [(); 3].map(|()| breaker.try_acquire().unwrap());
+    calls(&breaker, 1, Failure);
+    clock.advance(SECOND);
+    b.finish(Failure);
+    assert_eq!(
+        breaker.try_acquire().unwrap_err().retry_after(),
+        Some(4 * SECOND)
+    );
+    clock.advance(4 * SECOND);
+    let probe = breaker.try_acquire().unwrap();
+    a.finish(Success);
+    assert!(breaker.try_acquire().is_err());
+    probe.finish(Success);
+    c.finish(Failure);
+    assert_eq!(
+        (breaker.state(), breaker.stats().opened),
+        (State::Closed, 1)
+    );
+}
+
+#[test]
+fn the_open_time_backs_off_and_traffic_ramps_back() {
+    let (breaker, clock) = half_open(BreakerConfig::default().ramp(10 * SECOND));
+    for most in [10, 20, 40, 60, 60].map(|seconds| seconds * SECOND) {
+        calls(&breaker, 1, Failure);
+        let wait = breaker.try_acquire().unwrap_err().retry_after().unwrap();
+        assert!((most * 4 / 5..=most).contains(&wait), "{wait:?}");
+        clock.advance(wait);
+    }
+    calls(&breaker, 3, Success);
+    for share in [10, 55, 100] {
+        let passed = (0..100).filter(|_| breaker.try_acquire().is_ok()).count();
+        assert!(passed.abs_diff(share) <= 1, "{passed} for {share}");
+        clock.advance(5 * SECOND);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn probes_are_bounded_and_a_healthy_service_always_closes_it(
+        probes in 1..4_u32,
+        steps in prop::collection::vec((0..10_u8, 0..64_usize), 0..300),
+    ) {
+        let (breaker, clock) = build(BreakerConfig::default().probes(probes).consecutive_failures(2));
+        let mut flying = Vec::new();
+        for (step, pick) in steps {
+            let period = (breaker.state(), breaker.stats().opened);
+            match (step, pick.checked_rem(flying.len())) {
+                (0..3, _) => flying.extend(breaker.try_acquire().map(|permit| (permit, period, clock.now()))),
+                (3, Some(call)) => flying.remove(call).0.finish(Success),
+                (4 | 5, Some(call)) => flying.remove(call).0.finish(Failure),
+                (6, Some(call)) => drop(flying.remove(call)),
+                (7, Some(call)) => flying[call].0.answered(&Success.into()),
+                _ => clock.advance(SECOND * pick as u32 / 8),
+            }
+            let probing = (State::HalfOpen, breaker.stats().opened);
+            let live = flying.iter().filter(|call| call.1 == probing && clock.now().since(call.2) < 10 * SECOND);
+            prop_assert!(live.count() <= probes as usize);
+        }
+        // The calls still flying hang for ever. The bound is the longest open time and the probes.
+        for _ in 0..=60 + probes {
+            clock.advance(SECOND);
+            breaker.try_acquire().into_iter().for_each(|permit| permit.finish(Success));
+        }
+        prop_assert_eq!(breaker.state(), State::Closed);
+    }
+}
