@@ -1,1 +1,60 @@
 //! All of floodwall's layers from one policy file, with live reload.
+//!
+//! A [`Guard`] applies a [`Policy`]'s exemptions, limits, tiers, breakers and admission as one
+//! tower layer, on a server or a client. The policy can be replaced while requests are served.
+//!
+//! ```
+//! use axum::{Router, body::Body, routing::get};
+//! use floodwall_guard::Guard;
+//! use floodwall_http::ForHttp;
+//! use tower::ServiceExt;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), floodwall_core::BoxError> {
+//! let guard = Guard::from_toml(r#"
+//!     version = 1
+//!
+//!     [limit.search]
+//!     when = { path = "/search" }
+//!     rate = "1/min"
+//! "#)?;
+//! let app = Router::new().route("/search", get(async || "found")).layer(guard.for_server());
+//! let search = || app.clone().oneshot(http::Request::get("/search").body(Body::empty()).unwrap());
+//!
+//! assert_eq!(search().await?.status(), 200);
+//! assert_eq!(search().await?.status(), 429);
+//!
+//! guard.apply_toml("version = 1")?;
+//! assert_eq!(search().await?.status(), 200);
+//! # Ok(()) }
+//! ```
+//!
+//! Put the layer inside authentication, so that rules can read who the caller is and nothing cached
+//! or deferred is given to a stranger. [`Check`] says what a policy means without enforcing it, and
+//! [`Replay`] what its limits would have done to recorded traffic.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `pressure` | the section `[pressure]` |
+//! | `journal` | deferred writes |
+//! | `schema` | `Policy::json_schema` |
+
+mod check;
+mod diagnostic;
+mod file;
+mod guard;
+mod input;
+mod matching;
+mod plan;
+pub mod policy;
+mod replay;
+mod rules;
+mod tower;
+
+pub use self::check::{Check, LimitSummary, NodeRate, Terms};
+pub use self::diagnostic::{Diagnostic, PolicyError};
+pub use self::guard::{Guard, GuardBuilder, GuardStats};
+pub use self::policy::Policy;
+pub use self::replay::{Admitted, Covered, Replay, Ruling};
+pub use self::rules::{LimitHandle, LimitStats};
+pub use self::tower::{GuardBody, GuardLayer, GuardService, ResponseFuture};

@@ -1,0 +1,120 @@
+//! What a policy means, found without building anything.
+
+mod summary;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use floodwall_http::BodyReader;
+
+pub use self::summary::{LimitSummary, NodeRate, Terms};
+use crate::diagnostic::{Diagnostic, Setting};
+use crate::input::{Input, folder_of};
+use crate::plan::Plan;
+use crate::{Policy, PolicyError};
+
+/// Under this, uneven balancing refuses requests well before the fleet reaches its rate.
+const SMALL_BURST: u64 = 5;
+
+/// A policy without errors: its warnings, and what its limits come to on each node.
+///
+/// Checking opens no journal, starts no thread and contacts no store.
+///
+/// ```
+/// use floodwall_guard::Check;
+///
+/// let check = Check::from_toml(r#"
+///     version = 1
+///     nodes = 10
+///     limit.api = { rate = "30/s", scope = "fleet" }
+/// "#)?;
+/// assert_eq!(check.limits()[0].terms.rates[0].to_string(), "3/s");
+/// assert!(check.warnings()[0].message().contains("burst of 3"));
+/// # Ok::<(), floodwall_guard::PolicyError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub(crate) input: Input,
+    warnings: Vec<Diagnostic>,
+    limits: Vec<LimitSummary>,
+}
+
+impl Check {
+    /// Checks the policy in this TOML file.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or the policy has errors.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
+        Self::new(Input::from_file(path.as_ref())?)
+    }
+
+    /// Checks the policy in this text.
+    ///
+    /// # Errors
+    ///
+    /// If it has errors.
+    pub fn from_toml(text: &str) -> Result<Self, PolicyError> {
+        Self::new(Input::from_toml(text, folder_of(None))?)
+    }
+
+    /// Checks this policy.
+    ///
+    /// # Errors
+    ///
+    /// If it has errors.
+    pub fn from_policy(policy: Policy) -> Result<Self, PolicyError> {
+        Self::new(Input::from_policy(policy, folder_of(None)))
+    }
+
+    /// The policy.
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.input.draft.policy
+    }
+
+    /// What works but may not be what was meant, in the order of the file.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// The quota trees: each limit, followed by those within it.
+    pub fn limits(&self) -> &[LimitSummary] {
+        &self.limits
+    }
+
+    fn new(input: Input) -> Result<Self, PolicyError> {
+        let mut plan = Plan::new(&input, &BodyReader::default(), &[])?;
+        let limits = summary::summarize(&plan.limits);
+        plan.warnings.extend(limits.iter().filter_map(small_burst));
+        let mut warnings = input.locate(plan.warnings);
+        warnings.sort_by_key(|warning| (warning.line(), warning.column()));
+        Ok(Self {
+            input,
+            warnings,
+            limits,
+        })
+    }
+}
+
+fn small_burst(limit: &LimitSummary) -> Option<Diagnostic> {
+    use floodwall_rate::Algorithm::{LeakyBucket, Smooth};
+    let has_burst = !matches!(limit.algorithm, LeakyBucket | Smooth);
+    let nodes = limit.nodes.filter(|&nodes| nodes > 1 && has_burst)?;
+    let all = limit
+        .overrides
+        .iter()
+        .map(|(_, terms)| terms)
+        .chain([&limit.terms]);
+    let bursts = all.flat_map(|terms| &terms.rates).map(|rate| rate.burst);
+    let burst = bursts
+        .filter(|burst| (1..SMALL_BURST).contains(burst))
+        .min()?;
+    let message = format!(
+        "divided among {nodes} nodes, it leaves each a burst of {burst}, so uneven balancing will \
+         refuse requests well below the rate; raise `burst`, or use a longer period"
+    );
+    Some(Diagnostic::warning(
+        Setting::top("limit").at(&limit.name).at("rate"),
+        message,
+    ))
+}

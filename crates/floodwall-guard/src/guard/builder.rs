@@ -1,0 +1,167 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use floodwall_breaker::Transition;
+use floodwall_core::{BoxError, Clock, Rejection};
+use floodwall_degrade::{Degrade, Degraded, Fallback};
+use floodwall_http::Refusal;
+use parking_lot::Mutex;
+
+use super::{Guard, History, Shared};
+use crate::input::{Input, folder_of};
+use crate::rules::{Hooks, Parts, Rules};
+use crate::{Policy, PolicyError};
+
+const SHORTEST_WATCH_INTERVAL: Duration = Duration::from_millis(1);
+
+/// Makes a [`Guard`] with what a policy file cannot hold. All of it outlives reloads.
+///
+/// ```
+/// use floodwall_degrade::Fallback;
+/// use floodwall_guard::Guard;
+/// use floodwall_http::Refusal;
+///
+/// let guard = Guard::builder()
+///     .fallback("search", async |_| Ok(Fallback::json("[]")))
+///     .render_with(|rejection| Refusal::new().json(format!("{:?}", rejection.reason().as_str())))
+///     .on_circuit_change(|change| eprintln!("{change:?}"))
+///     .load_toml(r#"
+///         version = 1
+///         tier.search = { level = 3, when.path = "/search", reads = "fallback" }
+///     "#)?;
+/// # Ok::<(), floodwall_guard::PolicyError>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct GuardBuilder {
+    clock: Option<Clock>,
+    hooks: Hooks,
+    options: Options,
+    fallbacks: Vec<(String, SetFallback)>,
+}
+
+type SetFallback = Box<dyn FnOnce(&Degrade, &str) + Send>;
+type ReloadListener = Box<dyn Fn(&Guard, Result<(), &PolicyError>) + Send + Sync>;
+
+pub(super) struct Options {
+    pub(super) watch_interval: Duration,
+    pub(super) reload_listeners: Vec<ReloadListener>,
+}
+
+impl GuardBuilder {
+    /// Has every rule, and the watcher, go by `clock` instead of the system's.
+    pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
+        self.clock = Some(clock.into());
+        self
+    }
+
+    /// How often [`Guard::watch`] reads the file, and so how long a change must stand still before
+    /// it is applied. The default is 500 ms, and the least 1 ms.
+    pub fn watch_interval(mut self, interval: Duration) -> Self {
+        self.options.watch_interval = interval.max(SHORTEST_WATCH_INTERVAL);
+        self
+    }
+
+    /// Has `function` make the fallbacks of a tier. If it fails, the tier's fixed fallback is
+    /// given, or else the original answer. A policy without that tier is an error.
+    pub fn fallback<F, Fut>(mut self, tier: impl Into<String>, function: F) -> Self
+    where
+        F: Fn(Degraded) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Fallback, BoxError>> + Send + 'static,
+    {
+        let set: SetFallback = Box::new(|degrade, tier| degrade.set_fallback(tier, function));
+        self.fallbacks.push((tier.into(), set));
+        self
+    }
+
+    /// Answers refused HTTP requests with what `render` returns, unless the policy has a `refusal`
+    /// for them.
+    pub fn render_with(
+        mut self,
+        render: impl Fn(&Rejection) -> Refusal + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.renderer = Some(Arc::new(render));
+        self
+    }
+
+    /// Adds a listener to every breaker, now and to come. See
+    /// [`Breaker::on_change`](floodwall_breaker::Breaker::on_change).
+    pub fn on_circuit_change(
+        mut self,
+        listener: impl Fn(&Transition) + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.circuit_listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// Adds a listener that hears how each reload went. It runs afterwards, under no lock.
+    pub fn on_reload(
+        mut self,
+        listener: impl Fn(&Guard, Result<(), &PolicyError>) + Send + Sync + 'static,
+    ) -> Self {
+        self.options.reload_listeners.push(Box::new(listener));
+        self
+    }
+
+    /// Builds the guard from a TOML file.
+    ///
+    /// # Errors
+    ///
+    /// As [`Guard::from_file`].
+    pub fn load_file(self, path: impl AsRef<Path>) -> Result<Guard, PolicyError> {
+        let path = path.as_ref();
+        self.load(Input::from_file(path)?, Some(path))
+    }
+
+    /// Builds the guard from TOML text.
+    ///
+    /// # Errors
+    ///
+    /// As [`Guard::from_toml`].
+    pub fn load_toml(self, text: &str) -> Result<Guard, PolicyError> {
+        self.load(Input::from_toml(text, folder_of(None))?, None)
+    }
+
+    /// Builds the guard from a value.
+    ///
+    /// # Errors
+    ///
+    /// As [`Guard::from_policy`].
+    pub fn load_policy(self, policy: Policy) -> Result<Guard, PolicyError> {
+        self.load(Input::from_policy(policy, folder_of(None)), None)
+    }
+
+    fn load(self, input: Input, file: Option<&Path>) -> Result<Guard, PolicyError> {
+        let mut parts = Parts::new(self.clock.unwrap_or_default(), self.hooks);
+        for (tier, set_fallback) in self.fallbacks {
+            set_fallback(&parts.degrade, &tier);
+            parts.coded_fallbacks.push(tier);
+        }
+        Ok(Guard(Arc::new(Shared {
+            rules: ArcSwap::from_pointee(Rules::install(&input, &parts, None)?),
+            history: Mutex::new(History::new(&parts.clock)),
+            reading: Mutex::new(file.map(|_| Ok(input))),
+            file: file.map(Path::to_owned),
+            options: self.options,
+            parts,
+        })))
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            watch_interval: Duration::from_millis(500),
+            reload_listeners: Vec::new(),
+        }
+    }
+}
+
+impl fmt::Debug for GuardBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GuardBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,54 @@
+use std::time::SystemTime;
+
+use floodwall_breaker::{Breaker, BreakerStats};
+use floodwall_degrade::DegradeStats;
+use floodwall_priority::AdmissionStats;
+
+use super::Guard;
+use crate::{LimitStats, PolicyError};
+
+/// A snapshot of a [`Guard`]. A rule's counts go back to when its name first appeared.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GuardStats {
+    /// When the policy in force was applied.
+    pub loaded_at: SystemTime,
+    /// Why the latest reload failed, if it did.
+    pub last_error: Option<PolicyError>,
+    /// How often the policy has been replaced.
+    pub reloads: u64,
+    /// How often a new policy has been refused.
+    pub failed_reloads: u64,
+    /// The limits, in the order of the file.
+    pub limits: Vec<LimitStats>,
+    /// The breakers, in the order of the file.
+    pub breakers: Vec<BreakerStats>,
+    /// Admission, if the policy has it.
+    pub admission: Option<AdmissionStats>,
+    /// The tiers, their switches, the cache and the journal.
+    pub degrade: DegradeStats,
+    /// The bytes that count towards `key_memory`.
+    pub key_memory_used: u64,
+    /// The bytes that count towards `body_memory`.
+    pub body_memory_used: u64,
+}
+
+impl Guard {
+    /// What every rule is doing, and has done. It visits each of them.
+    pub fn stats(&self) -> GuardStats {
+        let (rules, parts) = (self.0.rules.load_full(), &self.0.parts);
+        let history = self.0.history.lock().clone();
+        GuardStats {
+            loaded_at: history.loaded_at,
+            last_error: history.last_error,
+            reloads: history.reloads,
+            failed_reloads: history.failed_reloads,
+            limits: rules.limits.stats(),
+            breakers: rules.breakers.all().map(Breaker::stats).collect(),
+            admission: rules.admission.as_ref().map(|rule| rule.admission.stats()),
+            degrade: parts.degrade.stats(),
+            key_memory_used: parts.key_memory.used() as u64,
+            body_memory_used: parts.body.memory_used(),
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Narrows many rules down to the few that are worth testing.
+//!
+//! The index is a tree. Each fork looks up one value of the request, and leads on to the tables of
+//! conditions that accept it, which are split again by their other entries. It may find a rule that
+//! does not match, but never misses one that does. Values in the body come last, behind a test of
+//! all else that their rules ask for, so that no body is read for the sake of the index alone.
+
+#![allow(
+    clippy::mutable_key_type,
+    reason = "a field is hashed by what it selects"
+)]
+
+use floodwall_core::{KeyPart, Pause, Selector, Unready};
+use floodwall_http::{Entry, Field, Head};
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
+use smallvec::SmallVec;
+
+use super::Scope;
+use super::paths::PathTree;
+
+/// A table with lists is filed under each combination of their values. Once it is in this many
+/// places, it is filed only under entries that have one value.
+const MAX_PLACES: usize = 64;
+/// The most entries of one table that are looked up.
+const MAX_FORKS: usize = 6;
+
+/// Rules by their numbers, ascending.
+pub(crate) type Candidates = SmallVec<[usize; 16]>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Index {
+    rules: Vec<usize>,
+    forks: Vec<Fork>,
+}
+
+#[derive(Debug)]
+struct Fork {
+    field: Field,
+    /// For the first look into the body: the requests that need it.
+    needed: Option<Scope>,
+    values: HashMap<KeyPart<'static>, usize>,
+    patterns: Option<PathTree>,
+    branches: Vec<Index>,
+}
+
+/// One table of a rule's `when`, on its way down the tree.
+#[derive(Clone)]
+struct Clause<'a> {
+    rule: usize,
+    scope: &'a Scope,
+    table: &'a [Entry],
+    unused: Vec<&'a Entry>,
+    places: usize,
+    is_in_body: bool,
+}
+
+impl Index {
+    pub(crate) fn new<'a>(rules: impl IntoIterator<Item = (usize, &'a Scope)>) -> Self {
+        let mut clauses = Vec::new();
+        for (rule, scope) in rules {
+            let clause = |table: &'a [Entry]| Clause {
+                rule,
+                scope,
+                table,
+                unused: table.iter().collect(),
+                places: 1,
+                is_in_body: false,
+            };
+            match &scope.when {
+                Some(when) => clauses.extend(when.tables().map(clause)),
+                None => clauses.push(clause(&[])),
+            }
+        }
+        Self::split(clauses)
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rules.is_empty() && self.forks.is_empty()
+    }
+
+    /// The rules that may cover the request, or else what to wait for before asking again.
+    #[inline]
+    pub(crate) fn candidates(&self, head: &mut dyn Head) -> Result<Candidates, Pause> {
+        let mut found = Candidates::new();
+        self.collect(head, &mut found)?;
+        if found.len() > 1 {
+            found.sort_unstable();
+            found.dedup();
+        }
+        Ok(found)
+    }
+
+    fn collect(&self, head: &mut dyn Head, found: &mut Candidates) -> Result<(), Pause> {
+        found.extend(self.rules.iter().copied());
+        self.forks
+            .iter()
+            .try_for_each(|fork| fork.collect(head, found))
+    }
+
+    fn collect_all(&self, found: &mut Candidates) {
+        found.extend(self.rules.iter().copied());
+        for branch in self.forks.iter().flat_map(|fork| &fork.branches) {
+            branch.collect_all(found);
+        }
+    }
+
+    fn split(clauses: Vec<Clause<'_>>) -> Self {
+        let mut rules = Vec::new();
+        let variety = variety(&clauses);
+        let mut groups = IndexMap::<_, (Option<Scope>, Vec<_>)>::new();
+        let is_alone = clauses.len() == 1;
+        for mut clause in clauses {
+            let Some(entry) = clause.take_entry(&variety).filter(|_| !is_alone) else {
+                rules.push(clause.rule);
+                continue;
+            };
+            let enters_body = entry.field().reads_body() && !clause.is_in_body;
+            clause.is_in_body |= enters_body;
+            let needed = enters_body.then(|| clause.scope.needs_body_for(clause.table));
+            let group = groups.entry((
+                entry.field(),
+                needed.as_ref().map(|scope| format!("{scope:?}")),
+            ));
+            group
+                .or_insert((needed, Vec::new()))
+                .1
+                .push((entry, clause));
+        }
+        rules.dedup();
+        let fork = |((field, _), (needed, clauses))| Fork::new(field, needed, clauses);
+        let forks = groups.into_iter().map(fork).collect();
+        Self { rules, forks }
+    }
+}
+
+impl Fork {
+    fn new(field: &Field, needed: Option<Scope>, clauses: Vec<(&Entry, Clause<'_>)>) -> Self {
+        let (mut values, mut patterns) = (HashMap::default(), None::<PathTree>);
+        let mut branches: Vec<Vec<Clause<'_>>> = Vec::new();
+        for (entry, clause) in clauses {
+            let mut file = |number: &mut dyn FnMut(usize) -> usize| {
+                let branch = number(branches.len());
+                branches.resize_with(branches.len().max(branch + 1), Vec::new);
+                branches[branch].push(clause.clone());
+            };
+            if let Some(exact) = entry.exact_values() {
+                exact.for_each(|value| {
+                    file(&mut |next| *values.entry(value.clone()).or_insert(next))
+                });
+                continue;
+            }
+            for pattern in entry.path_patterns().unwrap_or_default() {
+                file(&mut |next| {
+                    patterns
+                        .get_or_insert_default()
+                        .insert(pattern.as_str(), next)
+                });
+            }
+        }
+        Self {
+            field: field.clone(),
+            needed,
+            values,
+            patterns,
+            branches: branches.into_iter().map(Index::split).collect(),
+        }
+    }
+
+    fn collect(&self, head: &mut dyn Head, found: &mut Candidates) -> Result<(), Pause> {
+        if self
+            .needed
+            .as_ref()
+            .is_some_and(|needed| matches!(needed.covers(head), Ok(false)))
+        {
+            return Ok(());
+        }
+        match self.field.prepare(head) {
+            Ok(()) => {}
+            Err(Unready::Pending(pause)) => return Err(pause),
+            // Each rule then meets the failure itself, and deals with it as its mode says.
+            Err(_) => {
+                self.branches
+                    .iter()
+                    .for_each(|branch| branch.collect_all(found));
+                return Ok(());
+            }
+        }
+        let mut taken = SmallVec::<[usize; 8]>::new();
+        self.field.for_each_value(head, |value| {
+            let values: &HashMap<KeyPart<'_>, usize> = &self.values;
+            taken.extend(values.get(value).copied());
+            if let (Some(patterns), Some(path)) = (&self.patterns, value.as_bytes()) {
+                patterns.find(path, &mut |branch| taken.push(branch));
+            }
+        });
+        taken.sort_unstable();
+        taken.dedup();
+        taken
+            .iter()
+            .try_for_each(|&branch| self.branches[branch].collect(head, found))
+    }
+}
+
+impl<'a> Clause<'a> {
+    /// The entry to look up next: in the head, the one that tells most rules apart.
+    fn take_entry(&mut self, variety: &Variety<'_>) -> Option<&'a Entry> {
+        if self.table.len() - self.unused.len() == MAX_FORKS {
+            return None;
+        }
+        let usable = self.unused.iter().enumerate().filter(|(_, entry)| {
+            let is_exact = entry.exact_values().is_some() || entry.path_patterns().is_some();
+            let places = self.places * entry.written().len();
+            is_exact && (self.places == 1 || places <= MAX_PLACES.max(self.places))
+        });
+        let (at, _) = usable
+            .max_by_key(|(_, entry)| (!entry.field().reads_body(), variety[entry.field()].len()))?;
+        let entry = self.unused.remove(at);
+        self.places *= entry.written().len();
+        Some(entry)
+    }
+}
+
+/// The values that are written for each field.
+type Variety<'a> = HashMap<&'a Field, HashSet<&'a str>>;
+
+fn variety<'a>(clauses: &[Clause<'a>]) -> Variety<'a> {
+    let mut variety = Variety::default();
+    for &entry in clauses.iter().flat_map(|clause| &clause.unused) {
+        variety
+            .entry(entry.field())
+            .or_default()
+            .extend(entry.written());
+    }
+    variety
+}

@@ -1,0 +1,293 @@
+//! How much a limit allows.
+
+use floodwall_breaker::Failure;
+use floodwall_concurrency::{self as concurrency, ConcurrencyLimitConfig};
+use floodwall_core::{Code, KeyPart, Mode, QuotaHeaders};
+use floodwall_rate::{Algorithm, Align, Allowance, Rate, RateLimitConfig};
+use indexmap::IndexMap;
+
+use super::{Context, Cost, LimitPlan, Reader, Reading};
+use crate::diagnostic::Setting;
+use crate::plan::{count, duration, hold, mode, number, wait};
+use crate::policy::{self, Amount, Headers, List, Text};
+
+/// A limit's rates in a form that can be read back, to describe them.
+#[derive(Clone)]
+pub(crate) struct Rates {
+    pub(crate) algorithm: Algorithm,
+    /// How many nodes share the rates, if they are the fleet's.
+    pub(crate) nodes: Option<u32>,
+    pub(crate) usual: Terms,
+    pub(crate) overrides: IndexMap<KeyPart<'static>, Terms>,
+    pub(crate) warms_up: bool,
+    /// Whether any key has a rate.
+    pub(crate) exist: bool,
+    /// Whether the usual rate is a list, or a percentage of one.
+    are_several: bool,
+}
+
+/// What is written for most keys, or for one.
+#[derive(Clone)]
+pub(crate) struct Terms {
+    pub(crate) rate: Option<Allowance>,
+    pub(crate) burst: Option<u64>,
+    pub(crate) concurrency: Option<usize>,
+    pub(crate) mode: Option<Mode>,
+}
+
+pub(super) fn plan(reader: &mut Reader<'_>, limit: &Context<'_>, reading: Reading) -> LimitPlan {
+    let rates = rates(reader, limit, &reading);
+    check_uses(reader, limit, &rates);
+    let rate = rate_config(reader, limit, &reading, &rates);
+    let slots = slots_config(limit, &rates).map(|config| config.name(reading.name.clone()));
+    if reader.validated(&limit.at, rate.validate()).is_some() {
+        reader.validated(
+            &limit.at,
+            slots.as_ref().map_or(Ok(()), |slots| slots.validate()),
+        );
+    }
+    LimitPlan {
+        reading,
+        rates,
+        rate,
+        slots,
+    }
+}
+
+fn rates(reader: &mut Reader<'_>, limit: &Context<'_>, reading: &Reading) -> Rates {
+    let Context {
+        at,
+        section,
+        policy,
+        ancestors,
+        ..
+    } = limit;
+    let parent = ancestors.first().map(|parent| &parent.rates);
+    let usual = Terms {
+        rate: allowance(reader, limit, at, section.rate.as_ref()),
+        burst: section.burst.map(number),
+        concurrency: section.concurrency.map(count),
+        mode: section.mode.map(mode),
+    };
+    let overrides = overrides(reader, limit, reading);
+    let fleet = Some(policy.nodes.unwrap_or(1).max(1));
+    Rates {
+        algorithm: section.algorithm.map(algorithm).unwrap_or_default(),
+        nodes: match (section.scope, parent) {
+            (Some(scope), _) => fleet.filter(|_| scope == policy::Scope::Fleet),
+            (None, Some(parent)) => parent.nodes,
+            (None, None) => fleet.filter(|_| policy.store.is_some()),
+        },
+        exist: section.rate.is_some()
+            || section.rate_from.is_some()
+            || overrides.values().any(|with| with.rate.is_some()),
+        are_several: match &usual.rate {
+            Some(Allowance::Rates(rates)) => rates.len() > 1,
+            Some(Allowance::Percent(_)) => parent.is_some_and(|parent| parent.are_several),
+            _ => false,
+        },
+        warms_up: section.warmup.is_some_and(|warmup| !warmup.0.is_zero()),
+        usual,
+        overrides,
+    }
+}
+
+fn overrides(
+    reader: &mut Reader<'_>,
+    limit: &Context<'_>,
+    reading: &Reading,
+) -> IndexMap<KeyPart<'static>, Terms> {
+    let (at, mut overrides) = (limit.at.at("overrides"), IndexMap::new());
+    for (value, with) in limit
+        .section
+        .overrides
+        .iter()
+        .flat_map(|overrides| overrides.iter())
+    {
+        let rate = allowance(reader, limit, &at.at(value), with.rate.as_ref());
+        let is_unlimited = rate == Some(Allowance::Unlimited);
+        let terms = Terms {
+            rate,
+            burst: with.burst.map(number),
+            concurrency: with
+                .concurrency
+                .map(count)
+                .or(is_unlimited.then_some(usize::MAX)),
+            mode: with.mode.map(mode),
+        };
+        let part = reading
+            .key
+            .last()
+            .and_then(|field| reader.parsed(at.name(value), field.key_part(value)));
+        if part.is_some_and(|part| overrides.insert(part, terms).is_some()) {
+            reader.error(at.name(value), "an earlier override is for the same key");
+        }
+    }
+    overrides
+}
+
+/// The `rate` in `table`, which is the limit's section or one of its overrides.
+fn allowance(
+    reader: &mut Reader<'_>,
+    limit: &Context<'_>,
+    table: &Setting,
+    list: Option<&List<Text>>,
+) -> Option<Allowance> {
+    let (at, list) = (table.at("rate"), list?);
+    let [only] = &**list else {
+        reader.not_empty(&at, list);
+        let rates: Vec<Rate> = reader.list(&at, list);
+        return (!rates.is_empty()).then(|| rates.into());
+    };
+    let allowance = reader.parsed(at.item(0), only.parse())?;
+    let parent = limit.ancestors.first();
+    if matches!(allowance, Allowance::Percent(_))
+        && !parent.is_some_and(|parent| parent.rates.exist)
+        && limit.has_sound_ancestors(reader)
+        && reader.is_whole(&limit.at)
+    {
+        reader.error(
+            at,
+            "a percentage needs `within`, and a parent that has a rate",
+        );
+    }
+    Some(allowance)
+}
+
+/// Finds the settings that have nothing to act on.
+fn check_uses(reader: &mut Reader<'_>, limit: &Context<'_>, rates: &Rates) {
+    let Context { at, section, .. } = limit;
+    if section.rate.is_none() && section.rate_from.is_none() && section.concurrency.is_none() {
+        return reader.clash(
+            at,
+            "rate",
+            "a limit needs `rate` or `concurrency`; a rate may be \"unlimited\"",
+        );
+    }
+    if rates.are_several
+        && matches!(rates.usual.rate, Some(Allowance::Percent(_)))
+        && section.burst.is_some()
+    {
+        reader.clash(
+            at,
+            "burst",
+            "a burst cannot stand beside a percentage of a list of rates",
+        );
+    }
+    if !rates.has_slots() {
+        reader.needs(at, "hold", &section.hold, "`concurrency`");
+    }
+    if !rates.exist && reader.is_faultless(&at.at("overrides")) {
+        reader.needs(at, "algorithm", &section.algorithm, "a `rate`");
+        reader.needs(at, "burst", &section.burst, "a `rate`");
+        reader.needs(
+            at,
+            "overrides",
+            &rates.overrides.values().find_map(|with| with.burst),
+            "a `rate` for its `burst`",
+        );
+        reader.needs(at, "cost", &section.cost, "a `rate`");
+        reader.needs(at, "settle", &section.settle, "a `rate`");
+        reader.needs(at, "count", &section.count, "a `rate`");
+        reader.needs(at, "ban", &section.ban, "a `rate`");
+        let fleet = section
+            .scope
+            .filter(|&scope| scope == policy::Scope::Fleet && !limit.is_parent);
+        reader.needs(
+            at,
+            "scope",
+            &fleet,
+            "a `rate`, since `concurrency` is for one node",
+        );
+    }
+}
+
+fn rate_config(
+    reader: &mut Reader<'_>,
+    limit: &Context<'_>,
+    reading: &Reading,
+    rates: &Rates,
+) -> RateLimitConfig {
+    let Context {
+        at,
+        section,
+        policy,
+        ..
+    } = limit;
+    let mut config = RateLimitConfig::new(rates.usual.rate.clone().unwrap_or(Allowance::Unlimited))
+        .name(reading.name.clone())
+        .algorithm(rates.algorithm)
+        .nodes(rates.nodes.unwrap_or(1));
+    set!(config from policy: headers: headers);
+    set!(config from section:
+        burst: number, queue: u64::from, align: align, cells, warmup: duration, max_wait: wait,
+        ban: duration, ignore_case, mode: mode, respect_retry_after: duration, max_keys: Amount::as_usize,
+    );
+    if let Cost::Fixed(cost) | Cost::Selected { default: cost, .. } = reading.cost {
+        config = config.cost(cost.max(1));
+    }
+    if let Some(statuses) = &section.count {
+        reader.not_empty(&at.at("count"), statuses);
+        let kinds: Vec<Failure> = reader.list(&at.at("count"), statuses);
+        let codes = (100..600)
+            .map(Code::Http)
+            .chain((0..=16).map(Code::Grpc))
+            .chain([Code::Transport]);
+        if !kinds.is_empty() {
+            config =
+                config.count(codes.filter(|&code| kinds.iter().any(|kind| kind.matches(code))));
+        }
+    }
+    for (value, terms) in &rates.overrides {
+        let mut with = floodwall_rate::Override::new();
+        let terms = terms.clone();
+        set!(with from terms: rate, burst, mode);
+        config = config.override_key(value.to_string(), with);
+    }
+    config
+}
+
+fn slots_config(limit: &Context<'_>, rates: &Rates) -> Option<ConcurrencyLimitConfig> {
+    let section = limit.section;
+    let mut config = ConcurrencyLimitConfig::new(rates.usual.concurrency.unwrap_or(usize::MAX));
+    set!(config from section: hold: hold, max_wait: wait, mode: mode, max_keys: Amount::as_usize);
+    for (value, terms) in &rates.overrides {
+        let with = concurrency::Override::default()
+            .concurrency(terms.concurrency)
+            .mode(terms.mode);
+        config = config.override_for(value.clone(), with);
+    }
+    rates.has_slots().then_some(config)
+}
+
+impl Rates {
+    fn has_slots(&self) -> bool {
+        let mut all = self.overrides.values().chain([&self.usual]);
+        all.any(|terms| terms.concurrency.is_some_and(|slots| slots < usize::MAX))
+    }
+}
+
+fn algorithm(algorithm: policy::Algorithm) -> Algorithm {
+    match algorithm {
+        policy::Algorithm::TokenBucket => Algorithm::TokenBucket,
+        policy::Algorithm::LeakyBucket => Algorithm::LeakyBucket,
+        policy::Algorithm::FixedWindow => Algorithm::FixedWindow,
+        policy::Algorithm::SlidingWindow => Algorithm::SlidingWindow,
+        policy::Algorithm::Smooth => Algorithm::Smooth,
+    }
+}
+
+fn align(align: policy::Align) -> Align {
+    match align {
+        policy::Align::Clock => Align::Clock,
+        policy::Align::FirstRequest => Align::FirstRequest,
+    }
+}
+
+fn headers(headers: Headers) -> QuotaHeaders {
+    match headers {
+        Headers::None => QuotaHeaders::None,
+        Headers::XRateLimit => QuotaHeaders::XRateLimit,
+        Headers::IetfDraft10 => QuotaHeaders::IetfDraft10,
+    }
+}

@@ -1,0 +1,182 @@
+//! A policy as a value: what the file says, with nothing filled in.
+//!
+//! Every type here has the names and the shape of the file, and is `Serialize` and `Deserialize`,
+//! so a policy can live in JSON, a database or a larger configuration. A setting that is `None`
+//! has its default. Whether the settings make sense together is decided when the policy is applied
+//! or checked.
+//!
+//! ```
+//! use floodwall_guard::{Guard, Policy};
+//!
+//! let json = r#"{ "version": 1, "limit": { "api": { "key": "ip", "rate": "100/s" } } }"#;
+//! let mut policy: Policy = serde_json::from_str(json)?;
+//! policy.limit["api"].burst = Some(20.into());
+//! let guard = Guard::from_policy(policy)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+/// Declares a table of the file. All its settings are optional, and no others are allowed.
+macro_rules! section {
+    ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* }) => {
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        $(#[$doc])*
+        #[serde(deny_unknown_fields, expecting = "a table of settings")]
+        #[non_exhaustive]
+        pub struct $name {$(
+            $(#[$meta])*
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub $field: Option<$type>,
+        )*}
+    };
+}
+
+/// Gives a type the JSON Schema that is written out here.
+macro_rules! schema {
+    ($name:ident $(<$parameter:ident>)?, |$generator:pat_param| $schema:tt) => {
+        #[cfg(feature = "schema")]
+        impl$(<$parameter: schemars::JsonSchema>)? schemars::JsonSchema for $name$(<$parameter>)? {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn json_schema($generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+
+mod collections;
+mod keywords;
+mod limit;
+mod sections;
+mod values;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::collections::{Condition, List, Table};
+pub use self::keywords::{
+    Algorithm, Align, Cause, Headers, Hold, Missing, Mode, OnError, Read, Scope, Writes,
+};
+pub use self::limit::{Limit, Override, Refusal};
+pub use self::sections::{
+    Admission, Breaker, Class, ClientIp, Degrade, Fallback, Pressure, Store, Tier,
+};
+pub use self::values::{Amount, Fraction, MaxWait, Text, Time};
+
+/// Everything that a [`Guard`](crate::Guard) enforces. What no rule matches is not limited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a policy")]
+#[non_exhaustive]
+pub struct Policy {
+    /// The version of the format, which is 1. An empty or cut-off file lacks it.
+    pub version: u32,
+    /// How many nodes share the limits whose `scope` is `fleet`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<u32>,
+    /// Requests that skip every rule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exempt: Option<List<Condition>>,
+    /// The longest request body that a rule reads. The default is `1MiB`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_body: Option<Amount>,
+    /// How long a rule waits for a request body. The default is `10s`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_timeout: Option<Time>,
+    /// The memory for all request bodies that rules have read. The default is `64MiB`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_memory: Option<Amount>,
+    /// The memory for the keys that all limits remember. The default is `256MiB`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_memory: Option<Amount>,
+    /// The headers that tell callers what is left of their quota.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headers: Option<Headers>,
+    /// What every limit without a `refusal` of its own answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    /// How the client's address is found behind proxies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_ip: Option<ClientIp>,
+    /// Limits on rate and on requests in flight, by name.
+    #[serde(default, skip_serializing_if = "Table::is_empty")]
+    pub limit: Table<Limit>,
+    /// The bound on all work in flight. An empty table gives the adaptive limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Admission>,
+    /// Which callers matter most under overload, by name.
+    #[serde(default, skip_serializing_if = "Table::is_empty")]
+    pub class: Table<Class>,
+    /// The use of the machine at which the admission limit is lowered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pressure: Option<Pressure>,
+    /// Circuit breakers, by name.
+    #[serde(default, skip_serializing_if = "Table::is_empty")]
+    pub breaker: Table<Breaker>,
+    /// Which features matter most, and what stands in for them, by name.
+    #[serde(default, skip_serializing_if = "Table::is_empty")]
+    pub tier: Table<Tier>,
+    /// The switches, cache and journal that all tiers share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub degrade: Option<Degrade>,
+    /// The store through which nodes share fleet limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub store: Option<Store>,
+}
+
+impl Policy {
+    /// The version of the format that this release reads.
+    pub const VERSION: u32 = 1;
+    /// The longest policy file, in bytes.
+    pub const MAX_FILE_SIZE: usize = 8 << 20;
+    /// The most limits, classes, breakers and tiers in one policy, together.
+    pub const MAX_RULES: usize = 10_000;
+    /// The most limits in one chain of `within`.
+    pub const MAX_DEPTH: usize = 16;
+
+    /// A JSON Schema of the file, for editors.
+    #[cfg(feature = "schema")]
+    pub fn json_schema() -> serde_json::Value {
+        let settings = schemars::generate::SchemaSettings::draft07();
+        settings
+            .into_generator()
+            .into_root_schema_for::<Self>()
+            .to_value()
+    }
+
+    pub(crate) fn rule_count(&self) -> usize {
+        self.limit.len() + self.class.len() + self.breaker.len() + self.tier.len()
+    }
+}
+
+/// The policy with no rules.
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            version: Self::VERSION,
+            nodes: None,
+            exempt: None,
+            max_body: None,
+            body_timeout: None,
+            body_memory: None,
+            key_memory: None,
+            headers: None,
+            refusal: None,
+            client_ip: None,
+            limit: Table::default(),
+            admission: None,
+            class: Table::default(),
+            pressure: None,
+            breaker: Table::default(),
+            tier: Table::default(),
+            degrade: None,
+            store: None,
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! A policy's limits alone, for recorded traffic.
+
+use std::fmt;
+use std::time::Duration;
+
+use floodwall_core::{
+    Call, Code, Key, KeyMemory, ManualClock, Mode, Outcome, Permit, Reason, Rejection, Report,
+    Side, Timestamp, Unready,
+};
+use floodwall_http::{BodyReader, FieldKind, Head};
+use floodwall_rate::{Charge, Verdict};
+
+use crate::diagnostic::Setting;
+use crate::matching::FirstOf;
+use crate::plan::{Plan, Reading};
+use crate::rules::{Cover, Covers, Limits, VALID};
+use crate::{Check, LimitStats};
+
+/// Runs recorded requests through a policy's exemptions and rates, as a [`Guard`](crate::Guard)
+/// would, but on a clock that the requests set. It needs no runtime and never waits.
+///
+/// ```
+/// use floodwall_core::Timestamp;
+/// use floodwall_guard::{Check, Replay, Ruling};
+///
+/// let mut replay = Replay::new(&Check::from_toml("version = 1\nlimit.api.rate = '1/s'")?);
+/// let mut request = http::Request::new(String::new());
+///
+/// let first = replay.decide(Timestamp::EPOCH, &mut request, |_| {});
+/// assert!(matches!(first, Ruling::Admit(_)));
+/// let Ruling::Reject(second) = replay.decide(Timestamp::EPOCH, &mut request, |_| {}) else {
+///     panic!("the quota is spent");
+/// };
+/// assert_eq!(second.rule(), Some("api"));
+/// # Ok::<(), floodwall_guard::PolicyError>(())
+/// ```
+pub struct Replay {
+    time: ManualClock,
+    exempt: FirstOf<()>,
+    limits: Limits,
+    unapplied: Vec<String>,
+}
+
+/// What becomes of a recorded request.
+#[derive(Debug)]
+pub enum Ruling {
+    /// It skips every limit.
+    Exempt,
+    /// It goes ahead, perhaps after a wait.
+    Admit(Admitted),
+    /// It is refused. This has the limit's name and the time to retry.
+    Reject(Rejection),
+}
+
+/// A recorded request that goes ahead. If it is dropped unfinished, its charge stands.
+#[derive(Debug)]
+pub struct Admitted {
+    wait: Duration,
+    permit: Permit,
+}
+
+/// One limit's part in a request.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Covered<'a> {
+    /// The limit's name.
+    pub name: &'a str,
+    /// The limit's place in [`Policy::limit`](crate::Policy::limit).
+    pub index: usize,
+    /// The request's key. The shared budget's has no parts.
+    pub key: Key<'a>,
+    /// The request's cost, unless that is bytes which are not known in advance.
+    pub cost: Option<u64>,
+    /// The mode for this key.
+    pub mode: Mode,
+    /// What the limit says by itself, also if it only observes.
+    pub verdict: Verdict,
+}
+
+impl Replay {
+    /// A replay of the checked policy, in which nothing is spent yet.
+    pub fn new(check: &Check) -> Self {
+        let (time, body) = (ManualClock::new(), BodyReader::default());
+        let plan = Plan::new(&check.input, &body, &[]).expect("the policy has been checked");
+        let unapplied = unapplied(&plan);
+        body.reconfigure(plan.body).expect(VALID);
+        let memory = KeyMemory::new(plan.key_memory);
+        Self {
+            exempt: FirstOf::new(plan.exempt.into_iter().map(|scope| (scope, ()))),
+            limits: Limits::install(plan.limits, &(&time).into(), &memory, None),
+            unapplied,
+            time,
+        }
+    }
+
+    /// The settings that a recording cannot show the effect of, such as `limit.api.concurrency`.
+    pub fn unapplied(&self) -> &[String] {
+        &self.unapplied
+    }
+
+    /// Decides about a request that arrives `at` that time, and shows `each` limit that covers it.
+    ///
+    /// Requests must come in order of time, with their bodies in memory, as a `String` or
+    /// `Full<Bytes>` is. The peer's address is a `SocketAddr` in the extensions.
+    pub fn decide(
+        &mut self,
+        at: Timestamp,
+        request: &mut dyn Head,
+        each: impl FnMut(Covered<'_>),
+    ) -> Ruling {
+        self.time.set(at);
+        let admitted = self.run(request, each, |charge| {
+            let reservation = charge.reserve(Call::new(Side::Server), at)?;
+            Ok(Admitted {
+                wait: reservation.wait(),
+                permit: reservation.into_permit(),
+            })
+        });
+        admitted.map_or_else(Ruling::Reject, |admitted| {
+            admitted.map_or(Ruling::Exempt, Ruling::Admit)
+        })
+    }
+
+    /// Shows `each` limit that covers the request, and charges nothing. Verdicts are `Skipped`.
+    ///
+    /// # Errors
+    ///
+    /// If the request is refused whatever the rates: it lacks a key, or its body cannot be read.
+    pub fn cover(
+        &self,
+        request: &mut dyn Head,
+        each: impl FnMut(Covered<'_>),
+    ) -> Result<(), Rejection> {
+        self.run(request, each, |_| Ok(())).map(drop)
+    }
+
+    /// What each limit has done so far, in the order of the file.
+    pub fn stats(&self) -> Vec<LimitStats> {
+        self.limits.stats()
+    }
+
+    /// Gives the request's claims to `decide`, unless it is exempt.
+    fn run<T>(
+        &self,
+        request: &mut dyn Head,
+        mut each: impl FnMut(Covered<'_>),
+        decide: impl FnOnce(&mut Charge<'_, '_>) -> Result<T, Rejection>,
+    ) -> Result<Option<T>, Rejection> {
+        if self.exempt.find(request).map_err(unreadable)?.is_some() {
+            return Ok(None);
+        }
+        let (mut covers, mut charge) = (Covers::new(), Charge::new());
+        self.limits
+            .cover(request, &mut covers)
+            .map_err(unreadable)?;
+        Limits::claim(&mut covers, request, &mut charge)?;
+        let decided = decide(&mut charge);
+        let claimed = covers
+            .iter()
+            .filter_map(|cover| Some((cover, cover.claim?)));
+        for ((Cover { rule, number, .. }, claim), (_, mode, verdict)) in
+            claimed.zip(charge.verdicts())
+        {
+            let mode = if verdict == Verdict::Skipped {
+                charge.mode(claim)
+            } else {
+                mode
+            };
+            if mode != Mode::Off {
+                let reading = &rule.reading;
+                let (key, cost) = (reading.key(request).0, reading.cost(request));
+                each(Covered {
+                    name: &reading.name,
+                    index: *number,
+                    key,
+                    cost,
+                    mode,
+                    verdict,
+                });
+            }
+        }
+        decided.map(Some)
+    }
+}
+
+impl Admitted {
+    /// How long it waits first.
+    pub fn wait(&self) -> Duration {
+        self.wait
+    }
+
+    /// Ends it with the app's `status` and so many bytes of response, for limits with `count` or
+    /// `response-bytes`. If the status is not known, the request counts.
+    pub fn finish(mut self, status: Option<u16>, response_bytes: u64) {
+        let answered = |status| Report::from(Outcome::Success).with_code(Code::Http(status));
+        let report = status.map_or(Outcome::Abandoned.into(), answered);
+        self.permit.answered(&report);
+        self.permit.streamed(response_bytes);
+        self.permit.finish(report);
+    }
+}
+
+impl fmt::Debug for Replay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replay").finish_non_exhaustive()
+    }
+}
+
+fn unreadable(unready: Unready) -> Rejection {
+    match unready {
+        Unready::Failed(rejection) => rejection,
+        _ => Rejection::new(Reason::BodyTimeout),
+    }
+}
+
+fn unapplied(plan: &Plan) -> Vec<String> {
+    let (policy, mut settings) = (&plan.policy, Vec::new());
+    for (limit, section) in plan.limits.iter().zip(policy.limit.values()) {
+        let own = [
+            ("concurrency", limit.slots.is_some()),
+            ("settle", limit.reading.settles),
+            ("respect_retry_after", section.respect_retry_after.is_some()),
+        ];
+        let at = Setting::top("limit").at(&limit.reading.name);
+        settings.extend(
+            own.iter()
+                .filter(|(_, is_set)| *is_set)
+                .map(|(name, _)| at.at(name).to_string()),
+        );
+        if reads_route(&limit.reading) {
+            settings.push(format!("the selector `route` in {at}"));
+        }
+    }
+    let sections = [
+        ("admission", policy.admission.is_some()),
+        ("class", !policy.class.is_empty()),
+        ("pressure", policy.pressure.is_some()),
+        ("breaker", !policy.breaker.is_empty()),
+        ("tier", !policy.tier.is_empty()),
+        ("degrade", policy.degrade.is_some()),
+        ("store", policy.store.is_some()),
+    ];
+    settings.extend(
+        sections
+            .iter()
+            .filter(|(_, is_set)| *is_set)
+            .map(|(name, _)| name.to_string()),
+    );
+    settings
+}
+
+/// A recording has no router, so all its requests are unmatched.
+fn reads_route(reading: &Reading) -> bool {
+    let conditions = reading.scope.when.iter().chain(&reading.scope.unless);
+    let tested = conditions
+        .flat_map(|when| when.tables().flatten())
+        .map(|entry| entry.field());
+    tested
+        .chain(&*reading.key)
+        .flat_map(|field| field.kinds())
+        .any(|kind| kind == FieldKind::Route)
+}

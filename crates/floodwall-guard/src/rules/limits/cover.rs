@@ -1,0 +1,170 @@
+//! Which limits cover a request, and what it asks of each.
+
+use floodwall_core::{Key, Missing, Mode, NoKey, Reason, Rejection, Selector, Unready};
+use floodwall_http::Head;
+use floodwall_rate::{Charge, Claim, ClaimId};
+use smallvec::SmallVec;
+
+use super::{Limits, Rule};
+use crate::matching::Index;
+use crate::plan::{Cost, Reading};
+
+/// The limits whose conditions hold for a request, each after its parent.
+pub(crate) type Covers<'r> = SmallVec<[Cover<'r>; 8]>;
+
+pub(crate) struct Cover<'r> {
+    pub(crate) rule: &'r Rule,
+    /// The rule's place in the file.
+    pub(crate) number: usize,
+    /// Its claim, unless the request lacks the key and skips it.
+    pub(crate) claim: Option<ClaimId>,
+    /// The place of its parent among the covers.
+    parent: Option<usize>,
+}
+
+impl Limits {
+    /// Finds the limits that cover the request, and reads the body if one of them needs it.
+    #[inline]
+    pub(crate) fn cover<'r>(
+        &'r self,
+        head: &mut dyn Head,
+        covers: &mut Covers<'r>,
+    ) -> Result<(), Unready> {
+        self.cover_among(&self.roots, None, head, covers)
+    }
+
+    fn cover_among<'r>(
+        &'r self,
+        siblings: &Index,
+        parent: Option<usize>,
+        head: &mut dyn Head,
+        covers: &mut Covers<'r>,
+    ) -> Result<(), Unready> {
+        if siblings.is_empty() {
+            return Ok(());
+        }
+        for number in siblings.candidates(head).map_err(Unready::Pending)? {
+            let rule = &self.rules[number];
+            match rule.reading.prepare(head) {
+                Ok(true) => covers.push(Cover {
+                    rule,
+                    number,
+                    claim: None,
+                    parent,
+                }),
+                Ok(false) => continue,
+                Err(Unready::Failed(_)) if rule.reading.strongest_mode != Mode::Enforce => continue,
+                Err(Unready::Failed(why)) => {
+                    return Err(Unready::Failed(why.with_rule(rule.reading.name.clone())));
+                }
+                Err(pending) => return Err(pending),
+            }
+            self.cover_among(&rule.children, Some(covers.len() - 1), head, covers)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a claim to `charge` for each of `covers` that the request does not skip.
+    #[inline]
+    pub(crate) fn claim<'r: 'k, 'k>(
+        covers: &mut [Cover<'r>],
+        head: &'k dyn Head,
+        charge: &mut Charge<'r, 'k>,
+    ) -> Result<(), Rejection> {
+        let mut keyless = None;
+        for place in 0..covers.len() {
+            let Cover {
+                rule,
+                number,
+                parent,
+                ..
+            } = covers[place];
+            let parent = parent.map(|parent| covers[parent].claim);
+            let (key, missing) = rule.reading.key(head);
+            if parent == Some(None) || missing == Some(Missing::Skip) {
+                continue;
+            }
+            let mut claim = rule
+                .reading
+                .priced(Claim::new(&rule.handle.rate, key), head)
+                .position(number);
+            if let Some(parent) = parent.flatten() {
+                claim = claim.within(parent);
+            }
+            let claim = charge.add(claim);
+            covers[place].claim = Some(claim);
+            if missing == Some(Missing::Reject) && charge.mode(claim) == Mode::Enforce {
+                keyless.get_or_insert(&rule.reading.name);
+            }
+        }
+        keyless.map_or(Ok(()), |name| {
+            Err(Rejection::new(Reason::MissingKey).with_rule(name.clone()))
+        })
+    }
+}
+
+impl Reading {
+    /// The request's key, which is the shared one if it has none, and then what is to be done.
+    #[inline]
+    pub(crate) fn key<'k>(&'k self, head: &'k dyn Head) -> (Key<'k>, Option<Missing>) {
+        let mut key = Key::new();
+        match self.key.select(head, &mut key) {
+            Ok(()) => (key, None),
+            Err(why) => (Key::new(), (why == NoKey::Absent).then_some(self.missing)),
+        }
+    }
+
+    /// The request's cost, as far as it is known in advance.
+    pub(crate) fn cost(&self, head: &dyn Head) -> Option<u64> {
+        match &self.cost {
+            Cost::Fixed(cost) => Some(*cost),
+            Cost::RequestBytes => head.body_len(),
+            Cost::ResponseBytes => None,
+            Cost::Selected { field, default } => Some(match field.value(head) {
+                Ok(value) => value.as_bytes().and_then(whole_number).unwrap_or(*default),
+                Err(NoKey::Absent) => *default,
+                // The app may believe any copy, so the default would be a way round the limit.
+                Err(_) => u64::MAX,
+            }),
+        }
+    }
+
+    /// Whether the conditions hold. If so, the request is ready for the selectors.
+    #[inline]
+    fn prepare(&self, head: &mut dyn Head) -> Result<bool, Unready> {
+        if !self.scope.covers(head)? {
+            return Ok(false);
+        }
+        self.key.prepare(head)?;
+        self.cost
+            .field()
+            .map_or(Ok(()), |field| field.prepare(head))?;
+        Ok(true)
+    }
+
+    #[inline]
+    fn priced<'r, 'k>(&self, claim: Claim<'r, 'k>, head: &dyn Head) -> Claim<'r, 'k> {
+        let mut claim = match self.cost {
+            Cost::Fixed(_) => claim,
+            Cost::Selected { default, .. } => claim.cost(self.cost(head).unwrap_or(default)),
+            Cost::RequestBytes => claim.request_bytes(head.body_len()),
+            Cost::ResponseBytes => claim.response_bytes(),
+        };
+        if let Some(Ok(rate)) = self.rate_from.as_ref().map(|field| field.value(head)) {
+            claim = claim.rate_from(&rate);
+        }
+        if self.settles { claim.settled() } else { claim }
+    }
+}
+
+/// The number above 0 that `text` is. One too large to hold is not cheaper than one that fits.
+fn whole_number(text: &[u8]) -> Option<u64> {
+    match str::from_utf8(text)
+        .ok()?
+        .trim()
+        .parse::<std::num::NonZeroU64>()
+    {
+        Ok(number) => Some(number.get()),
+        Err(error) => (*error.kind() == std::num::IntErrorKind::PosOverflow).then_some(u64::MAX),
+    }
+}

@@ -1,0 +1,155 @@
+//! The limits of one policy.
+
+mod cover;
+mod take;
+
+use floodwall_concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats};
+use floodwall_core::{Clock, KeyMemory, Mode, Name};
+use floodwall_rate::{RateLimit, RateLimitStats};
+use indexmap::IndexMap;
+
+pub(crate) use self::cover::{Cover, Covers};
+pub(crate) use self::take::{Progress, Step};
+use super::VALID;
+use crate::matching::Index;
+use crate::plan::{LimitPlan, Reading};
+
+/// One `[limit.NAME]` of a running [`Guard`](crate::Guard): what its keys have spent and hold.
+///
+/// It stays the rule's until the rule is removed. Each reload sets its settings anew.
+#[derive(Clone, Debug)]
+pub struct LimitHandle {
+    rate: RateLimit,
+    slots: Option<ConcurrencyLimit>,
+}
+
+impl LimitHandle {
+    /// Its rate, to look at a key, reset it or end its ban. A limit with only `concurrency` has an
+    /// unlimited one.
+    pub fn rate(&self) -> &RateLimit {
+        &self.rate
+    }
+
+    /// Its slots, if it has `concurrency`.
+    pub fn concurrency(&self) -> Option<&ConcurrencyLimit> {
+        self.slots.as_ref()
+    }
+}
+
+/// A snapshot of one `[limit.NAME]`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LimitStats {
+    /// Its name.
+    pub name: Name,
+    /// The limit that it is within.
+    pub within: Option<Name>,
+    /// Its rate, which is unlimited if it has only `concurrency`. A request that then finds no free
+    /// slot counts as admitted and cancelled.
+    pub rate: RateLimitStats,
+    /// Its slots, if it has `concurrency`.
+    pub concurrency: Option<ConcurrencyLimitStats>,
+}
+
+pub(crate) struct Limits {
+    /// In the order of the file.
+    rules: IndexMap<Name, Rule>,
+    /// The limits that are within no other.
+    roots: Index,
+}
+
+pub(crate) struct Rule {
+    pub(crate) reading: Reading,
+    handle: LimitHandle,
+    children: Index,
+}
+
+impl Limits {
+    /// Builds the limits. Those that `old` has by the same name keep their state.
+    pub(crate) fn install(
+        plans: Vec<LimitPlan>,
+        clock: &Clock,
+        memory: &KeyMemory,
+        old: Option<&Self>,
+    ) -> Self {
+        let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); plans.len()]);
+        for (number, LimitPlan { reading, .. }) in plans.iter().enumerate() {
+            if reading.strongest_mode != Mode::Off {
+                let siblings = reading
+                    .parent
+                    .map_or(&mut roots, |parent| &mut children[parent]);
+                siblings.push((number, &reading.scope));
+            }
+        }
+        let roots = Index::new(roots);
+        let children: Vec<_> = children.into_iter().map(Index::new).collect();
+        let rules = plans.into_iter().zip(children).map(|(plan, children)| {
+            let kept = old.and_then(|old| old.get(&plan.reading.name));
+            let rate = plan.rate.key_memory(memory.clone());
+            let rate = match kept {
+                Some(kept) => kept.rate.reconfigure(rate).map(|()| kept.rate.clone()),
+                None => rate.build_with_clock(clock.clone()),
+            };
+            let slots = plan
+                .slots
+                .map(|slots| match kept.and_then(LimitHandle::concurrency) {
+                    Some(kept) => kept.reconfigure(slots).map(|()| kept.clone()),
+                    None => slots.build_with_clock(clock.clone()),
+                });
+            let handle = LimitHandle {
+                rate: rate.expect(VALID),
+                slots: slots.transpose().expect(VALID),
+            };
+            let reading = plan.reading;
+            (
+                reading.name.clone(),
+                Rule {
+                    reading,
+                    handle,
+                    children,
+                },
+            )
+        });
+        let limits = Self {
+            rules: rules.collect(),
+            roots,
+        };
+        old.into_iter().for_each(|old| old.retire_slots(&limits));
+        limits
+    }
+
+    /// Whether no limit can cover any request.
+    #[inline]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.roots.is_empty()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&LimitHandle> {
+        Some(&self.rules.get(name)?.handle)
+    }
+
+    pub(crate) fn stats(&self) -> Vec<LimitStats> {
+        let stats = |Rule {
+                         reading, handle, ..
+                     }: &Rule| LimitStats {
+            name: reading.name.clone(),
+            within: reading
+                .parent
+                .map(|parent| self.rules[parent].reading.name.clone()),
+            rate: handle.rate.stats(),
+            concurrency: handle.slots.as_ref().map(ConcurrencyLimit::stats),
+        };
+        self.rules.values().map(stats).collect()
+    }
+
+    /// Lets go of the requests that wait for slots which `new` no longer has.
+    fn retire_slots(&self, new: &Self) {
+        for (name, rule) in &self.rules {
+            let is_kept = new.get(name).is_some_and(|new| new.slots.is_some());
+            if let Some(slots) = rule.handle.concurrency().filter(|_| !is_kept) {
+                let off = ConcurrencyLimitConfig::new(0).mode(Mode::Off);
+                slots.reconfigure(off).expect(VALID);
+            }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! One policy in the form that requests meet: its rules, their indexes and their mechanisms.
+
+mod admission;
+mod breakers;
+mod limits;
+
+use std::sync::Arc;
+
+use floodwall_breaker::Transition;
+use floodwall_core::{
+    Call, Clock, ConfigError, Decision, KeyMemory, Permit, Rank, Rejection, Side, Unready,
+};
+use floodwall_degrade::{Degrade, DegradeConfig, TierHandle};
+use floodwall_http::{BodyReader, BodyReaderConfig, Head, RANK_HEADER, Refusal};
+
+use self::admission::AdmissionRule;
+use self::breakers::Breakers;
+pub(crate) use self::limits::{Cover, Covers, Limits, Progress, Step};
+pub use self::limits::{LimitHandle, LimitStats};
+use crate::diagnostic::{Diagnostic, Setting};
+use crate::input::Input;
+use crate::matching::FirstOf;
+use crate::plan::Plan;
+use crate::{Policy, PolicyError};
+
+pub(crate) const VALID: &str = "a plan has only valid settings";
+
+pub(crate) struct Rules {
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) clock: Clock,
+    pub(crate) limits: Limits,
+    pub(crate) breakers: Breakers,
+    pub(crate) admission: Option<AdmissionRule>,
+    exempt: FirstOf<()>,
+    tiers: FirstOf<TierHandle>,
+    no_tier: TierHandle,
+    /// Each class's priority.
+    classes: FirstOf<u8>,
+}
+
+/// What lasts as long as a guard, whatever its policy.
+pub(crate) struct Parts {
+    pub(crate) clock: Clock,
+    pub(crate) degrade: Degrade,
+    pub(crate) body: BodyReader,
+    pub(crate) key_memory: KeyMemory,
+    pub(crate) hooks: Hooks,
+    /// The tiers whose fallbacks are functions.
+    pub(crate) coded_fallbacks: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Hooks {
+    pub(crate) renderer: Option<Renderer>,
+    pub(crate) circuit_listeners: Vec<CircuitListener>,
+}
+
+pub(crate) type Renderer = Arc<dyn Fn(&Rejection) -> Refusal + Send + Sync>;
+type CircuitListener = Arc<dyn Fn(&Transition) + Send + Sync>;
+
+impl Parts {
+    pub(crate) fn new(clock: Clock, hooks: Hooks) -> Self {
+        const DEFAULTS: &str = "the defaults are valid";
+        Self {
+            degrade: DegradeConfig::new()
+                .build_with_clock(clock.clone())
+                .expect(DEFAULTS),
+            body: BodyReaderConfig::new()
+                .build_with_clock(clock.clone())
+                .expect(DEFAULTS),
+            key_memory: KeyMemory::new(usize::MAX),
+            coded_fallbacks: Vec::new(),
+            hooks,
+            clock,
+        }
+    }
+}
+
+impl Rules {
+    /// Checks `input`, and then sets up its mechanisms or changes those of `old`.
+    pub(crate) fn install(
+        input: &Input,
+        parts: &Parts,
+        old: Option<&Self>,
+    ) -> Result<Self, PolicyError> {
+        let coded: Vec<_> = parts.coded_fallbacks.iter().map(String::as_str).collect();
+        let plan = Plan::new(input, &parts.body, &coded)?;
+
+        // Only these two depend on the machine, and neither changes anything if it fails.
+        let failed = |section, error: ConfigError| {
+            let at = Setting::top(section).at(error.setting());
+            PolicyError::new(input.locate(vec![Diagnostic::error(at, error.problem())]))
+        };
+        let admission = plan.admission.map(admission::with_pressure).transpose();
+        let admission = admission.map_err(|error| failed("pressure", error))?;
+        let Parts { clock, degrade, .. } = parts;
+        degrade
+            .reconfigure(plan.degrade.config)
+            .map_err(|error| failed("degrade", error))?;
+
+        parts.body.reconfigure(plan.body).expect(VALID);
+        parts.key_memory.set_limit(plan.key_memory);
+        let kept = old.and_then(|old| old.admission.as_ref());
+        let admission = admission.map(|plan| AdmissionRule::install(plan, clock, kept));
+        let strain = admission.as_ref().map(|rule| rule.admission.clone());
+        degrade.set_strain_signal(move || {
+            strain
+                .as_ref()
+                .is_some_and(|admission| admission.is_strained())
+        });
+        let tiers = plan.degrade.tiers.into_iter();
+        Ok(Self {
+            policy: plan.policy,
+            clock: clock.clone(),
+            limits: Limits::install(
+                plan.limits,
+                clock,
+                &parts.key_memory,
+                old.map(|old| &old.limits),
+            ),
+            breakers: Breakers::install(plan.breakers, parts, old.map(|old| &old.breakers)),
+            admission,
+            exempt: FirstOf::new(plan.exempt.into_iter().map(|scope| (scope, ()))),
+            tiers: FirstOf::new(
+                tiers.filter_map(|(name, scope)| Some((scope, degrade.tier(&name)?))),
+            ),
+            no_tier: degrade.no_tier(),
+            classes: FirstOf::new(
+                plan.classes
+                    .into_iter()
+                    .map(|class| (class.scope, class.priority)),
+            ),
+        })
+    }
+
+    /// The request's tier, or `None` if it is exempt.
+    #[inline]
+    pub(crate) fn tier(&self, head: &mut dyn Head) -> Result<Option<&TierHandle>, Unready> {
+        if self.exempt.find(head)?.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(self.tiers.find(head)?.unwrap_or(&self.no_tier)))
+    }
+
+    /// Asks the limits. A deferred write has passed them already.
+    #[inline]
+    pub(crate) fn take(
+        &self,
+        head: &mut dyn Head,
+        call: Call,
+        progress: Option<Box<Progress>>,
+    ) -> Step {
+        match self.limits.is_idle() || is_deferred(head) {
+            true => Step::Decided(Decision::Admit(Permit::empty())),
+            false => self.limits.take(head, call, &self.clock, progress),
+        }
+    }
+
+    /// Asks the breakers and admission, whose refusals the request's tier may replace.
+    #[inline]
+    pub(crate) fn admit(&self, head: &mut dyn Head, call: Call) -> Decision {
+        let rank = match self.rank(head, call.side()) {
+            Ok(rank) => rank,
+            Err(unready) => return unready.into(),
+        };
+        let mut permit = Permit::empty();
+        rank.into_iter().for_each(|rank| permit.set_rank(rank));
+        if self.breakers.is_idle() && self.admission.is_none() {
+            return Decision::Admit(permit);
+        }
+        // A tier may have waited for the body since the limits read the clock.
+        let now = self.clock.now();
+        let decision = match (
+            self.breakers.admit(head, call, now, &mut permit),
+            &self.admission,
+        ) {
+            (Err(decision), _) => decision,
+            (Ok(()), None) => return Decision::Admit(permit),
+            (Ok(()), Some(admission)) => {
+                let rank = rank.or_else(Rank::current).unwrap_or_default();
+                admission
+                    .admit(head, rank, call, now)
+                    .unwrap_or_else(Decision::from)
+            }
+        };
+        decision.after(permit)
+    }
+
+    /// The request's rank, if it is not just its tier's.
+    #[inline]
+    fn rank(&self, head: &mut dyn Head, side: Side) -> Result<Option<Rank>, Unready> {
+        let trust = self.admission.as_ref().filter(|_| side == Side::Server);
+        if let Some(rank) = trust.and_then(|admission| admission.trust.read(head)) {
+            return Ok(Some(rank));
+        }
+        let Some(&priority) = self.classes.find(head)?.filter(|_| !is_deferred(head)) else {
+            return Ok(None);
+        };
+        let rank = Rank::clamped(Rank::current().unwrap_or_default().level(), priority);
+        // A client's protocol has written the rank before the class was known.
+        if side == Side::Client
+            && let Some(sent) = head.headers_mut().get_mut(RANK_HEADER)
+            && let Ok(value) = rank.to_string().try_into()
+        {
+            *sent = value;
+        }
+        Ok(Some(rank))
+    }
+}
+
+#[cfg(feature = "journal")]
+#[inline]
+fn is_deferred(head: &dyn Head) -> bool {
+    head.extensions()
+        .get::<floodwall_degrade::Replayed>()
+        .is_some()
+}
+
+#[cfg(not(feature = "journal"))]
+#[inline]
+fn is_deferred(_: &dyn Head) -> bool {
+    false
+}

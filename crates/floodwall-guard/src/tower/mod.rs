@@ -1,0 +1,114 @@
+//! The tower middleware.
+//!
+//! A request passes three stages, each of which delivers through the protocol: the limits, in this
+//! module's own future; its tier, in floodwall-degrade's; and breakers with admission, as one gate.
+
+mod future;
+mod inside;
+mod rendered;
+
+use std::fmt;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use floodwall_core::Protocol;
+use floodwall_http::{Head, ResponseBody};
+use http::Response;
+use http_body::Body;
+use tower_layer::Layer;
+use tower_service::Service;
+
+pub use self::future::ResponseFuture;
+use self::inside::Inside;
+use self::rendered::Rendered;
+use crate::Guard;
+
+/// The body of a response that has come through a [`Guard`], where `B` is the service's.
+pub type GuardBody<B> = ResponseBody<Tiered<B>>;
+type Tiered<B> = ResponseBody<ResponseBody<B>>;
+
+/// Puts a [`Guard`] round HTTP and gRPC services. All of them share its policy and state.
+#[derive(Clone, Debug)]
+pub struct GuardLayer<P> {
+    guard: Guard,
+    protocol: P,
+}
+
+impl<P> GuardLayer<P> {
+    pub(crate) fn new(guard: Guard, protocol: P) -> Self {
+        Self { guard, protocol }
+    }
+}
+
+impl<S, P: Clone> Layer<S> for GuardLayer<P> {
+    type Service = GuardService<S, P>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        let renderer = self.guard.0.parts.hooks.renderer.clone();
+        GuardService {
+            guard: self.guard.clone(),
+            inside: Inside::new(inner, Rendered::new(self.protocol.clone(), renderer)),
+        }
+    }
+}
+
+/// A service behind a [`Guard`].
+///
+/// `poll_ready` only forwards. A request that waits keeps the instance of `S` that was polled ready.
+#[derive(Clone)]
+pub struct GuardService<S, P> {
+    guard: Guard,
+    inside: Inside<S, P>,
+}
+
+impl<S, P, Req, B, E> Service<Req> for GuardService<S, P>
+where
+    S: Service<Req, Response = Response<B>> + Clone,
+    B: Body<Data = Bytes>,
+    P: Protocol<
+            Req,
+            Response<B>,
+            S::Error,
+            View = dyn Head,
+            Response = Response<ResponseBody<B>>,
+            Error = E,
+        >,
+    P: Protocol<
+            Req,
+            Response<ResponseBody<B>>,
+            E,
+            View = dyn Head,
+            Response = Response<Tiered<B>>,
+            Error = E,
+        >,
+    P: Protocol<
+            Req,
+            Response<Tiered<B>>,
+            E,
+            View = dyn Head,
+            Response = Response<GuardBody<B>>,
+            Error = E,
+        >,
+{
+    type Response = Response<GuardBody<B>>;
+    type Error = E;
+    type Future = ResponseFuture<S::Future, S, P, Req, B, E>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
+        self.inside.poll_ready(cx)
+    }
+
+    #[inline]
+    fn call(&mut self, request: Req) -> Self::Future {
+        ResponseFuture::new(&mut self.inside, self.guard.0.rules.load(), request)
+    }
+}
+
+impl<S, P> fmt::Debug for GuardService<S, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GuardService")
+            .field("guard", &self.guard)
+            .finish_non_exhaustive()
+    }
+}
