@@ -1,0 +1,78 @@
+use std::time::Duration;
+
+use floodwall::prelude::*;
+use floodwall::retry::RetryPolicy;
+use floodwall_tests::{Probe, ask, channel, get, hyper_client, reqwest_client};
+use tower::retry::budget::TpsBudget;
+use tower::{Layer, ServiceExt};
+
+use super::{Headers, answering};
+
+fn quick() -> RetryPolicy {
+    RetryPolicy::default().backoff(Duration::ZERO, Duration::ZERO)
+}
+
+#[tokio::test]
+async fn only_safe_requests_with_passing_failures_are_repeated_within_the_budget() {
+    let penniless = quick().budget(TpsBudget::new(Duration::from_secs(1), 0, 0.0));
+    let cases: [(_, _, _, Headers, _); 7] = [
+        (quick(), "GET", 503, &[], 3),
+        (quick(), "POST", 503, &[], 1),
+        (quick(), "GET", 500, &[], 1),
+        (quick(), "GET", 429, &[], 1),
+        (quick(), "GET", 429, &[("retry-after", "0")], 3),
+        (quick(), "GET", 503, &[("retry-after", "3600")], 1),
+        (penniless, "GET", 503, &[], 1),
+    ];
+    for (policy, method, status, headers, attempts) in cases {
+        let (server, seen) = answering(status, headers).await;
+        let mut request = get(&server.url("/"));
+        *request.method_mut() = method.parse().unwrap();
+        let client = policy.for_http_client().layer(hyper_client());
+        let response = tokio::spawn(client.oneshot(request)).await.unwrap();
+        assert_eq!(response.unwrap().status(), status);
+        assert_eq!(seen().0, attempts, "{method} {status} {headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn reqwest_repeats_the_body_and_stops_at_a_local_refusal() {
+    let (server, seen) = answering(503, &[]).await;
+    let breaker = BreakerConfig::default()
+        .consecutive_failures(2)
+        .build()
+        .unwrap();
+    let client = reqwest_middleware::ClientBuilder::new(reqwest_client())
+        .with(quick().attempts(9).safe_when(|_| true).for_reqwest())
+        .with(breaker.for_reqwest())
+        .build();
+    client
+        .post(server.url("/"))
+        .body("order")
+        .send()
+        .await
+        .unwrap_err();
+    assert_eq!((seen(), breaker.stats().refused), ((2, 2), 1));
+}
+
+#[tokio::test]
+async fn grpc_repeats_named_methods_and_obeys_pushback() {
+    let named = quick().grpc_methods(["grpc.health.v1.Health/Check"]);
+    for (policy, attempts) in [(quick(), 1), (named.clone(), 3)] {
+        let probe = Probe::default();
+        let server = probe.serve().await;
+        let channel = policy.for_grpc_client().layer(channel(&server));
+        let status = tokio::spawn(ask(channel, "14")).await.unwrap().unwrap_err();
+        assert_eq!((status.message(), probe.calls()), ("as ordered", attempts));
+    }
+    const NEVER: Headers = &[("grpc-status", "14"), ("grpc-retry-pushback-ms", "-1")];
+    const SOON: Headers = &[("grpc-status", "8"), ("grpc-retry-pushback-ms", "50")];
+    for (headers, attempts, waited) in [(NEVER, 1, 0), (SOON, 3, 99)] {
+        let ((server, seen), start) = (answering(200, headers).await, std::time::Instant::now());
+        ask(named.for_grpc_client().layer(channel(&server)), "x")
+            .await
+            .unwrap_err();
+        assert_eq!(seen().0, attempts);
+        assert!(start.elapsed() >= Duration::from_millis(waited));
+    }
+}
