@@ -90,3 +90,24 @@ async fn waiting_is_taken_off_the_grpc_timeout() {
         assert_eq!(response.unwrap().extensions().get(), Some(&Some(left)));
     }
 }
+
+#[tokio::test]
+async fn a_throttle_sheds_the_lowest_rank_at_a_refusing_host_alone() {
+    let ((busy, seen), (other, _)) = (answering(429, &[]).await, answering(200, &[]).await);
+    let throttle =
+        floodwall::breaker::ThrottleConfig::default().build_with_clock(ManualClock::new());
+    let rank = |head: &dyn Head| match head.uri().path() {
+        "/pay" => Rank::FIRST,
+        _ => Rank::LAST,
+    };
+    let throttle = throttle.unwrap().per(host()).rank_by(rank);
+    let client = throttle.for_http_client().layer(hyper_client());
+    let call = |url: String| client.clone().oneshot(get(&url));
+    for _ in 0..11 {
+        call(busy.url("/pay")).await.unwrap();
+    }
+    let error = call(busy.url("/browse")).await.unwrap_err();
+    assert_eq!(error.rejection().unwrap().reason(), Reason::Throttled);
+    call(other.url("/browse")).await.unwrap();
+    assert_eq!(seen().0, 11);
+}

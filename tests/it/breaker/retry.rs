@@ -76,3 +76,26 @@ async fn grpc_repeats_named_methods_and_obeys_pushback() {
         assert!(start.elapsed() >= Duration::from_millis(waited));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn towers_own_layer_gives_each_attempt_the_rest_of_the_deadline() {
+    let (sent, timeouts) = std::sync::mpsc::channel();
+    let slow = tower::service_fn(move |request: http::Request<String>| {
+        let left = floodwall::http::grpc::timeout(request.headers());
+        sent.send(left.unwrap().as_secs()).unwrap();
+        std::future::pending::<Result<http::Response<String>, std::io::Error>>()
+    });
+    let policy = quick().attempts(9).grpc_methods(["a.B/C"]);
+    let client = tower::ServiceBuilder::new()
+        .retry(policy.clock(floodwall::core::Clock::tokio()))
+        .timeout(Duration::from_secs(4))
+        .service(slow);
+    let request = http::Request::post("/a.B/C")
+        .header("content-type", "application/grpc")
+        .header("grpc-timeout", "10S");
+    client
+        .oneshot(request.body(String::new()).unwrap())
+        .await
+        .unwrap_err();
+    assert_eq!(Vec::from_iter(timeouts.try_iter()), [10, 6, 2]);
+}
