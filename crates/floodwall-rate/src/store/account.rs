@@ -1,3 +1,5 @@
+use std::mem;
+
 use smallvec::SmallVec;
 
 use crate::algorithm::{Meter, Now, Plan, Turn};
@@ -11,6 +13,9 @@ const BLOCKED: u32 = 1 << 24;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Account {
     pub(crate) meters: SmallVec<[Meter; 1]>,
+    /// Meters that had spent more than the present plans hold. They count again if the rate rises,
+    /// or going down to a small rate and back would be a way to a new burst.
+    pub(crate) set_aside: Vec<Meter>,
     pub(crate) banned_until: u64,
     /// When the upstream will take calls again.
     pub(crate) paused_until: u64,
@@ -31,14 +36,26 @@ impl Account {
             return;
         }
         let convert = |&plan: &Plan| {
-            let distance = |old: &&Meter| {
-                let periods = old.plan.period.nanos().abs_diff(plan.period.nanos());
-                (periods, old.plan != plan)
-            };
-            let nearest = self.meters.iter().min_by_key(distance);
-            nearest.map_or_else(|| Meter::new(plan), |old| old.convert(plan, now))
+            let sources = [self.set_aside.as_slice(), &self.meters].into_iter();
+            let converted = sources.filter_map(|old| Some(nearest(old, plan)?.convert(plan, now)));
+            converted
+                .max_by_key(|meter| meter.spent(now))
+                .unwrap_or_else(|| Meter::new(plan))
         };
-        self.meters = plans.iter().map(convert).collect();
+        let new = plans.iter().map(convert).collect();
+        let old = mem::replace(&mut self.meters, new);
+        let spent = |meters: &[Meter]| {
+            meters
+                .iter()
+                .map(|meter| meter.spent(now))
+                .max()
+                .unwrap_or(0)
+        };
+        if spent(&old).max(spent(&self.set_aside)) <= spent(&self.meters) {
+            self.set_aside = Vec::new();
+        } else if spent(&old) > spent(&self.set_aside) {
+            self.set_aside = old.into_vec();
+        }
     }
 
     pub(crate) fn has_windows(&self) -> bool {
@@ -65,6 +82,7 @@ impl Account {
     /// Charges a request that runs `after` from now, and gives its turns if it has to wait.
     pub(crate) fn book(&mut self, cost: u64, now: Now, after: u64) -> Vec<Turn> {
         self.refused = self.refused && !self.has_spent_nothing(now);
+        self.set_aside.retain(|meter| !meter.is_idle(now));
         let pause = self.pause(now);
         let turns = self
             .meters
@@ -114,13 +132,18 @@ impl Account {
         if self.ban(now) > 0 || self.pause(now) > 0 {
             return BLOCKED;
         }
-        let live = self.meters.iter().filter(|meter| !meter.is_idle(now));
+        let live = self
+            .meters
+            .iter()
+            .chain(&self.set_aside)
+            .filter(|meter| !meter.is_idle(now));
         let weights = live.map(|meter| weight(meter.spent(now), &meter.plan, self.refused));
         weights.max().unwrap_or(u32::from(self.open > Some(0)))
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        let spilled = usize::from(self.meters.spilled()) * self.meters.capacity();
+        let spilled =
+            usize::from(self.meters.spilled()) * self.meters.capacity() + self.set_aside.capacity();
         let within: usize = self.meters.iter().map(Meter::heap_bytes).sum();
         size_of::<Self>() + spilled * size_of::<Meter>() + within
     }
@@ -128,6 +151,14 @@ impl Account {
     fn has_spent_nothing(&self, now: Now) -> bool {
         self.meters.iter().all(|meter| meter.is_idle(now))
     }
+}
+
+/// The meter whose rate is most like `plan`'s.
+fn nearest(meters: &[Meter], plan: Plan) -> Option<&Meter> {
+    meters.iter().min_by_key(|old| {
+        let periods = old.plan.period.nanos().abs_diff(plan.period.nanos());
+        (periods, old.plan != plan)
+    })
 }
 
 /// The weight of a key that is not idle. Whole units count, so that of two keys that each made one

@@ -90,7 +90,8 @@ impl Packing {
             return None;
         };
         let blocked = account.banned_until.max(account.paused_until) > now;
-        if meter.plan != self.plan || blocked || account.open.is_some() || now < self.epoch {
+        let holds_more = blocked || account.open.is_some() || !account.set_aside.is_empty();
+        if meter.plan != self.plan || holds_more || now < self.epoch {
             return None;
         }
         let ticks = meter.as_end()?.saturating_sub(self.plan.ticks(self.epoch));

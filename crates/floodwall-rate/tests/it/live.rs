@@ -120,3 +120,25 @@ fn the_hardest_hit_key_stands_out_of_a_bounded_list() {
     );
     assert_eq!(keys[1].key.len(), 96);
 }
+
+#[test]
+fn switching_between_a_large_and_a_small_rate_gives_no_new_burst() {
+    let (reloaded, time) = start(config("20/h"));
+    let supplied = config("20/h").build_with_clock(&time).unwrap();
+    let mut passed = [0; 2];
+    for count in [20, 2, 10].repeat(50) {
+        let rate = Rate::per_hour(count);
+        reloaded.reconfigure(RateLimitConfig::new(rate)).unwrap();
+        passed[0] += passing(&reloaded, "k", 30);
+        let admits = |_: &_| {
+            let mut charge = Charge::new();
+            charge.add(Claim::new(&supplied, "k").rate(rate));
+            charge
+                .reserve(SERVER, time.now())
+                .map(Reservation::into_permit)
+                .is_ok()
+        };
+        passed[1] += (0..30).filter(admits).count();
+    }
+    assert_eq!(passed, [20, 20]);
+}
