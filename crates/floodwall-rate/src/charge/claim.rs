@@ -129,7 +129,10 @@ impl<'l, 'k> Claim<'l, 'k> {
 
     #[inline]
     pub(super) fn is_plain(&self) -> bool {
-        self.cost.is_none() && self.rates.is_empty() && self.metering == Metering::default()
+        self.parent.is_none()
+            && self.cost.is_none()
+            && self.rates.is_empty()
+            && self.metering == Metering::default()
     }
 
     pub(super) fn to_owned(&self) -> Claim<'static, 'static> {

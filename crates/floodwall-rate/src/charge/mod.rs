@@ -5,6 +5,7 @@ mod claim;
 mod line;
 mod reservation;
 mod ruling;
+mod short;
 
 use std::time::Duration;
 
@@ -108,19 +109,8 @@ impl<'l, 'k> Charge<'l, 'k> {
     /// Admits the request, makes it wait, or refuses it. `now` is from the limits' clock.
     #[inline]
     pub fn decide(&mut self, call: Call, now: Timestamp) -> Decision {
-        if let [claim] = self.claims.as_mut_slice()
-            && claim.is_plain()
-            && let Some(fingerprint) = claim.limit.try_pay(claim.key.parts(), now)
-        {
-            claim.outcome = (
-                Mode::Enforce,
-                Verdict::Admit {
-                    wait: Duration::ZERO,
-                },
-            );
-            return Decision::Admit(claim.limit.paid(fingerprint, call));
-        }
-        self.decide_in_full(call, now)
+        self.reserve(call, now)
+            .map_or_else(Decision::Reject, Reservation::into_decision)
     }
 
     /// Charges the request, and leaves it to the caller to wait, go ahead or cancel.
@@ -128,11 +118,14 @@ impl<'l, 'k> Charge<'l, 'k> {
     /// # Errors
     ///
     /// If a limit refuses. Nothing is charged then.
+    #[inline]
     pub fn reserve(&mut self, call: Call, now: Timestamp) -> Result<Reservation<'l>, Rejection> {
+        let mut reservation = Reservation::new(now);
+        let mut ruling = short::reserve(&mut self.claims, &mut reservation, call, now).map(Ok);
         loop {
-            // There is no ruling if a limit was reconfigured meanwhile.
-            if let Some(ruling) = ruling::rule(self, call, now) {
-                return ruling;
+            match ruling {
+                Some(ruling) => return ruling.map(|()| reservation),
+                None => ruling = ruling::rule(self, call, now, &mut reservation),
             }
         }
     }
@@ -141,11 +134,6 @@ impl<'l, 'k> Charge<'l, 'k> {
     pub fn verdicts(&self) -> impl Iterator<Item = (&RateLimit, Mode, Verdict)> {
         let claims = self.claims.iter();
         claims.map(|claim| (&*claim.limit, claim.outcome.0, claim.outcome.1))
-    }
-
-    pub(crate) fn decide_in_full(&mut self, call: Call, now: Timestamp) -> Decision {
-        self.reserve(call, now)
-            .map_or_else(Decision::Reject, Reservation::into_decision)
     }
 
     pub(crate) fn wait_by_default(&mut self) {

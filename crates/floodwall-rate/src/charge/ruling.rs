@@ -23,15 +23,16 @@ type Locks<'a> = SmallVec<[MutexGuard<'a, Shard>; INLINE]>;
 /// How often a retry time is moved past windows that waiters have filled in advance.
 const RETRY_PROBES: usize = 16;
 
-/// Decides `charge`, or gives `None` if it read settings that have since been replaced.
+/// Books `charge` in `reservation` or refuses it. It gives `None` if the settings that it read
+/// have since been replaced.
 pub(super) fn rule<'l>(
     charge: &mut Charge<'l, '_>,
     call: Call,
     at: Timestamp,
-) -> Option<Result<Reservation<'l>, Rejection>> {
-    let mut reservation = Reservation::new(at);
+    reservation: &mut Reservation<'l>,
+) -> Option<Result<(), Rejection>> {
     let Some(first) = charge.claims.first() else {
-        return Some(Ok(reservation));
+        return Some(Ok(()));
     };
     let now = Now::at(at, first.limit.clock());
     let timeout = call
@@ -53,7 +54,7 @@ pub(super) fn rule<'l>(
                 &charge.claims,
                 &mut lines,
                 &mut locks,
-                &mut reservation,
+                reservation,
                 call,
                 now,
             );
@@ -75,7 +76,7 @@ pub(super) fn rule<'l>(
     if call.side() == Side::Client && !reservation.wait.is_zero() {
         reservation.again = Some(Box::new((charge.to_owned(), call)));
     }
-    Some(refusal.map_or(Ok(reservation), Err))
+    Some(refusal.map_or(Ok(()), Err))
 }
 
 fn read_settings(claims: &mut [Claim<'_, '_>], lines: &mut Lines, at: Timestamp) {

@@ -157,7 +157,7 @@ impl RateLimit {
     /// The short path: admits a request to a plain bucket that has room, and gives its key's
     /// fingerprint. It decides as a [`Charge`] would, and leaves all else to one.
     #[inline]
-    pub(crate) fn try_pay(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<u64> {
+    fn try_pay(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<u64> {
         let inner = &*self.0;
         if !self.is_plain() {
             return None;
@@ -172,7 +172,7 @@ impl RateLimit {
 
     /// The permit of a request that took the short path. Only a client needs to hear the answer.
     #[inline]
-    pub(crate) fn paid(&self, fingerprint: u64, call: Call) -> Permit {
+    fn paid(&self, fingerprint: u64, call: Call) -> Permit {
         match call.side() {
             Side::Server => Permit::empty(),
             Side::Client => Stub::listening(fingerprint).into_permit(self),
@@ -183,7 +183,7 @@ impl RateLimit {
     fn admit_in_full(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
         let mut charge = Charge::new();
         charge.add(Claim::new(self, key.clone()));
-        charge.decide_in_full(call, now)
+        charge.decide(call, now)
     }
 }
 

@@ -40,6 +40,7 @@ pub(super) struct Packing {
 /// A request of the usual cost, in ticks.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Fare {
+    pub(super) cost: u64,
     price: u64,
     tolerance: u64,
 }
@@ -67,6 +68,7 @@ impl Packing {
     pub(super) fn fare(&self, cost: u64) -> Option<Fare> {
         let (price, tolerance) = (self.plan.price(cost), self.plan.tolerance(cost));
         (self.plan.fits(cost) && price <= (HORIZON / 2).into()).then_some(Fare {
+            cost,
             price: price as u64,
             tolerance: tolerance as u64,
         })

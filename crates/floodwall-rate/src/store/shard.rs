@@ -78,6 +78,17 @@ impl Shard {
         true
     }
 
+    /// The usual cost, if [`try_pay`](Self::try_pay) would admit it.
+    #[inline]
+    pub(crate) fn payable_cost(&mut self, fingerprint: u64, now: u64) -> Option<u64> {
+        let (fare, packing) = (self.fare?, self.vault.packing.as_ref()?);
+        let slot = self
+            .slots
+            .get_mut(fingerprint)
+            .map_or(Slot::IDLE, |slot| *slot);
+        packing.pay(slot, fare, now).map(|_| fare.cost)
+    }
+
     /// Brings the shard up to `settings` and to the present. It is false if it has newer settings.
     #[inline]
     pub(crate) fn catch_up(&mut self, settings: &Arc<Settings>, now: Now) -> bool {

@@ -57,7 +57,9 @@ fn left(limit: &RateLimit, key: &str) -> u64 {
 fn reserve<'l>(limits: &[&'l RateLimit], cost: u64) -> Result<Reservation<'l>, Rejection> {
     let mut charge = Charge::new();
     for limit in limits {
-        charge.add(Claim::new(limit, Key::from("k")).cost(cost));
+        // A claim with no cost of its own can take the short path.
+        let claim = Claim::new(limit, Key::from("k"));
+        charge.add(if cost == 1 { claim } else { claim.cost(cost) });
     }
     charge.reserve(SERVER, limits[0].clock().now())
 }

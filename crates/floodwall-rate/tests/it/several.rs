@@ -30,22 +30,21 @@ fn a_refusal_by_one_limit_charges_no_other() {
 
 #[test]
 fn racing_threads_are_charged_to_all_or_none() {
-    let ([wide, narrow], _) = all([
-        config("5000/h"),
-        config("1000/h").algorithm(Algorithm::SlidingWindow),
-    ]);
-    let passed: usize = thread::scope(|scope| {
-        let orders = [[&wide, &narrow], [&narrow, &wide]].repeat(4).into_iter();
-        let race = |order: [_; 2]| {
-            scope.spawn(move || (0..400).filter(|_| run(&order, 1).is_ok()).count())
-        };
-        let threads: Vec<_> = orders.map(race).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap())
-            .sum()
-    });
-    assert_eq!((passed, left(&wide, "k")), (1000, 4000));
+    for algorithm in [Algorithm::TokenBucket, Algorithm::SlidingWindow] {
+        let ([wide, narrow], _) = all([config("5000/h"), config("1000/h").algorithm(algorithm)]);
+        let passed: usize = thread::scope(|scope| {
+            let orders = [[&wide, &narrow], [&narrow, &wide]].repeat(4).into_iter();
+            let race = |order: [_; 2]| {
+                scope.spawn(move || (0..400).filter(|_| run(&order, 1).is_ok()).count())
+            };
+            let threads: Vec<_> = orders.map(race).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap())
+                .sum()
+        });
+        assert_eq!((passed, left(&wide, "k")), (1000, 4000));
+    }
 }
 
 #[test]
@@ -120,6 +119,14 @@ fn cancelling_gives_the_whole_charge_back() {
     let before = limits.each_ref().map(|limit| left(limit, "k"));
     reserve(&limits.each_ref(), 5).unwrap().cancel();
     assert_eq!(limits.each_ref().map(|limit| left(limit, "k")), before);
+}
+
+#[test]
+fn cancelling_a_known_keys_usual_cost_gives_it_back() {
+    let (limits, _) = all([config("10/h").cost(3), config("10/h")]);
+    run(&limits.each_ref(), 1).unwrap();
+    reserve(&limits.each_ref(), 1).unwrap().cancel();
+    assert_eq!(limits.each_ref().map(|limit| left(limit, "k")), [7, 9]);
 }
 
 #[test]
