@@ -51,3 +51,17 @@ async fn a_body_that_breaks_fails_and_a_local_refusal_does_not_count() {
     let stats = breaker.circuits()[0].stats();
     assert_eq!((stats.calls, stats.failed), (1, 1));
 }
+
+#[tokio::test]
+async fn a_policy_guards_each_host_as_reqwest_middleware() {
+    let ((bad, seen), (good, _)) = (answering(500, &[]).await, answering(200, &[]).await);
+    let policy = "version = 1\n[breaker.hosts]\nkey = 'host'\nopen_for = '1h'";
+    let guard = floodwall::guard::Guard::from_toml(policy).unwrap();
+    let client = reqwest_middleware::ClientBuilder::new(floodwall_tests::reqwest_client());
+    let client = client.with(guard.for_reqwest()).build();
+    for call in 0..12 {
+        assert_eq!(client.get(bad.url("/")).send().await.is_ok(), call < 10);
+        client.get(good.url("/")).send().await.unwrap();
+    }
+    assert_eq!(seen().0, 10);
+}
