@@ -1,1 +1,11 @@
-//! Tests of degrade.
+//! Tests of degradation.
+
+mod cache;
+mod crash;
+mod deferred;
+mod fallback;
+mod journal_file;
+mod privacy;
+mod protocols;
+mod rig;
+mod tiers;

@@ -1,0 +1,160 @@
+//! One caller's answer never reaches another.
+
+use floodwall::core::Reason;
+use floodwall::degrade::{DegradeConfig, Tier};
+use floodwall::http::{attr, header};
+
+use super::rig::{Rig, SECOND, cached};
+
+const CREDENTIALS: [&str; 6] = [
+    "authorization",
+    "cookie",
+    "x-api-key",
+    "x-access-token",
+    "x-session-id",
+    "attr:user",
+];
+const PRIVATE: [(&str, &str); 3] = [
+    ("set-cookie", "id=1"),
+    ("cache-control", "private"),
+    ("cache-control", "no-store"),
+];
+
+#[tokio::test]
+async fn requests_with_credentials_are_neither_stored_nor_served() {
+    for name in CREDENTIALS {
+        let rig = Rig::new(cached());
+        rig.get("/hers", &[(name, "ada")]).await;
+        rig.get("/open", &[]).await;
+        rig.fail();
+        assert_eq!(rig.get("/hers", &[]).await.status, 500, "{name}");
+        assert_eq!(
+            rig.get("/hers", &[(name, "ada")]).await.status,
+            500,
+            "{name}"
+        );
+        assert_eq!(
+            rig.get("/open", &[(name, "ada")]).await.status,
+            500,
+            "{name}"
+        );
+        assert_eq!(rig.get("/open", &[]).await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_public_tier_ignores_credentials_but_not_a_private_response() {
+    let rig = Rig::new(cached().public(true));
+    rig.get("/open", &[("cookie", "ada")]).await;
+    for header in PRIVATE {
+        rig.answer(200, &[header], "ada's");
+        rig.get("/hers", &[("cookie", "ada")]).await;
+        rig.fail();
+        assert_eq!(rig.get("/hers", &[("cookie", "bob")]).await.status, 500);
+    }
+    assert_eq!(rig.get("/open", &[("cookie", "bob")]).await.body, "live");
+}
+
+#[tokio::test]
+async fn with_a_key_for_each_caller_only_she_gets_her_copy_and_no_cookie() {
+    let rig = Rig::new(cached().cache_by(attr("user")));
+    rig.answer(200, &[("set-cookie", "id=1")], "ada's");
+    rig.get("/me", &[("attr:user", "ada"), ("cookie", "id=0")])
+        .await;
+    rig.fail();
+    let hers = rig.get("/me", &[("attr:user", "ada")]).await;
+    assert_eq!(hers.body, "ada's");
+    assert!(!hers.headers.contains_key("set-cookie"));
+    for others in [&[("attr:user", "bob")][..], &[("cookie", "id=0")], &[]] {
+        assert_eq!(rig.get("/me", others).await.status, 500);
+    }
+}
+
+#[tokio::test]
+async fn copies_outlive_a_reload_only_under_the_same_idea_of_a_caller() {
+    let by = |name: &'static str| cached().cache_by_named(name, header(name));
+    let ada = [("x-user", "7"), ("x-shop", "7")];
+    let changes: [(Tier, u16); 5] = [
+        (by("x-user").max_stale(SECOND), 200),
+        (by("x-shop"), 500),
+        (by("x-user").public(true), 500),
+        (cached().cache_by(header("x-shop")), 500),
+        (cached(), 500),
+    ];
+    for (tier, status) in changes {
+        let rig = Rig::new(by("x-user"));
+        rig.get("/me", &ada).await;
+        rig.degrade
+            .reconfigure(DegradeConfig::new().tier(tier.clone()))
+            .unwrap();
+        rig.fail();
+        assert_eq!(rig.get("/me", &ada).await.status, status, "{tier:?}");
+    }
+}
+
+/// The app writes into each answer who it is for. Callers, headers, failures and reloads are random.
+#[tokio::test]
+async fn no_caller_ever_receives_anothers_private_answer() {
+    let tiers = [
+        cached(),
+        cached().public(true),
+        cached().cache_by(attr("user")),
+        cached().cache_by(header("authorization")),
+        cached().cache_by((header("x-api-key"), attr("user"))),
+    ];
+    let mut own_copies = 0;
+    for seed in 0..60 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let rig = Rig::new(cached());
+        let mut is_public = false;
+        for step in 0..200 {
+            if step % 50 == 0 {
+                let chosen = random.usize(..tiers.len());
+                is_public = chosen == 1;
+                rig.degrade
+                    .reconfigure(DegradeConfig::new().tier(tiers[chosen].clone()))
+                    .unwrap();
+            }
+            let caller = ["ada", "bob", "", "ada, bob"][random.usize(..4)];
+            let shown = CREDENTIALS
+                .into_iter()
+                .filter(|_| !caller.is_empty() && random.bool());
+            let mut sent: Vec<_> = shown.map(|name| (name, caller)).collect();
+            let has_credentials = !sent.is_empty();
+            sent.extend(random.bool().then_some(("accept-language", "de")));
+
+            let private = (random.u8(..4) == 0).then(|| PRIVATE[random.usize(..3)]);
+            let vary = random.bool().then_some(("vary", "accept-language"));
+            let headers: Vec<_> = private.into_iter().chain(vary).collect();
+            let is_personal = private.is_some() || (has_credentials && !is_public);
+            let owner = match has_credentials {
+                true => format!("for {caller}"),
+                false => format!("for the stranger of step {step}"),
+            };
+            let status = [200, 200, 200, 200, 500, 503, 403][random.usize(..7)];
+            rig.answer(
+                status,
+                &headers,
+                if is_personal { &owner } else { "for anyone" },
+            );
+            rig.refuse((random.u8(..6) == 0).then_some(Reason::CircuitOpen));
+            rig.degrade.set_read_only(random.u8(..6) == 0, None);
+            rig.clock.advance(SECOND * random.u32(..2));
+
+            let answer = rig.get(["/a", "/b"][random.usize(..2)], &sent).await;
+            if answer.source() == "cache" {
+                let is_own = answer.body == owner;
+                assert!(
+                    is_own || answer.body == "for anyone",
+                    "seed {seed}: {owner}: {answer:?}"
+                );
+                assert!(!answer.headers.contains_key("set-cookie"), "seed {seed}");
+                own_copies += u32::from(is_own);
+            }
+        }
+    }
+    assert!(
+        own_copies > 100,
+        "only {own_copies} personal copies were served"
+    );
+}
