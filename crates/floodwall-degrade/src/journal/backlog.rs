@@ -1,6 +1,6 @@
 //! Whose turn it is. A lane is the writes that must run in order, and has one turn at a time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
 use floodwall_core::{Name, Timestamp};
@@ -13,8 +13,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
-    /// How many writes wait in each lane that is lined up or having its turn.
-    lanes: HashMap<Lane, u32>,
+    /// The positions, in order, of the writes in each lane that is lined up or having its turn.
+    lanes: HashMap<Lane, VecDeque<i64>>,
     tiers: HashMap<Name, Line>,
     tickets: u64,
     /// When a turn last ended. New lanes are due then, and so cannot starve older ones.
@@ -42,24 +42,25 @@ pub(super) enum Health {
 }
 
 impl Backlog {
-    pub(super) fn add(&mut self, tier: &Name, lane: Lane) {
-        match self.lanes.get_mut(&lane) {
-            Some(waiting) => *waiting += 1,
-            None => {
-                self.lanes.insert(lane, 1);
-                self.line_up(tier, lane, self.last_turn);
-            }
+    pub(super) fn add(&mut self, tier: &Name, lane: Lane, position: i64) {
+        if !self.lanes.contains_key(&lane) {
+            self.line_up(tier, lane, self.last_turn);
+        }
+        let waiting = self.lanes.entry(lane).or_default();
+        waiting.insert(waiting.partition_point(|&other| other < position), position);
+    }
+
+    pub(super) fn remove(&mut self, lane: Lane, position: i64) {
+        if let Some(waiting) = self.lanes.get_mut(&lane)
+            && let Ok(at) = waiting.binary_search(&position)
+        {
+            waiting.remove(at);
         }
     }
 
-    pub(super) fn remove(&mut self, lane: Lane) {
-        if let Some(waiting) = self.lanes.get_mut(&lane) {
-            *waiting = waiting.saturating_sub(1);
-        }
-    }
-
-    pub(super) fn has_waiting(&self, lane: Lane) -> bool {
-        self.lanes.get(&lane).is_some_and(|&waiting| waiting > 0)
+    /// The position of the oldest write that waits in `lane`.
+    pub(super) fn first(&self, lane: Lane) -> Option<i64> {
+        self.lanes.get(&lane)?.front().copied()
     }
 
     /// Starts the next turn, or says when one is due. Each must be followed by [`Self::end_turn`].
@@ -85,7 +86,7 @@ impl Backlog {
         now: Timestamp,
     ) {
         self.last_turn = now;
-        if self.has_waiting(lane) {
+        if self.first(lane).is_some() {
             self.line_up(tier, lane, now + delay);
         } else {
             self.lanes.remove(&lane);
@@ -124,31 +125,32 @@ mod tests {
     #[test]
     fn a_lane_has_one_turn_at_a_time_and_lanes_take_turns() {
         let (mut backlog, tier) = (Backlog::default(), Name::from("t"));
-        [1, 1, 2]
-            .into_iter()
-            .for_each(|lane| backlog.add(&tier, lane));
+        for (lane, position) in [(1, 11), (1, 10), (2, 12)] {
+            backlog.add(&tier, lane, position);
+        }
         assert_eq!(backlog.next_turn(START), Ok((tier.clone(), 1)));
-        backlog.remove(1);
+        assert_eq!(backlog.first(1), Some(10));
+        backlog.remove(1, 10);
         backlog.end_turn((&tier, 1), Health::Good, Duration::ZERO, START);
-        backlog.add(&tier, 3);
+        backlog.add(&tier, 3, 13);
         for lane in [2, 1, 3] {
             assert_eq!(backlog.next_turn(START), Ok((tier.clone(), lane)));
         }
-        backlog.add(&tier, 1);
+        backlog.add(&tier, 1, 14);
         assert_eq!(backlog.next_turn(START), Err(Timestamp::MAX));
     }
 
     #[test]
     fn a_tier_in_poor_health_pauses_ever_longer_and_holds_up_no_other() {
         let (mut backlog, off, on) = (Backlog::default(), Name::from("off"), Name::from("on"));
-        backlog.add(&off, 0);
+        backlog.add(&off, 0, 0);
         let mut now = START;
         for (lane, millis) in (1..).zip([50, 100, 200, 400, 800, 1600, 2000, 2000]) {
             assert_eq!(backlog.next_turn(now), Ok((off.clone(), 0)));
             backlog.end_turn((&off, 0), Health::Poor, Duration::ZERO, now);
             let due = backlog.next_turn(now).unwrap_err();
             assert_eq!(due.since(now), Duration::from_millis(millis));
-            backlog.add(&on, lane);
+            backlog.add(&on, lane, lane);
             assert_eq!(backlog.next_turn(now), Ok((on.clone(), lane)));
             now = due;
         }

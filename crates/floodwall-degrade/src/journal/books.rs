@@ -7,7 +7,6 @@ use tokio::sync::Notify;
 
 use super::backlog::{Backlog, Lane};
 use super::store::{Fate, Slip};
-use super::write::Write;
 use crate::JournalStats;
 
 /// The most bytes of writes that wait in memory for the disk. One write always may.
@@ -39,7 +38,7 @@ impl Books {
     }
 
     pub(super) fn has_waiting(&self, lane: Lane) -> bool {
-        self.state.lock().backlog.has_waiting(lane)
+        self.state.lock().backlog.first(lane).is_some()
     }
 
     pub(super) fn backlog<T>(&self, work: impl FnOnce(&mut Backlog) -> T) -> T {
@@ -56,7 +55,7 @@ impl Books {
             .ok_or(state.stats.waiting.max(1))
     }
 
-    /// Makes room for a write, to be followed by [`appended`](Self::appended).
+    /// Makes room for a write, which `appended` or `not_appended` must follow.
     pub(super) fn reserve(&self, size: u64) -> bool {
         let mut state = self.state.lock();
         let unwritten = state.unwritten + size;
@@ -72,22 +71,19 @@ impl Books {
         fits
     }
 
-    /// Enters a write that had room reserved. Says if it is the first of a run to be refused.
-    pub(super) fn appended(&self, write: &Write, is_on_disk: bool) -> bool {
+    pub(super) fn appended(&self, slip: &Slip) {
         let mut state = self.state.lock();
-        state.unwritten -= write.size();
-        if !is_on_disk {
-            return state.refuse();
-        }
+        state.unwritten -= slip.size;
         // One write fitting is no recovery while the journal hovers at its limit.
         state.refusing &= state.stats.bytes > state.stats.capacity / 2;
-        state.enter(&Slip {
-            tier: write.tier.clone(),
-            lane: write.lane,
-            size: write.size(),
-            set_aside: false,
-        });
-        false
+        state.enter(slip);
+    }
+
+    /// Gives back a write's room, and says if it is the first of a run to be refused.
+    pub(super) fn not_appended(&self, size: u64) -> bool {
+        let mut state = self.state.lock();
+        state.unwritten -= size;
+        state.refuse()
     }
 
     pub(super) fn found(&self, slip: &Slip) {
@@ -135,7 +131,7 @@ impl State {
             self.stats.set_aside += 1;
         } else {
             self.stats.waiting += 1;
-            self.backlog.add(&slip.tier, slip.lane);
+            self.backlog.add(&slip.tier, slip.lane, slip.position);
         }
     }
 
@@ -145,7 +141,7 @@ impl State {
             self.stats.set_aside -= 1;
         } else {
             self.stats.waiting -= 1;
-            self.backlog.remove(slip.lane);
+            self.backlog.remove(slip.lane, slip.position);
         }
     }
 

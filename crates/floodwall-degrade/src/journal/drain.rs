@@ -143,7 +143,10 @@ impl Turn {
 
     async fn take(mut self, ask: Ask) -> Health {
         let (journal, lane) = (self.setup.journal.clone(), self.lane);
-        match journal.run(move |store, _| store.first(lane)).await {
+        let Some(position) = journal.books().backlog(|backlog| backlog.first(lane)) else {
+            return self.health;
+        };
+        match journal.run(move |store, _| store.load(position)).await {
             Ok(Some(queued)) => {
                 let fate = self.attempt(&queued, ask, &journal.clock).await;
                 // The lane must not go on until a crash could no longer repeat this write.

@@ -13,6 +13,7 @@ use super::error::Problem;
 pub(super) const VERSION: i64 = 1;
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"FLWJ") as i64;
 
+/// There is no index on `lane`: it would have each caller dirty a page of its own in every commit.
 const SCHEMA: &str = "
     CREATE TABLE writes (
         position    INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -32,7 +33,6 @@ const SCHEMA: &str = "
         attrs       BLOB NOT NULL,
         body        BLOB NOT NULL
     ) STRICT;
-    CREATE INDEX waiting ON writes (lane, position) WHERE set_aside = 0;
 ";
 
 /// Creates an empty file that only its owner can read, unless there is a file already.

@@ -1,7 +1,7 @@
 //! Writes that are kept on disk and run later.
 //!
 //! One thread owns the file (`store`) and commits all that is queued for it at once (`writer`).
-//! Memory holds only a count for each caller and whose turn it is (`backlog`), from which `drain`
+//! Memory holds only each caller's positions and whose turn it is (`backlog`), from which `drain`
 //! picks what to run.
 
 mod backlog;

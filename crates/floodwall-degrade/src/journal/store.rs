@@ -12,7 +12,7 @@ use super::{Entry, JournalError, Selection, file};
 
 /// Holds for the selected rows, given what [`filter`] returns as `?1` and `?2`.
 const SELECTED: &str = "(?1 IS NULL OR set_aside = ?1) AND (?2 IS NULL OR id = ?2)";
-const SLIP: &str = "tier, lane, size, set_aside";
+const SLIP: &str = "position, tier, lane, size, set_aside";
 
 pub(super) struct Store {
     db: Connection,
@@ -20,6 +20,7 @@ pub(super) struct Store {
 
 /// What the books need to know of a write.
 pub(super) struct Slip {
+    pub(super) position: i64,
     pub(super) tier: Name,
     pub(super) lane: Lane,
     pub(super) size: u64,
@@ -65,13 +66,13 @@ impl Store {
             .try_for_each(|slip| slip.map(&mut visit))
     }
 
-    pub(super) fn append(&self, write: &Write) -> Result<()> {
+    pub(super) fn append(&self, write: &Write) -> Result<Slip> {
         let mut insert = self.db.prepare_cached(
             "INSERT INTO writes (id, tier, lane, size, accepted_at, queued_at, lifetime,
                                  method, uri, headers, attrs, body)
              VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
         )?;
-        insert.execute(params![
+        let position = insert.insert(params![
             write.id,
             write.tier.as_str(),
             write.lane,
@@ -84,24 +85,30 @@ impl Store {
             write.attrs,
             &write.body[..],
         ])?;
-        Ok(())
+        Ok(Slip {
+            position,
+            tier: write.tier.clone(),
+            lane: write.lane,
+            size: write.size(),
+            set_aside: false,
+        })
     }
 
-    /// The oldest write that is waiting in `lane`.
-    pub(super) fn first(&self, lane: Lane) -> Result<Option<Queued>> {
-        let mut select = self.db.prepare_cached(
-            "SELECT * FROM writes WHERE lane = ?1 AND set_aside = 0 ORDER BY position LIMIT 1",
-        )?;
+    /// The write at `position`, unless an operator has dropped it.
+    pub(super) fn load(&self, position: i64) -> Result<Option<Queued>> {
+        let mut select = self
+            .db
+            .prepare_cached("SELECT * FROM writes WHERE position = ?1 AND set_aside = 0")?;
         let queued = |row: &Row<'_>| {
             let lifetime = duration(row, "lifetime")?;
             Ok(Queued {
-                position: row.get("position")?,
+                position,
                 attempts: row.get("attempts")?,
                 expires_at: Timestamp::EPOCH + duration(row, "queued_at")? + lifetime,
                 write: Write {
                     id: row.get("id")?,
                     tier: row.get::<_, String>("tier")?.into(),
-                    lane,
+                    lane: row.get("lane")?,
                     accepted_at: Timestamp::EPOCH + duration(row, "accepted_at")?,
                     lifetime,
                     method: row.get("method")?,
@@ -112,7 +119,7 @@ impl Store {
                 },
             })
         };
-        select.query_row([lane], queued).optional()
+        select.query_row([position], queued).optional()
     }
 
     /// Records a write's fate, and returns its slip unless an operator has dropped it meanwhile.
@@ -203,6 +210,7 @@ fn filter(selection: &Selection) -> (Option<bool>, Option<&str>) {
 
 fn slip(row: &Row<'_>) -> Result<Slip> {
     Ok(Slip {
+        position: row.get("position")?,
         tier: row.get::<_, String>("tier")?.into(),
         lane: row.get("lane")?,
         size: unsigned(row, "size")?,

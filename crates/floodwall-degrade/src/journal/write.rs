@@ -20,7 +20,7 @@ use crate::visit::{Rescue, whole_uri};
 use crate::{Degraded, Fallback, TierHandle};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
-/// What a write counts for beyond its contents: its row, its index entry and its lane in memory.
+/// What a write counts for beyond its contents: its row, and its place in a lane in memory.
 const OVERHEAD: usize = 256;
 
 /// A write as the journal keeps it.

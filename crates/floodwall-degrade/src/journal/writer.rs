@@ -120,18 +120,19 @@ impl Batch {
             return;
         }
         let committed = store.commit(|| {
-            (self.appends.iter()).try_for_each(|(write, _)| store.append(write))?;
-            let settles = self.settles.iter();
-            (settles.map(|(position, fate, _)| store.settle(*position, fate))).collect()
+            let appends = self.appends.iter().map(|(write, _)| store.append(write));
+            let settles = (self.settles.iter()).map(|(at, fate, _)| store.settle(*at, fate));
+            Ok((
+                appends.collect::<Result<_, _>>()?,
+                settles.collect::<Result<_, _>>()?,
+            ))
         });
-        let slips: Vec<_> = match committed {
+        let (appended, settled): (Vec<_>, Vec<_>) = match committed {
             Ok(slips) => slips,
             Err(error) => return self.fail(&error, store, books),
         };
-        for (write, _) in &self.appends {
-            books.appended(write, true);
-        }
-        for ((_, fate, _), slip) in self.settles.iter().zip(slips) {
+        appended.iter().for_each(|slip| books.appended(slip));
+        for ((_, fate, _), slip) in self.settles.iter().zip(settled) {
             slip.inspect(|slip| books.settled(slip, fate));
         }
         books.committed();
@@ -147,7 +148,7 @@ impl Batch {
             return tracing::error!(%error, "the journal cannot record that writes have run");
         }
         for (write, _reply) in mem::take(&mut self.appends) {
-            if books.appended(&write, false) {
+            if books.not_appended(write.size()) {
                 tracing::error!(%error, "the journal cannot be written, so writes are refused");
             }
         }
