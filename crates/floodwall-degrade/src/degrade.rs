@@ -75,7 +75,7 @@ impl Degrade {
         shared.deferrals.configure(&config, &shared.clock)?;
         shared.cache.resize(config.cache_size, config.max_entry);
         let (keep, read_only) = (config.keep, config.read_only);
-        let plan = Plan::new(config, shared, &mut lasting);
+        let plan = Plan::new(config, shared, &mut lasting, &self.0.plan.load().by_name);
         let old = self.0.plan.swap(Arc::new(plan));
         (shared.switches).configure(keep, read_only, shared.clock.now());
         drop((lasting, old));
@@ -220,7 +220,7 @@ impl Degrade {
         });
         let mut lasting = HashMap::new();
         Self(Arc::new(Inner {
-            plan: ArcSwap::from_pointee(Plan::new(config, &shared, &mut lasting)),
+            plan: ArcSwap::from_pointee(Plan::new(config, &shared, &mut lasting, &HashMap::new())),
             shared,
             lasting: Mutex::new(lasting),
             strain_signal: ArcSwapOption::empty(),
@@ -312,20 +312,23 @@ impl Plan {
         config: DegradeConfig,
         shared: &Arc<Shared>,
         lasting: &mut HashMap<Name, Arc<Lasting>>,
+        earlier: &HashMap<Name, TierHandle>,
     ) -> Self {
         let any_caches = config.tiers.iter().any(Tier::caches);
         if !any_caches {
-            // Writes are not watched from now on, so copies would go out of date unnoticed.
+            // Nothing will be stored from now on, so nothing would evict what is there.
             shared.cache.clear();
         }
         let mut handle = |tier: Tier| {
             let lasting = Arc::clone(lasting.entry(tier.name.clone()).or_default());
+            let earlier = earlier.get(&tier.name);
             TierHandle::new(
                 tier,
                 Arc::clone(shared),
                 lasting,
                 config.reading.clone(),
                 any_caches,
+                earlier,
             )
         };
         let no_tier = handle(Tier::new("", Rank::DEFAULT.level()));

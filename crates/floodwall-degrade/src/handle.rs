@@ -1,6 +1,7 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
@@ -30,6 +31,7 @@ struct State {
     lasting: Arc<Lasting>,
     reading: Reading,
     any_caches: bool,
+    cache_epoch: u64,
 }
 
 /// What follows a tier's name across changes of the settings.
@@ -93,13 +95,20 @@ impl TierHandle {
         lasting: Arc<Lasting>,
         reading: Reading,
         any_caches: bool,
+        earlier: Option<&Self>,
     ) -> Self {
+        static NEXT_EPOCH: AtomicU64 = AtomicU64::new(0);
+        let cache_epoch = match earlier {
+            Some(earlier) if earlier.settings().caches_like(&settings) => earlier.cache_epoch(),
+            _ => NEXT_EPOCH.fetch_add(1, Ordering::Relaxed),
+        };
         Self(Arc::new(State {
             settings,
             shared,
             lasting,
             reading,
             any_caches,
+            cache_epoch,
         }))
     }
 
@@ -128,6 +137,12 @@ impl TierHandle {
             Some(reader) => reader.read(request, reading.max_body),
             None => BodyReader::shared().read(request, reading.max_body),
         })
+    }
+
+    /// Stands for the tier in cache keys. It changes, and never back, with the tier's idea of a
+    /// caller: copies from before could reach the wrong one, or have missed a denial since.
+    pub(crate) fn cache_epoch(&self) -> u64 {
+        self.0.cache_epoch
     }
 
     /// Whether this or any other tier stores responses, which a write here could outdate.

@@ -202,6 +202,13 @@ impl Tier {
         self.reads.contains(&Reads::Cache)
     }
 
+    /// Whether this tier stores the same copies for the same callers as `other` does.
+    pub(crate) fn caches_like(&self, other: &Self) -> bool {
+        let labels = self.cache_by.iter().map(|by| &by.label);
+        (self.caches(), self.public) == (other.caches(), other.public)
+            && labels.eq(other.cache_by.iter().map(|by| &by.label))
+    }
+
     fn add_cache_by(mut self, label: String, selector: impl Selector<dyn Head>) -> Self {
         let selector = Opaque(Arc::new(selector) as Arc<dyn Selector<dyn Head>>);
         self.cache_by.push(CacheBy { label, selector });
@@ -234,11 +241,10 @@ pub enum Writes {
     Allow,
 }
 
-/// A selector in the cache key. Its label is in the key too, so that equal values of different
-/// selectors are never taken for one caller.
+/// A selector in the cache key, and a label that tells whether a reload has changed it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct CacheBy {
-    pub(crate) label: String,
+    label: String,
     pub(crate) selector: Opaque<dyn Selector<dyn Head>>,
 }
 

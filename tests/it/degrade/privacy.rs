@@ -92,6 +92,21 @@ async fn copies_outlive_a_reload_only_under_the_same_idea_of_a_caller() {
     }
 }
 
+#[tokio::test]
+async fn undoing_a_reload_does_not_revive_a_copy_that_missed_a_denial() {
+    let config = DegradeConfig::new().tier(cached().cache_by(attr("user")));
+    let rig = Rig::with(config.clone());
+    rig.get("/me", &[("attr:user", "ada")]).await;
+    rig.degrade
+        .reconfigure(config.clone().tier(cached()))
+        .unwrap();
+    rig.answer(403, &[], "no more");
+    rig.get("/me", &[("attr:user", "ada")]).await;
+    rig.degrade.reconfigure(config).unwrap();
+    rig.fail();
+    assert_eq!(rig.get("/me", &[("attr:user", "ada")]).await.status, 500);
+}
+
 /// The app writes into each answer who it is for. Callers, headers, failures and reloads are random.
 #[tokio::test]
 async fn no_caller_ever_receives_anothers_private_answer() {

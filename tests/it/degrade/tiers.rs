@@ -210,7 +210,7 @@ fn a_bad_setting_is_named() {
     let early = Fallback::new("").status(http::StatusCode::CONTINUE);
     for (config, setting) in [
         (with(Tier::new("a", 0)), "level"),
-        (with(cached().timeout(SECOND * 0)), "timeout"),
+        (with(cached().timeout(std::time::Duration::ZERO)), "timeout"),
         (with(cached().fallback(early)), "status"),
         (with(cached().writes(Writes::Defer)), "journal"),
         (DegradeConfig::new().tiers([cached(), cached()]), "tier"),

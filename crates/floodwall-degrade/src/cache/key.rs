@@ -61,10 +61,7 @@ impl CacheKey {
             }
         }
         let mut fields = Fields::default();
-        fields
-            .add("copy")
-            .add(&*settings.name)
-            .flag(settings.public);
+        fields.add("copy").add(tier.cache_epoch().to_le_bytes());
         let Some(is_personal) = add_caller(&mut fields, settings, request) else {
             return Ok(None);
         };
@@ -91,9 +88,8 @@ fn add_caller(fields: &mut Fields, tier: &Tier, request: &dyn Head) -> Option<bo
             Ok(()) | Err(NoKey::Absent) if key.parts().is_empty() => is_identified = false,
             _ => return None,
         }
-        fields.flag(true).add(&by.label).key(&key);
+        fields.key(&key);
     }
-    fields.flag(false);
     match (tier.public, is_identified) {
         (true, _) => Some(false),
         (false, true) => Some(true),
