@@ -1,0 +1,146 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::body::Body;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::{Request, StatusCode};
+use http_body_util::BodyExt;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
+
+use crate::shop::{Customer, Plan, Shop};
+
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+const CUSTOMERS: u32 = 50_000;
+const PRODUCTS: u32 = 30;
+/// HTTP/2 connections. Each carries 200 requests at once, so the client needs few file descriptors.
+const CONNECTIONS: usize = 24;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Errand {
+    Checkout,
+    Browse,
+    ReadReviews,
+    WriteReview,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    Answered,
+    Degraded,
+    Refused,
+    TimedOut,
+    Failed,
+}
+
+pub(super) struct Review {
+    pub(super) product: u32,
+    pub(super) text: String,
+}
+
+/// One request, and what became of it.
+pub(super) struct Visit {
+    pub(super) errand: Errand,
+    pub(super) plan: Plan,
+    pub(super) ending: Ending,
+    pub(super) latency: Duration,
+    review: Option<Review>,
+}
+
+impl Visit {
+    pub(super) fn was_served(&self) -> bool {
+        matches!(self.ending, Ending::Answered | Ending::Degraded)
+    }
+
+    /// The review that the shop promised to store.
+    pub(super) fn accepted_review(self) -> Option<Review> {
+        let served = self.was_served();
+        self.review.filter(|_| served)
+    }
+}
+
+/// Makes the same requests, in the same order, in every sale.
+pub(super) struct Shoppers {
+    origin: String,
+    clients: Vec<Client<HttpConnector, Body>>,
+    random: fastrand::Rng,
+}
+
+impl Shoppers {
+    pub(super) fn new(shop: &Shop) -> Self {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        let client = |_| {
+            Client::builder(TokioExecutor::new())
+                .http2_only(true)
+                .build(connector.clone())
+        };
+        Self {
+            origin: shop.url(""),
+            clients: (0..CONNECTIONS).map(client).collect(),
+            random: fastrand::Rng::with_seed(2),
+        }
+    }
+
+    /// Latency counts from `due`, so that a client which falls behind hides nothing.
+    pub(super) fn next_visit(
+        &mut self,
+        due: Instant,
+    ) -> Result<impl Future<Output = Visit> + use<>> {
+        let customer = Customer(self.random.u32(..CUSTOMERS));
+        let product = self.random.u32(1..=PRODUCTS);
+        let (errand, method, path) = match self.random.u8(..100) {
+            ..12 => (Errand::Checkout, "POST", "/checkout".into()),
+            12..62 => (Errand::Browse, "GET", format!("/products/{product}")),
+            62..96 => (
+                Errand::ReadReviews,
+                "GET",
+                format!("/products/{product}/reviews"),
+            ),
+            96.. => (Errand::WriteReview, "POST", "/reviews".into()),
+        };
+        let review = (errand == Errand::WriteReview).then(|| Review {
+            product,
+            text: format!("Kept me dry ({})", fastrand::u64(..)),
+        });
+        let body = review
+            .as_ref()
+            .map(|review| json!([product, review.text]).to_string());
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.origin))
+            .header(AUTHORIZATION, customer.token())
+            .header(CONTENT_TYPE, "application/json")
+            .body(body.map(Body::from).unwrap_or_default())?;
+        let client = self.clients[self.random.usize(..CONNECTIONS)].clone();
+
+        Ok(async move {
+            let ending = match timeout_at(due + PATIENCE, send(client, request)).await {
+                Ok(ending) => ending.unwrap_or(Ending::Failed),
+                Err(_) => Ending::TimedOut,
+            };
+            Visit {
+                errand,
+                plan: customer.plan(),
+                ending,
+                latency: due.elapsed(),
+                review,
+            }
+        })
+    }
+}
+
+async fn send(client: Client<HttpConnector, Body>, request: Request<Body>) -> Result<Ending> {
+    let (head, body) = client.request(request).await?.into_parts();
+    body.collect().await?;
+    Ok(match head.status {
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Ending::Refused,
+        status if !status.is_success() => Ending::Failed,
+        StatusCode::ACCEPTED => Ending::Degraded,
+        _ if head.headers.contains_key("floodwall-degraded") => Ending::Degraded,
+        _ => Ending::Answered,
+    })
+}
