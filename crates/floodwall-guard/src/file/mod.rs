@@ -142,7 +142,7 @@ impl Source {
                 ("duplicate key", Some(name)) => format!("`{name}` is written twice"),
                 (message, _) => message.to_owned(),
             };
-            places.at(span, Diagnostic::error(Setting::TOP, message))
+            with_lookalike(places.at(span, Diagnostic::error(Setting::TOP, message)))
         });
         // What follows a slip on its line is only an echo of it.
         let mut lines = HashSet::new();
@@ -158,6 +158,24 @@ impl Source {
             _ => Err(PolicyError::new(self.locate(vec![unknown_version()]))),
         }
     }
+}
+
+/// Names a character that pasting brings in, and that passes for a space or a quote, if a syntax
+/// error starts with one.
+fn with_lookalike(mut error: Diagnostic) -> Diagnostic {
+    let is_lookalike =
+        |c: &char| !c.is_ascii() && c.is_whitespace() || "\u{200b}\u{feff}‘’“”".contains(*c);
+    let first = error
+        .excerpt
+        .as_ref()
+        .and_then(|at| at.text.chars().chain(at.after.chars()).next());
+    if let Some(found) = first.filter(is_lookalike) {
+        error.message = format!(
+            "U+{:04X} is not a plain space or quote: type it again",
+            u32::from(found)
+        );
+    }
+    error
 }
 
 pub(crate) fn unknown_version() -> Diagnostic {

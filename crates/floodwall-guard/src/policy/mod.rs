@@ -180,3 +180,24 @@ impl Default for Policy {
         }
     }
 }
+
+#[cfg(all(test, feature = "schema"))]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_schema_has_the_settings_their_words_and_what_is_required() {
+        let schema = Policy::json_schema();
+        assert_eq!(schema["required"], json!(["version"]));
+        assert_eq!(schema["definitions"]["Tier"]["required"], json!(["level"]));
+        let limit = &schema["definitions"]["Limit"];
+        assert_eq!(limit["additionalProperties"], false);
+        let algorithm = &limit["properties"]["algorithm"];
+        assert!(
+            algorithm.to_string().contains("sliding-window"),
+            "{algorithm}"
+        );
+    }
+}

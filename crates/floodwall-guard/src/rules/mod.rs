@@ -191,7 +191,7 @@ impl Rules {
     fn rank(&self, head: &mut dyn Head, side: Side) -> Result<Option<Rank>, Unready> {
         let trust = self.admission.as_ref().filter(|_| side == Side::Server);
         if let Some(rank) = trust.and_then(|admission| admission.trust.read(head)) {
-            return Ok(Some(rank));
+            return Ok((!is_deferred(head)).then_some(rank));
         }
         let Some(&priority) = self.classes.find(head)?.filter(|_| !is_deferred(head)) else {
             return Ok(None);

@@ -108,8 +108,8 @@ where
         mut request: Req,
         approach: Approach,
     ) -> Self {
-        let mut protocol = inside.protocol.clone();
-        let call = Protocol::<Req, Response<Tiered<B>>, E>::begin(&mut protocol, &mut request);
+        let mut outer = inside.protocol.clone();
+        let call = Protocol::<Req, Response<Tiered<B>>, E>::begin(&mut outer, &mut request);
         let head = <P as Protocol<Req, Response<Tiered<B>>, E>>::view(&mut request);
         let state = match decide(&rules.0, head, call, approach) {
             Ok(None) => State::Exempt {
@@ -120,14 +120,21 @@ where
                 inside.rules = Some(rules);
                 let future = tier.serve(inside, protocol, request);
                 inside.rules = None;
-                State::Served { future, permit }
+                // Built in place: the future is large enough for a copy to show in a profile.
+                return Self {
+                    protocol: outer,
+                    state: State::Served { future, permit },
+                };
             }
             Err(Step::Decided(Decision::Reject(rejection))) => State::Rejected {
                 rejection: Some(rules.0.limits.dress(rejection)),
             },
             Err(step) => State::held(inside, rules, request, step),
         };
-        Self { protocol, state }
+        Self {
+            protocol: outer,
+            state,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use floodwall_core::{Call, Clock, Decision, Mode, Permit, Rejection, Timestamp};
 use floodwall_http::Head;
 use floodwall_rate::{Charge, Reservation};
 
-use super::{Cover, Covers, Limits};
+use super::{Cover, Covers, Limits, Rule};
 use crate::plan::Cost;
 
 pub(crate) enum Step {
@@ -47,7 +47,13 @@ impl Limits {
             return Step::Decided(Decision::Admit(Permit::empty()));
         }
         let now = clock.now();
-        let decided = match covers.iter().all(Cover::is_only_a_rate) {
+        if let [Cover { rule, .. }] = &*covers
+            && rule.is_plain()
+            && let (key, None) = rule.reading.key(head)
+        {
+            return Step::Decided(rule.handle.rate.admit_key(&key, call, now));
+        }
+        let decided = match covers.iter().all(|cover| cover.rule.is_only_a_rate()) {
             true => charge(&mut covers, head, call, now).map(Step::Decided),
             false => take_in_steps(&mut covers, head, call, now, progress),
         };
@@ -64,11 +70,19 @@ impl Limits {
     }
 }
 
-impl Cover<'_> {
+impl Rule {
+    /// Whether a key is all that the limit needs to know. A lone such limit is the commonest case.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        let is_fixed =
+            matches!(self.reading.cost, Cost::Fixed(_)) && self.reading.rate_from.is_none();
+        is_fixed && self.is_only_a_rate()
+    }
+
     #[inline]
     fn is_only_a_rate(&self) -> bool {
-        let reading = &self.rule.reading;
-        self.rule.handle.slots.is_none()
+        let reading = &self.reading;
+        self.handle.slots.is_none()
             && !reading.settles
             && !matches!(reading.cost, Cost::RequestBytes)
     }
