@@ -1,1 +1,16 @@
-//! Tests of guard.
+//! `Guard` and its policy file.
+
+mod admission;
+mod allocation;
+mod breakers;
+mod check;
+mod clients;
+mod errors;
+mod limits;
+mod matching;
+mod reference;
+mod reload;
+mod replay;
+mod rig;
+mod tiers;
+mod watch;

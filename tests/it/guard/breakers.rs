@@ -1,0 +1,95 @@
+//! Each setting of a breaker takes effect.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use floodwall::breaker::{BreakerConfig, State, Window};
+use floodwall::core::Mode;
+
+use super::rig::{Rig, SECOND, get, policy};
+
+#[test]
+fn a_breaker_covers_its_requests_with_a_circuit_for_each_key() {
+    let rig = Rig::new(
+        "breaker.a = { when.path = '/a/{x}', unless.path = '/a/safe', key = 'query:to', ignore_case = true, consecutive_failures = 1 }",
+    );
+    assert_eq!(rig.status(get("/a/1?to=x").answered(500)), 500);
+    let uris = ["/a/2?to=X", "/a/2?to=y", "/a/safe?to=x", "/b?to=x"];
+    assert_eq!(uris.map(|uri| rig.status(get(uri))), [503, 200, 200, 200]);
+    rig.guard.breaker("a").unwrap().reset();
+    assert_eq!(rig.status(get("/a/1?to=x")), 200);
+}
+
+#[test]
+fn the_settings_reach_the_mechanism() {
+    let rig = Rig::new(
+        r#"
+        [breaker.a]
+        key = "host"
+        max_keys = 7
+        mode = "observe"
+        failure_rate = "25%"
+        window = 50
+        min_calls = 8
+        consecutive_failures = 0
+        slow_call = "1s"
+        slow_rate = 0.5
+        hung_after = "3s"
+        open_for = "4s"
+        max_open_for = "6s"
+        probes = 2
+        probe_timeout = "7s"
+        ramp = "8s"
+        failures = [429, "transport"]
+
+        [breaker.b]
+        window = "9s"
+        "#,
+    );
+    let expected = BreakerConfig::default()
+        .name("a")
+        .max_keys(7)
+        .mode(Mode::Observe)
+        .failure_rate(0.25)
+        .window(Window::Calls(50))
+        .min_calls(8)
+        .consecutive_failures(0)
+        .slow_call(SECOND)
+        .slow_rate(0.5)
+        .hung_after(SECOND * 3)
+        .open_for(SECOND * 4)
+        .max_open_for(SECOND * 6)
+        .probes(2)
+        .probe_timeout(SECOND * 7)
+        .ramp(SECOND * 8)
+        .failures(["429", "transport"].map(|failure| failure.parse().unwrap()));
+    assert_eq!(rig.guard.breaker("a").unwrap().config(), expected);
+    assert_eq!(
+        rig.guard.breaker("b").unwrap().config(),
+        BreakerConfig::default().name("b").window(SECOND * 9)
+    );
+}
+
+#[tokio::test]
+async fn refusals_by_limits_and_admission_are_no_failures() {
+    let rig = Rig::new(
+        "limit.a = { when.path = '/a', rate = '0/s', refusal.status = 500 }\nadmission.limit = 0\nbreaker.b.consecutive_failures = 1",
+    );
+    assert_eq!([rig.status(get("/a")), rig.status(get("/"))], [500, 503]);
+    assert_eq!(rig.guard.breaker("b").unwrap().state(), State::Closed);
+}
+
+#[test]
+fn a_listener_hears_once_of_breakers_that_were_kept_or_added() {
+    let heard = Arc::new(AtomicUsize::new(0));
+    let (count, kept) = (heard.clone(), "breaker.a.consecutive_failures = 1\n");
+    let rig = Rig::build(|builder| {
+        builder
+            .on_circuit_change(move |_| _ = count.fetch_add(1, Relaxed))
+            .load_toml(&policy(kept))
+            .unwrap()
+    });
+    rig.apply(&format!("{kept}breaker.b.consecutive_failures = 1"));
+    rig.send(get("/").answered(500));
+    assert_eq!(heard.load(Relaxed), 2);
+}
