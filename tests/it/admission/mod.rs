@@ -1,1 +1,6 @@
-//! Tests of admission.
+//! Concurrency limits and admission in real stacks.
+
+mod bodies;
+mod computing;
+mod deadlines;
+mod ranks;

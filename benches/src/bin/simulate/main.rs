@@ -49,8 +49,10 @@ fn main() -> io::Result<ExitCode> {
         let named = |part: &String| scenario.name.contains(part);
         named(&arguments.only) && !arguments.except.as_ref().is_some_and(named)
     };
-    println!("| Scenario | Goodput | Target | Top class | p99 / idle p99 | Mean limit | Met |");
-    println!("|---|--:|--:|--:|--:|--:|---|");
+    println!(
+        "| Scenario | Goodput | Target | Top class | p99 / idle p99 | Allowed | Mean limit | Met |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|---|");
     let mut status = ExitCode::SUCCESS;
     for scenario in scenarios::all().into_iter().filter(is_wanted) {
         let runs = (1..=arguments.seeds)
@@ -58,12 +60,13 @@ fn main() -> io::Result<ExitCode> {
         let worst = runs.reduce(Figures::worse).expect("at least one seed");
         let met = worst.meet(&scenario);
         println!(
-            "| {} | {:.2}% | {}% | {:.2}% | {:.2} | {:.0} | {} |",
+            "| {} | {:.2}% | {}% | {:.2}% | {:.2} | {} | {:.0} | {} |",
             scenario.name,
             100.0 * worst.goodput,
             scenario.goodput_percent,
             100.0 * worst.top,
             worst.slowdown,
+            scenario.slowdown,
             worst.mean_limit,
             if met { "yes" } else { "no" },
         );

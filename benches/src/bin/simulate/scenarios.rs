@@ -58,12 +58,16 @@ fn hostile() -> Vec<Scenario> {
         Scenario { burst: 100, slowdown: 12.0, ..new("bursts of 100, 0.3×", &[pool(120.0, 0.3)], 0.0, 99.0) },
         Scenario { burst: 20, ..new("bursts of 20, 3×", &[calm, pool(60.0, 3.0)], 5.0, 90.0) },
         new("20 a second, 4 × 100 ms, 0.5×", &[phase(600.0, 4, 100.0, 0.5)], 0.0, 99.9),
-        new("20 a second, 1 × 50 ms, 3×", &[phase(600.0, 1, 50.0, 3.0)], 30.0, 90.0),
+        // One worker needs a second request waiting for it, which alone doubles the mean.
+        Scenario { slowdown: 2.5, ..new("20 a second, 1 × 50 ms, 3×", &[phase(600.0, 1, 50.0, 3.0)], 30.0, 90.0) },
         new("4 × 100 µs, 3×", &[phase(2.0, 4, 0.1, 0.5), phase(8.0, 4, 0.1, 3.0)], 2.0, 90.0),
         Scenario { give_up_after: 30.0, ..new("200 × 3 s, 3×", &[phase(900.0, 200, 3000.0, 3.0)], 120.0, 90.0) },
+        // With no spread the idle p99 is the mean, and the headroom alone makes that 1.5×.
         Scenario { work: Work::Constant, slowdown: 3.0, ..new("constant service time, 3×", &[calm, pool(60.0, 3.0)], 2.0, 95.0) },
         new("after a 5 s stall, 0.7×", &[calm, stall(0.7), pool(30.0, 0.7)], 3.0, 99.9),
         new("after a 5 s stall, 3×", &[calm, busy, stall(3.0), pool(30.0, 3.0)], 2.0, 95.0),
+        new("capacity falls under a wide limit", &[phase(20.0, 1000, 100.0, 0.8), phase(5.0, 1000, 100.0, 0.08), phase(60.0, 25, 100.0, 3.2)], 10.0, 95.0),
+        new("2 × 25 ms, 3×", &[phase(20.0, 2, 25.0, 0.5), phase(300.0, 2, 25.0, 3.0)], 10.0, 90.0),
         new("60% slower but not full", &[phase(20.0, 1000, 50.0, 0.1), phase(60.0, 1000, 80.0, 0.16)], 5.0, 99.9),
         new("five times faster, still 3×", &[phase(30.0, 16, 50.0, 3.0), pool(60.0, 3.0)], 5.0, 95.0),
         new("five times slower, still 3×", &[busy, phase(120.0, 16, 50.0, 3.0)], 5.0, 95.0),

@@ -10,6 +10,7 @@
 //! baseline. It probes when it has no baseline, when latency is far above it, and now and then for
 //! as long as the limit binds. While the limit does not bind, it is left alone.
 
+mod steer;
 mod window;
 
 use std::time::Duration;
@@ -67,6 +68,8 @@ pub struct AdaptiveLimit {
     phase: Phase,
     until_probe: u32,
     probe_interval: u32,
+    /// How many probes in a row have found the expected latency, but also looked like queue.
+    doubts: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,10 +84,11 @@ enum Phase {
         limit: f64,
         prompt: u32,
     },
-    /// The limit was halved from `limit`, at which it gave `before`.
+    /// The limit was halved from `limit`, at which it gave `before`. It is `deep` if that was a probe too.
     Probing {
         before: Reading,
         limit: f64,
+        deep: bool,
     },
 }
 
@@ -105,6 +109,7 @@ impl AdaptiveLimit {
             phase: Phase::Steady,
             until_probe: PROBE_SOON,
             probe_interval: PROBE_SOON,
+            doubts: 0,
         };
         limit.set_bounds(min, max);
         limit
@@ -172,10 +177,7 @@ impl AdaptiveLimit {
         if outcome == Outcome::Success {
             self.window.succeeded(time, in_flight);
         } else {
-            let normal = self
-                .baseline
-                .map_or(SHORTEST_WINDOW, |baseline| 2.0 * baseline);
-            self.window.failed(time, normal);
+            self.window.failed(time, in_flight, self.normal());
         }
         self.tick(now);
     }
@@ -188,7 +190,8 @@ impl AdaptiveLimit {
         }
         let reading = self.window.reading(self.spread);
         let timed_out = span > (20.0 * self.latency.unwrap_or(0.0)).max(5.0);
-        let (old, drowning) = (self.limit, self.is_drowning());
+        // When most requests time out, their latency says nothing, but there are too many.
+        let (old, drowning) = (self.limit, self.is_losing(1.0));
         if drowning {
             if !matches!(self.phase, Phase::Drowned { .. }) {
                 self.phase = Phase::Drowned {
@@ -196,7 +199,7 @@ impl AdaptiveLimit {
                     prompt: 0,
                 };
             }
-            self.limit /= 2.0;
+            self.limit = old.min(self.window.lost_among()) / 2.0;
         } else if let Some(reading) = reading.filter(|reading| self.is_enough(reading, span)) {
             let weight = (self.window.successes / 1000.0).min(0.3);
             self.spread += weight * (self.window.spread() - self.spread);
@@ -213,7 +216,12 @@ impl AdaptiveLimit {
             .min(self.ceiling.max(old))
             .clamp(self.min, self.max);
         self.window = Window::new(now);
-        self.settle(old.min(self.ceiling), drowning);
+        // Slots far beyond those in use need not be taken away gently.
+        let in_use = reading.map_or(old, |reading| 2.0 * reading.in_flight);
+        self.settle(
+            old.min(self.ceiling).min(in_use.max(self.limit / 2.0)),
+            drowning,
+        );
     }
 
     /// After a big change from `old`, leaves out of the next window what started before it.
@@ -229,7 +237,7 @@ impl AdaptiveLimit {
     }
 
     /// A limit that an outage has cut to almost nothing gathers samples too slowly to grow back by
-    /// itself. So a few prompt answers in a row restore half of what it was.
+    /// itself. So a few prompt answers in a row restore enough of it to double quickly.
     fn watch_for_recovery(&mut self, outcome: Outcome, latency: Duration, now: Timestamp) {
         let (Phase::Drowned { limit, prompt }, Some(baseline)) = (&mut self.phase, self.baseline)
         else {
@@ -238,7 +246,7 @@ impl AdaptiveLimit {
         let is_prompt = outcome == Outcome::Success && latency.as_secs_f64() < 3.0 * baseline;
         *prompt = if is_prompt { *prompt + 1 } else { 0 };
         if *prompt == 5 {
-            self.limit = self.limit.max(*limit / 2.0).min(self.max);
+            self.limit = self.limit.max((*limit / 2.0).min(8.0)).min(self.max);
             self.phase = Phase::Growing;
             self.window = Window::new(now);
         }
@@ -249,11 +257,22 @@ impl AdaptiveLimit {
             .map_or(2.0, |latency| (30.0 * latency).max(0.5))
     }
 
-    /// Whether most requests time out. Their latency then says nothing, but there are too many.
-    fn is_drowning(&self) -> bool {
-        self.window.lost > self.window.successes
-            && self.window.lost >= (self.limit / 4.0).clamp(2.0, 50.0)
-            && self.window.binds()
+    /// A request that fails or is given up after longer than this is lost.
+    fn normal(&self) -> f64 {
+        self.baseline
+            .map_or(SHORTEST_WINDOW, |baseline| 2.0 * baseline)
+    }
+
+    /// Whether more than `lost_per_success` requests time out in what may be a queue.
+    ///
+    /// The limit need not bind for that: callers who give up keep the number in flight down, while
+    /// the work that they left behind piles up.
+    fn is_losing(&self, lost_per_success: f64) -> bool {
+        let window = &self.window;
+        window.lost > lost_per_success * window.successes
+            && window.lost >= (window.lost_among() / 4.0).clamp(2.0, 50.0)
+            && window.all_are_slow(self.normal())
+            && (window.binds() || window.lost_among() >= 8.0)
             && self.limit > self.min
     }
 
@@ -262,113 +281,25 @@ impl AdaptiveLimit {
     fn is_enough(&self, reading: &Reading, span: f64) -> bool {
         let samples = self.window.successes;
         let turnovers = span / reading.latency.max(self.baseline.unwrap_or(0.0));
-        let is_clear = self.baseline.is_some_and(|baseline| {
-            let off_target = (reading.latency / (HEADROOM * baseline)).ln().abs();
-            off_target > 0.3 && off_target > 3.0 * reading.error
-        });
-        let is_probe = matches!(self.phase, Phase::Probing { .. });
+        let is_far_from =
+            |latency: f64| (reading.latency / latency).ln().abs() > (3.0 * reading.error).max(0.3);
+        let is_clear = match self.phase {
+            // A deep probe can leave most of the service idle, so it ends as soon as latency has
+            // clearly not followed. The probe before it has already measured the baseline.
+            Phase::Probing { before, deep, .. } => {
+                let if_queue = before.latency * reading.in_flight / before.in_flight;
+                deep && reading.latency > if_queue && is_far_from(if_queue)
+            }
+            _ => self
+                .baseline
+                .is_some_and(|baseline| is_far_from(HEADROOM * baseline)),
+        };
         let is_exact = samples >= 1000.0 || (samples >= 100.0 && reading.error < 0.06);
         let is_fair = samples >= 20.0 && reading.error < 0.12;
-        (turnovers >= 1.0 && is_clear && samples >= 16.0 && !is_probe)
+        (turnovers >= 1.0 && is_clear && samples >= 16.0)
             || (turnovers >= 1.5 && is_exact)
             || (turnovers >= 3.0 && ((span > 1.0 && is_fair) || (span > 4.0 && samples >= 10.0)))
     }
-
-    fn step(&mut self, reading: Reading) {
-        if let Phase::Probing { before, limit } = self.phase {
-            return self.judge_probe(before, limit, reading);
-        }
-        if !self.window.binds() {
-            return self.follow(reading);
-        }
-        self.until_probe = self.until_probe.saturating_sub(1);
-        match self.baseline {
-            Some(baseline) => self.steer(baseline, reading),
-            None => self.probe(reading),
-        }
-    }
-
-    /// Lets the baseline follow latency: slowly upward, since a rise may be the start of a queue.
-    fn follow(&mut self, reading: Reading) {
-        self.phase = Phase::Steady;
-        let baseline = self.baseline.get_or_insert(reading.latency);
-        if reading.latency < *baseline * (1.0 - 3.0 * reading.error) {
-            *baseline = reading.latency;
-        } else if reading.latency < *baseline || !self.window.held_any_back() {
-            *baseline += 0.1 * (reading.latency.min(3.0 * *baseline) - *baseline);
-        }
-    }
-
-    fn steer(&mut self, mut baseline: f64, reading: Reading) {
-        let no_queue = reading.latency < 1.2 * baseline;
-        if reading.latency < baseline * (1.0 - 2.0 * reading.error) {
-            baseline = reading.latency;
-        }
-        if let Phase::Easing(before) = self.phase
-            && reading.in_flight < 0.7 * before.in_flight
-            && queued_share(before, reading) < 0.3
-        {
-            baseline = reading.latency;
-        }
-        self.baseline = Some(baseline);
-
-        let target = target(self.limit.min(self.ceiling), baseline, reading);
-        let in_force = self.limit.min(self.ceiling);
-        if target < 0.6 * in_force || (self.until_probe == 0 && !no_queue) {
-            self.probe(reading);
-        } else if no_queue {
-            self.limit = match self.phase {
-                Phase::Growing => 2.0 * self.limit,
-                _ => target.max(self.limit),
-            };
-            self.phase = Phase::Growing;
-        } else if target < in_force {
-            self.limit = (in_force + target) / 2.0;
-            if !matches!(self.phase, Phase::Easing(_)) {
-                self.phase = Phase::Easing(reading);
-            }
-        } else {
-            self.limit = self.limit.max((in_force + target) / 2.0);
-            self.phase = Phase::Steady;
-        }
-    }
-
-    fn probe(&mut self, before: Reading) {
-        let limit = self.limit.min(self.ceiling);
-        self.phase = Phase::Probing { before, limit };
-        self.limit = (limit / 2.0).min(before.in_flight);
-    }
-
-    fn judge_probe(&mut self, before: Reading, limit_before: f64, reading: Reading) {
-        let tolerance = (2.5 * reading.error).clamp(0.16, 0.3);
-        let expected = |baseline: &f64| (reading.latency / baseline).ln().abs() < tolerance;
-        let confirmed = self.baseline.filter(expected);
-        let can_halve = self.limit.round() > self.min && self.window.binds();
-        if confirmed.is_none() && can_halve && queued_share(before, reading) >= 0.75 {
-            return self.probe(reading);
-        }
-        let baseline = confirmed.map_or(reading.latency, |old| (old + reading.latency) / 2.0);
-        self.probe_interval = match confirmed {
-            Some(_) => (2 * self.probe_interval).min(PROBE_RARELY),
-            None => PROBE_SOON,
-        };
-        self.until_probe = self.probe_interval;
-        self.baseline = Some(baseline);
-        self.phase = Phase::Steady;
-        self.limit = target(limit_before, baseline, before)
-            .max(target(self.limit, baseline, reading))
-            .min(2.0 * limit_before);
-    }
-}
-
-/// The share of `limit` that was really at work, plus headroom.
-fn target(limit: f64, baseline: f64, reading: Reading) -> f64 {
-    HEADROOM * limit * (baseline / reading.latency).min(1.0) + 0.5
-}
-
-/// How much of a cut in concurrency came back as lower latency: 1 if it was all queue, 0 if none.
-fn queued_share(before: Reading, after: Reading) -> f64 {
-    (before.latency / after.latency).ln() / (before.in_flight / after.in_flight).ln().max(0.2)
 }
 
 fn seconds(seconds: f64) -> Duration {

@@ -13,6 +13,19 @@ pub(super) struct Reading {
     pub(super) error: f64,
 }
 
+impl Reading {
+    /// The latency by two readings of the same thing, in which the more exact counts for more.
+    pub(super) fn pooled_with(self, other: Self) -> f64 {
+        let [mine, theirs] = [self, other].map(|reading| reading.error.max(0.01).powi(-2));
+        (mine * self.latency + theirs * other.latency) / (mine + theirs)
+    }
+
+    /// The most that the true latency is likely to be.
+    pub(super) fn at_most(&self) -> f64 {
+        self.latency * (1.0 + 2.5 * self.error)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Window {
     pub(super) opened: Timestamp,
@@ -22,6 +35,7 @@ pub(super) struct Window {
     success_time: f64,
     success_time_squared: f64,
     wasted_time: f64,
+    lost_in_flight: f64,
     in_flight: f64,
     arrived: u64,
     held_back: u64,
@@ -53,9 +67,23 @@ impl Window {
     }
 
     /// Only a failure's time counts, so an instant error changes nothing.
-    pub(super) fn failed(&mut self, time: f64, normal: f64) {
+    pub(super) fn failed(&mut self, time: f64, in_flight: usize, normal: f64) {
         self.wasted_time += time;
-        self.lost += f64::from(time > normal);
+        if time > normal {
+            self.lost += 1.0;
+            self.lost_in_flight += in_flight as f64;
+        }
+    }
+
+    /// How many were in flight when a typical lost request started.
+    pub(super) fn lost_among(&self) -> f64 {
+        self.lost_in_flight / self.lost.max(1.0)
+    }
+
+    /// Whether the successes, if any, took more than `normal` too. If they were prompt, the losses
+    /// come from something other than a queue.
+    pub(super) fn all_are_slow(&self, normal: f64) -> bool {
+        self.success_time >= normal * self.successes
     }
 
     /// Whether the limit, rather than demand, set how much was in flight.

@@ -24,7 +24,8 @@ pub(super) struct Latency {
 
 impl Latency {
     #[inline]
-    pub(super) fn record(&mut self, latency: Duration) {
+    pub(super) fn record(&mut self, latency: Duration, now: Timestamp) {
+        self.age(now);
         let nanos = u64::try_from(latency.as_nanos()).unwrap_or(u64::MAX);
         self.answers = (self.answers + 1).min(32);
         let weight = u64::from(self.answers);
@@ -32,6 +33,7 @@ impl Latency {
         self.quickest[0] = Some(self.quickest[0].map_or(latency, |known| known.min(latency)));
     }
 
+    #[inline]
     pub(super) fn age(&mut self, now: Timestamp) {
         if now >= self.period_ends {
             let last = self.quickest[0].filter(|_| now < self.period_ends + PERIOD);

@@ -154,7 +154,7 @@ impl Scheduler {
 
         let latency = stub.answered.get().unwrap_or(now.since(stub.granted));
         if outcome == Outcome::Success && !overdue {
-            self.latency.record(latency);
+            self.latency.record(latency, now);
         }
         if self.is_adaptive() {
             let in_flight = stub.in_flight.into();
