@@ -1,0 +1,57 @@
+//! Hands records to the limits that serve live traffic.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use floodwall_core::Rejection;
+use floodwall_guard::{Check, Covered, Replay, Ruling};
+use http::Request;
+use http_body_util::Full;
+
+use crate::traffic::Record;
+
+pub(crate) struct Engine {
+    replay: Replay,
+    request: Request<Full<Bytes>>,
+}
+
+/// What becomes of a request under the whole policy.
+#[derive(Debug)]
+pub(crate) enum Fate {
+    Exempt,
+    Admitted { wait: Duration },
+    Refused(Rejection),
+}
+
+impl Engine {
+    pub(crate) fn new(check: &Check) -> Self {
+        Self {
+            replay: Replay::new(check),
+            request: Request::default(),
+        }
+    }
+
+    pub(crate) fn unapplied(&self) -> &[String] {
+        self.replay.unapplied()
+    }
+
+    /// A recording does not say how long a request took, so it is answered at once.
+    pub(crate) fn decide(&mut self, record: Record, each: impl FnMut(Covered<'_>)) -> Fate {
+        let Record {
+            at,
+            status,
+            response_bytes,
+            ..
+        } = record;
+        record.fill(&mut self.request);
+        match self.replay.decide(at, &mut self.request, each) {
+            Ruling::Exempt => Fate::Exempt,
+            Ruling::Reject(rejection) => Fate::Refused(rejection),
+            Ruling::Admit(admitted) => {
+                let wait = admitted.wait();
+                admitted.finish(status.map(u16::from), response_bytes);
+                Fate::Admitted { wait }
+            }
+        }
+    }
+}

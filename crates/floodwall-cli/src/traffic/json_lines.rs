@@ -1,0 +1,215 @@
+//! One JSON object for each request.
+
+use std::fmt;
+
+use floodwall_core::Timestamp;
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::record::{parse_address, parse_target, since_epoch};
+use super::{Record, Summary, Unreadable};
+
+/// More than any server accepts, and fewer than a `HeaderMap` holds.
+const MAX_ENTRIES: usize = 1000;
+
+pub(super) fn parse(line: &[u8], summary: &mut Summary) -> Result<Record, Unreadable> {
+    let text = str::from_utf8(line).map_err(|_| "it is not UTF-8")?;
+    let Object(fields) = serde_json::from_str(text).map_err(|error| {
+        format!("it is not one whole JSON object: {error}").replace("line 1 ", "")
+    })?;
+    let (mut record, mut at) = (Record::new(Timestamp::EPOCH, line), None);
+    for (name, value) in fields {
+        let wrong = |wanted: &str| Unreadable::from(format!("`{name}` is not {wanted}"));
+        let text = || scalar(value).ok_or_else(|| wrong("a string or a number"));
+        match name.trim().to_ascii_lowercase().as_str() {
+            "at" => at = Some(parse_time(text()?.trim())?),
+            "method" => record.method = text()?.trim().parse().map_err(|_| wrong("a method"))?,
+            "path" => {
+                let uri = parse_target(&Method::GET, text()?.trim().as_bytes());
+                record.uri = uri.ok_or_else(|| wrong("a path that starts with `/`"))?;
+            }
+            "peer" => {
+                record.peer = parse_address(text()?.trim()).ok_or_else(|| wrong("an IP address"))?
+            }
+            "headers" => {
+                record.headers =
+                    parse_headers(value).ok_or_else(|| wrong("an object of HTTP headers"))?
+            }
+            "attrs" => {
+                record.attrs = parse_attrs(value).ok_or_else(|| wrong("an object of strings"))?
+            }
+            "body" => {
+                record.body = scalar(value)
+                    .unwrap_or_else(|| value.get().to_owned())
+                    .into()
+            }
+            "status" => {
+                record.status = Some(parse_status(&text()?).ok_or_else(|| wrong("an HTTP status"))?)
+            }
+            "response_bytes" => {
+                record.response_bytes = whole(&text()?).ok_or_else(|| wrong("a whole number"))?
+            }
+            _ => summary.ignore_field(&name),
+        }
+    }
+    record.at = at.ok_or("it has no `at`")?;
+    Ok(record)
+}
+
+fn parse_time(text: &str) -> Result<Timestamp, Unreadable> {
+    let rfc_3339 = || Some(text.parse::<jiff::Timestamp>().ok()?.as_nanosecond());
+    let nanos = micros(text)
+        .map(|micros| micros.saturating_mul(1000))
+        .or_else(rfc_3339);
+    since_epoch(
+        nanos.ok_or(
+            "`at` is neither seconds nor a time with an offset, like 2025-10-10T13:55:36Z",
+        )?,
+    )
+}
+
+/// A decimal number of seconds, to the nearest microsecond. A float would lose the last digit of
+/// a present-day time.
+fn micros(text: &str) -> Option<i128> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let fraction = fraction.get(..fraction.len().min(24))?;
+    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+    let shift = i32::from(exponent.parse::<i16>().ok()?) + 6 - fraction.len() as i32;
+    let scale = 10_i128.saturating_pow(shift.unsigned_abs());
+    Some(match shift {
+        0.. => digits.saturating_mul(scale),
+        _ => digits.saturating_add(scale / 2).div_euclid(scale),
+    })
+}
+
+fn parse_status(text: &str) -> Option<StatusCode> {
+    StatusCode::from_u16(whole(text)?.try_into().ok()?).ok()
+}
+
+/// Tools that keep numbers as floats write 200 as `200.0`.
+fn whole(text: &str) -> Option<u64> {
+    text.trim().trim_end_matches(".0").parse().ok()
+}
+
+fn parse_headers(object: &RawValue) -> Option<Vec<(HeaderName, HeaderValue)>> {
+    let mut headers = Vec::new();
+    for (name, values) in Object::deserialize(object).ok()?.0 {
+        let name: HeaderName = name.trim().parse().ok()?;
+        for value in Vec::deserialize(values).unwrap_or_else(|_| vec![values]) {
+            let value = HeaderValue::from_bytes(scalar(value)?.as_bytes().trim_ascii()).ok()?;
+            headers.push((name.clone(), value));
+        }
+    }
+    (headers.len() <= MAX_ENTRIES).then_some(headers)
+}
+
+fn parse_attrs(object: &RawValue) -> Option<floodwall_http::Attrs> {
+    let attrs = Object::deserialize(object).ok()?.0.into_iter();
+    attrs
+        .map(|(name, value)| Some((name, scalar(value)?)))
+        .collect()
+}
+
+/// The text of a string, a number or a boolean.
+fn scalar(value: &RawValue) -> Option<String> {
+    match value.get().as_bytes().first()? {
+        b'"' => String::deserialize(value).ok(),
+        b'{' | b'[' | b'n' => None,
+        _ => Some(value.get().to_owned()),
+    }
+}
+
+/// The fields that are not null, in order. A name may repeat, as a header's does.
+struct Object<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = fields.next_entry::<String, &RawValue>()? {
+            if self.0.len() == MAX_ENTRIES {
+                return Err(serde::de::Error::custom(format!(
+                    "more than {MAX_ENTRIES} fields"
+                )));
+            }
+            if value.get() != "null" {
+                self.0.push((name, value));
+            }
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(line: &str) -> Result<Record, Unreadable> {
+        parse(line.as_bytes(), &mut Summary::default())
+    }
+
+    #[test]
+    fn times_are_exact_to_the_microsecond() {
+        for (at, micros) in [
+            ("1760129736.000001", 1_760_129_736_000_001),
+            ("17601297360.00001", 17_601_297_360_000_010),
+            ("1.760129736000003E+9", 1_760_129_736_000_003),
+            ("0.29999999999999993", 300_000),
+            ("1e-06", 1),
+            ("\"12.5\"", 12_500_000),
+            (
+                "\"2025-10-10T13:55:36.000007-07:00\"",
+                1_760_129_736_000_007,
+            ),
+        ] {
+            let record = read(&format!("{{\"at\": {at}}}")).unwrap();
+            assert_eq!(record.at.as_nanos(), micros * 1000, "{at}");
+        }
+    }
+
+    #[test]
+    fn a_doubtful_field_is_named_and_never_guessed() {
+        for (line, cause) in [
+            (r#"{"at": 1760129736000}"#, "milliseconds"),
+            (r#"{"at": 1e400}"#, "2554"),
+            (r#"{"at": -1}"#, "1970"),
+            (r#"{"at": "2025-10-10 13:55:36"}"#, "offset"),
+            (r#"{"time": 1}"#, "no `at`"),
+            (r#"{"at": 1, "peer": "me"}"#, "`peer`"),
+            (r#"{"at": 1, "path": "api"}"#, "`path`"),
+            (r#"{"at": 1, "headers": {"a b": "c"}}"#, "`headers`"),
+            (r#"{"at": 1} {"at": 2}"#, "one whole JSON object"),
+        ] {
+            let error = read(line).unwrap_err();
+            assert!(error.contains(cause), "{line}: {error}");
+        }
+    }
+
+    #[test]
+    fn values_may_be_written_as_other_tools_write_them() {
+        let line = r#"{"At": 1, "status": 401.0, "peer": "[::1]:80", "path": null, "body": {"a": 1},
+            "headers": {"X-A": ["1", 2], "x-a": true}, "attrs": {"id": 7, "plan": null}}"#;
+        let record = read(line).unwrap();
+        assert_eq!(
+            (record.status.unwrap().as_u16(), &*record.peer.to_string()),
+            (401, "::1")
+        );
+        assert_eq!(record.body, r#"{"a": 1}"#);
+        let values: Vec<_> = record.headers.iter().map(|(_, value)| value).collect();
+        assert_eq!(values, ["1", "2", "true"]);
+        assert_eq!(record.attrs.iter().collect::<Vec<_>>(), [("id", "7")]);
+    }
+}
