@@ -7,15 +7,21 @@ use super::{headline, keys_heading, terms};
 use crate::replay::{Counts, Report, Totals};
 use crate::text::{percent, span};
 
-const COUNTS: [&str; 5] = ["Requests", "Admitted", "Delayed", "Refused", "Share"];
+const COUNTS: [&str; 6] = [
+    "Requests",
+    "Admitted",
+    "Delayed",
+    "Refused",
+    "Share",
+    "By others",
+];
 
 pub(crate) fn write_table(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}\n", headline(report))?;
-    let header =
-        ["Limit", "Rate"]
-            .into_iter()
-            .chain(COUNTS)
-            .chain(["By others", "Longest wait", "Peak"]);
+    let header = ["Limit", "Rate"]
+        .into_iter()
+        .chain(COUNTS)
+        .chain(["Longest wait", "Peak"]);
     let limits = report.limits.iter().map(|limit| {
         row(
             format!("{}{}", "  ".repeat(limit.depth), limit.name),
@@ -50,7 +56,6 @@ pub(crate) fn write_table(report: &Report, out: &mut dyn Write) -> io::Result<()
 
 fn row(name: String, terms: String, totals: &Totals) -> Vec<String> {
     let rest = [
-        HumanCount(totals.counts.refused_elsewhere).to_string(),
         span(totals.longest_wait),
         format!("{}/s", HumanCount(totals.peak_per_second)),
     ];
@@ -71,7 +76,10 @@ fn cells(counts: Counts) -> impl Iterator<Item = String> {
     let numbers = numbers
         .into_iter()
         .map(|number| HumanCount(number).to_string());
-    numbers.chain([percent(counts.refused, counts.total())])
+    numbers.chain([
+        percent(counts.refused, counts.total()),
+        HumanCount(counts.refused_elsewhere).to_string(),
+    ])
 }
 
 fn table<'a>(

@@ -1,6 +1,7 @@
 //! Lines of bytes, of bounded length.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
+use std::mem;
 
 use bytesize::ByteSize;
 
@@ -11,6 +12,7 @@ pub(super) struct Lines<R> {
     reader: R,
     buffer: Vec<u8>,
     count: u64,
+    follows_cr: bool,
 }
 
 pub(super) struct Line<'a> {
@@ -27,24 +29,38 @@ impl<R: BufRead> Lines<R> {
             reader,
             buffer: Vec::new(),
             count: 0,
+            follows_cr: false,
         }
     }
 
+    /// A line ends with LF, CRLF or CR. Were CR let through, the lines after it would pass for
+    /// a log line's extra fields, and be lost unnoticed.
     pub(super) fn next(&mut self) -> io::Result<Option<Line<'_>>> {
         self.buffer.clear();
-        let mut bounded = self.reader.by_ref().take(MAX_LINE.as_u64() + 1);
-        if bounded.read_until(b'\n', &mut self.buffer)? == 0 {
-            return Ok(None);
+        if mem::take(&mut self.follows_cr) && self.reader.fill_buf()?.starts_with(b"\n") {
+            self.reader.consume(1);
         }
-        let is_too_long = bounded.limit() == 0 && !self.buffer.ends_with(b"\n");
-        if is_too_long {
-            self.reader.skip_until(b'\n')?;
+        let most = MAX_LINE.as_u64() as usize;
+        loop {
+            let chunk = self.reader.fill_buf()?;
+            if chunk.is_empty() && self.buffer.is_empty() {
+                return Ok(None);
+            }
+            let end = memchr::memchr2(b'\n', b'\r', chunk);
+            let len = end.unwrap_or(chunk.len());
+            self.buffer
+                .extend_from_slice(&chunk[..len.min(most + 1 - self.buffer.len())]);
+            self.follows_cr = chunk.get(len) == Some(&b'\r');
+            self.reader.consume(len + usize::from(end.is_some()));
+            if end.is_some() || len == 0 {
+                break;
+            }
         }
         self.count += 1;
         Ok(Some(Line {
             number: self.count,
             text: trim(&self.buffer),
-            is_too_long,
+            is_too_long: self.buffer.len() > most,
         }))
     }
 }

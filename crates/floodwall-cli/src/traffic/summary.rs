@@ -47,7 +47,9 @@ impl Summary {
         }
         if self.reordered > 0 {
             let requests = counted(self.reordered, "request");
-            notes.push(format!("Put back in order of time: {requests}."));
+            notes.push(format!(
+                "Lines were out of order, so {requests} changed places to run in order of time."
+            ));
         }
         notes
     }
