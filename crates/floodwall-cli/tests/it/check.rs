@@ -1,0 +1,54 @@
+use crate::{Folder, assert_has};
+
+#[test]
+fn the_tree_is_shown_as_one_node_enforces_it() {
+    let folder = Folder::new(
+        r#"nodes = 10
+        limit.campaign = { key = "ip", rate = "500/s", scope = "fleet" }
+        limit.app = { within = "campaign", when = { path = "/app" }, rate = "30%" }"#,
+    );
+    let lines = [
+        "50/s, burst 50: at most 100 in any 1s",
+        "\n      app\n",
+        "30% of campaign",
+        "15/s, burst 15",
+    ];
+    assert_has(&folder.ok("check", ""), &lines);
+}
+
+#[test]
+fn every_error_has_its_place() {
+    let folder = Folder::new("[limit.api]\nrate = '1/s'\nbrust = 2\n[limit.b]\nrate = 'fast'");
+    assert_has(
+        &folder.error("check", ""),
+        &["floodwall.toml:4:1", "`burst`", "floodwall.toml:6:8"],
+    );
+    assert_has(&folder.error("check nowhere.toml", ""), &["nowhere.toml"]);
+}
+
+#[test]
+fn a_warning_fails_only_a_strict_check() {
+    let folder = Folder::new("[breaker.all]");
+    assert_has(&folder.ok("check", ""), &["with 1 warning."]);
+    assert_has(
+        &folder.error("check --strict", ""),
+        &["warning: breaker.all"],
+    );
+}
+
+#[test]
+fn the_starter_has_no_warning_and_overwrites_nothing() {
+    let folder = Folder::new("");
+    assert_has(&folder.error("init", ""), &["exists already"]);
+    assert_has(&folder.ok("check", ""), &["no limits"]);
+    folder.ok("init new.toml", "");
+    assert_has(&folder.ok("check --strict new.toml", ""), &["per-client"]);
+}
+
+#[test]
+fn the_schema_describes_the_file() {
+    let schema: serde_json::Value =
+        serde_json::from_str(&Folder::new("").ok("schema", "")).unwrap();
+    assert_eq!(schema["required"][0], "version");
+    assert!(schema["properties"]["limit"].is_object());
+}

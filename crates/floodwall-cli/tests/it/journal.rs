@@ -1,0 +1,106 @@
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use floodwall_guard::Guard;
+use floodwall_http::ForHttp;
+use http::{Request, Response};
+use http_body_util::Full;
+use tower::{Layer, ServiceExt, service_fn};
+
+use crate::{Folder, assert_has, json_lines};
+
+const RULES: &str = r#"
+    tier.reviews = { level = 3, when = { path = "/reviews" }, writes = "defer" }
+    degrade = { journal = "deferred.db", keep = 2 }"#;
+
+/// Runs a service that defers three writes. If it `recovers`, its app then refuses them all.
+fn serve(folder: &Folder, recovers: bool) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
+    runtime.block_on(async {
+        let guard = Guard::from_file(folder.path("floodwall.toml")).unwrap();
+        let refuse = |_| async {
+            Ok::<_, Infallible>(Response::builder().status(422).body(String::new()).unwrap())
+        };
+        let app = guard.for_server().layer(service_fn(refuse));
+        tokio::spawn(guard.run_deferred(app.clone()));
+        for _ in 0..3 {
+            let write = Request::post("/reviews")
+                .body(Full::<Bytes>::from("good"))
+                .unwrap();
+            assert_eq!(app.clone().oneshot(write).await.unwrap().status(), 202);
+        }
+        assert_has(
+            &folder.error("journal list deferred.db", ""),
+            &["stop the service"],
+        );
+        if recovers {
+            guard
+                .apply_toml(&format!(
+                    "version = 1\n{}",
+                    RULES.replace("keep = 2", "keep = 9")
+                ))
+                .unwrap();
+            let set_aside = async {
+                while guard.stats().degrade.journal.unwrap().set_aside < 3 {
+                    tokio::time::sleep(Duration::from_millis(5)).await;
+                }
+            };
+            tokio::time::timeout(Duration::from_secs(20), set_aside)
+                .await
+                .unwrap();
+        }
+    });
+}
+
+#[test]
+fn writes_are_listed_and_dropped() {
+    let folder = Folder::new(RULES);
+    assert_has(
+        &folder.error("journal list deferred.db", ""),
+        &["deferred.db"],
+    );
+    serve(&folder, false);
+    let entries = json_lines(&folder.ok("journal list deferred.db --json", ""));
+    let id = entries[1]["id"].as_str().unwrap();
+    assert_has(
+        &folder.error(&format!("journal drop deferred.db {id} slip"), ""),
+        &["slip"],
+    );
+    assert_has(&folder.error("journal drop deferred.db", ""), &["required"]);
+    assert_has(
+        &folder.ok("journal list deferred.db", ""),
+        &[id, "POST /reviews", "3 waiting"],
+    );
+
+    assert_eq!(
+        folder.ok(&format!("journal drop deferred.db {id}"), ""),
+        "1 write dropped.\n"
+    );
+    assert!(!folder.ok("journal list deferred.db", "").contains(id));
+    assert_eq!(
+        folder.ok("journal drop deferred.db --all", ""),
+        "2 writes dropped.\n"
+    );
+}
+
+#[test]
+fn writes_that_were_set_aside_can_be_retried() {
+    let folder = Folder::new(RULES);
+    serve(&folder, true);
+    assert_has(
+        &folder.ok("journal list deferred.db --set-aside", ""),
+        &["422", "0 waiting, 3 set aside"],
+    );
+    assert_has(
+        &folder.ok("journal retry deferred.db --set-aside", ""),
+        &["3 writes"],
+    );
+    assert_eq!(
+        folder.ok("journal list deferred.db --set-aside", ""),
+        "3 waiting, 0 set aside.\n"
+    );
+}

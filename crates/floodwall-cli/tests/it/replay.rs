@@ -1,0 +1,200 @@
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::json;
+
+use crate::{Folder, assert_has};
+
+const PER_IP: &str = "limit.api = { key = 'ip', rate = '5/s', burst = 1 }";
+
+fn line(client: u8, second: u32) -> String {
+    let (hour, minute, second) = (second / 3600, second / 60 % 60, second % 60);
+    format!(
+        "192.0.2.{client} - - [10/Oct/2025:{hour:02}:{minute:02}:{second:02} +0000] \"GET / HTTP/1.1\" 200 5 \"-\" \"curl\"\n"
+    )
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn the_report_counts_each_limit_and_its_keys() {
+    let folder = Folder::new(
+        "limit.queue = { key = 'ip', rate = '1/s', algorithm = 'leaky-bucket', queue = 1 }
+         limit.wide = { rate = '99/s', concurrency = 4 }
+         limit.watched = { rate = '1/min', mode = 'observe' }",
+    );
+    let report = folder.report("{\"at\": 1}\n".repeat(4) + r#"{"at": 2, "peer": "192.0.2.1"}"#);
+    let counts = |of: &serde_json::Value| {
+        json!([
+            of["admitted"],
+            of["delayed"],
+            of["refused"],
+            of["peak_per_second"]
+        ])
+    };
+    assert_eq!(counts(&report["total"]), json!([2, 1, 2, 4]));
+    assert_eq!(counts(&report["limits"][0]), json!([2, 1, 2, 4]));
+    assert_eq!(
+        report["limits"][0]["keys"][0],
+        json!({"key": "127.0.0.1", "requests": 4, "admitted": 1, "delayed": 1, "refused": 2})
+    );
+    assert_eq!(report["limits"][1]["refused_elsewhere"], 2);
+    assert_eq!(report["limits"][2]["refused"], 4);
+    assert_eq!(report["not_applied"], json!(["limit.wide.concurrency"]));
+}
+
+#[test]
+fn a_logs_requests_are_spread_over_their_second() {
+    let (folder, log) = (Folder::new(PER_IP), line(1, 0).repeat(5));
+    assert_eq!(folder.report(&log)["total"]["refused"], 0);
+    assert_has(
+        &folder.ok("replay floodwall.toml -", &log),
+        &["spread evenly"],
+    );
+    assert_has(
+        &folder.ok("replay floodwall.toml - --no-spread", &log),
+        &["80.0%"],
+    );
+}
+
+#[test]
+fn requests_run_in_order_of_time_and_are_printed_in_the_inputs() {
+    let decisions = Folder::new(PER_IP).decisions("{\"at\": 5.1}\nnoise\n{\"at\": 5}\n{\"at\": 1}");
+    let admit = json!({"verdict": "admit", "wait_ms": 0});
+    assert_eq!(
+        decisions,
+        [
+            json!({"verdict": "reject", "limit": "api", "retry_after_ms": 100}),
+            admit.clone(),
+            admit
+        ]
+    );
+}
+
+#[test]
+fn a_straggler_is_counted_and_files_in_the_wrong_order_are_an_error() {
+    let (folder, args) = (
+        Folder::new(PER_IP),
+        "replay floodwall.toml - --reorder 4KiB",
+    );
+    let hour = |hour: u32| {
+        (0..1100)
+            .map(|second| line(1, hour * 3600 + second))
+            .collect::<String>()
+    };
+    assert_has(
+        &folder.ok(args, hour(1) + &line(1, 0)),
+        &["1 request came too late"],
+    );
+    assert_has(&folder.error(args, hour(1) + &hour(0)), &["oldest first"]);
+}
+
+#[test]
+fn every_wrapping_of_a_log_gives_the_same_report() {
+    let (folder, log) = (Folder::new(PER_IP), line(1, 0).repeat(9) + &line(2, 1));
+    let expected = folder.report(&log);
+    assert_eq!(expected["total"]["requests"], 10);
+    let utf_16 = format!("\u{feff}{log}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let members = [gzip(&log[..100]), gzip(&log[100..])].concat();
+    let windows = format!("\u{feff}{}", log.replace('\n', "\r\n\r\n")).into_bytes();
+    for bytes in [
+        gzip(&log),
+        members,
+        utf_16,
+        windows,
+        log.replace('\n', "\r").into(),
+    ] {
+        assert_eq!(folder.report(&bytes), expected);
+        folder.write("log", bytes);
+        let from_file = folder.ok("replay floodwall.toml log --json", "");
+        assert_eq!(
+            from_file
+                .replace("\"log\"", "\"standard input\"")
+                .parse::<serde_json::Value>()
+                .unwrap(),
+            expected
+        );
+    }
+    assert_has(
+        &folder.error("replay floodwall.toml -", &gzip(&log)[..60]),
+        &["to its end"],
+    );
+}
+
+#[test]
+fn unreadable_lines_are_counted_and_the_first_named() {
+    let (folder, good) = (Folder::new(PER_IP), line(1, 0));
+    let (long, empty) = (
+        "x".repeat(9 << 20) + "\n",
+        good.replace("GET / HTTP/1.1", "-"),
+    );
+    let log = [
+        good.as_bytes(),
+        long.as_bytes(),
+        empty.as_bytes(),
+        &b"\x16\x03\xff\x00\n".repeat(9),
+        good.as_bytes(),
+    ];
+    let input = &folder.report(log.concat())["input"];
+    assert_eq!(
+        json!([input["requests"], input["unreadable"]]),
+        json!([2, 11])
+    );
+    assert_eq!(input["first_unreadable"].as_array().unwrap().len(), 5);
+    assert_has(
+        &input["first_unreadable"].to_string(),
+        &["longer than 8", "no HTTP request"],
+    );
+    assert_has(
+        &folder.error("replay floodwall.toml -", "a,b\n1,2"),
+        &["no line", "line 2"],
+    );
+    assert_has(
+        &folder.error("replay floodwall.toml -", "\n"),
+        &["is empty"],
+    );
+}
+
+#[test]
+fn a_callers_text_stays_text_and_credentials_are_masked() {
+    let folder =
+        Folder::new("limit.api = { key = ['attr:name', 'header:authorization'], rate = '1/s' }");
+    let request = json!({"at": 1, "attrs": {"name": "<script>\u{1b}[2J\u{9b}\u{202e}"}, "headers": {"authorization": "Bearer hunter2"}});
+    let traffic = format!("{request}\n<script>\u{1b}[2J token=hunter2");
+    for format in ["", " --json", " --html"] {
+        let text = folder.ok(&format!("replay floodwall.toml -{format}"), &traffic);
+        assert_has(&text, &["sha256:", "[2J"]);
+        assert!(
+            !text.contains(['\u{1b}', '\u{9b}', '\u{202e}']) && !text.contains("hunter2"),
+            "{text}"
+        );
+    }
+    folder.ok("replay floodwall.toml - --html page.html", &traffic);
+    let page = std::fs::read_to_string(folder.path("page.html")).unwrap();
+    assert!(page.contains("<rect") && !page.contains("<script") && !page.contains("://"));
+    assert_has(
+        &folder.error("replay floodwall.toml - --html floodwall.toml", &traffic),
+        &["overwrite"],
+    );
+}
+
+#[test]
+fn a_closed_pipe_is_a_quiet_end() {
+    let folder = Folder::new(PER_IP);
+    folder.write("log", line(1, 0).repeat(5000));
+    let mut child = folder.start("replay floodwall.toml log --decisions");
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{output:?}"
+    );
+}

@@ -1,0 +1,82 @@
+use crate::{Folder, assert_has};
+
+const REQUESTS: u64 = 1000;
+
+fn trace() -> String {
+    let (mut random, mut millis) = (fastrand::Rng::with_seed(9), 0);
+    let line = |_| {
+        millis += random.u64(..40);
+        format!(
+            "{{\"at\": {millis}e-3, \"peer\": \"192.0.2.{}\"}}\n",
+            random.u8(..3)
+        )
+    };
+    (0..REQUESTS).map(line).collect()
+}
+
+/// Pastes the suggestion for `written` beside `other`, and replays it with each number lowered.
+fn assert_lowest(written: &str, other: &str) {
+    let (folder, trace) = (
+        Folder::new(&format!(
+            "[limit.api]\nmode = 'observe'\n{written}\n{other}"
+        )),
+        trace(),
+    );
+    let pasted = folder.ok("suggest floodwall.toml - --refuse 2%", &trace);
+    let refused = |settings: &str| {
+        let report = Folder::new(&format!("{settings}\n{other}")).report(&trace);
+        report["total"]["refused"].as_u64().unwrap()
+    };
+    let count = refused(&pasted);
+    assert!(count <= REQUESTS / 50, "{pasted}");
+    assert_has(&pasted, &[&format!("together they refuse {count} of")]);
+
+    let settings = &pasted[pasted.find("[limit.api]").unwrap()..];
+    let numbers = settings
+        .split(|c: char| !c.is_ascii_digit())
+        .filter(|number| !number.is_empty() && *number != "1");
+    for number in numbers {
+        let (before, rest) = settings.split_at(number.as_ptr().addr() - settings.as_ptr().addr());
+        let lower = format!(
+            "{before}{}{}",
+            number.parse::<u64>().unwrap() - 1,
+            &rest[number.len()..]
+        );
+        assert!(refused(&lower) > REQUESTS / 50, "{lower}");
+    }
+}
+
+#[test]
+fn a_buckets_rate_and_burst_are_enough_and_no_lower_is() {
+    assert_lowest("rate = '1/s'", "key = 'ip'");
+    assert_lowest("rate = '900/s'\nburst = 300", "cost = 3");
+}
+
+#[test]
+fn other_algorithms_get_their_lowest_rate() {
+    assert_lowest("rate = '5/min'", "key = 'ip'\nalgorithm = 'sliding-window'");
+    assert_lowest("rate = '5/s'", "algorithm = 'leaky-bucket'\nqueue = 4");
+}
+
+#[test]
+fn lists_and_shares_keep_their_form() {
+    let folder = Folder::new(
+        "limit.all = { rate = ['1/s', '9/min'] }
+         limit.one = { within = 'all', when = { ip = '192.0.2.1' }, rate = '1%' }
+         limit.idle = { when = { path = '/idle' }, rate = '1/s' }",
+    );
+    let pasted = folder.ok("suggest floodwall.toml - --refuse 0", trace());
+    assert_has(
+        &pasted,
+        &[
+            "together they refuse 0 of",
+            "/s\", \"",
+            "%\"\n",
+            "idle is left as it is",
+        ],
+    );
+    assert_has(
+        &folder.error("suggest floodwall.toml - --refuse 5", ""),
+        &["such as 1%"],
+    );
+}
