@@ -290,9 +290,13 @@ impl AdaptiveLimit {
                 let if_queue = before.latency * reading.in_flight / before.in_flight;
                 deep && reading.latency > if_queue && is_far_from(if_queue)
             }
-            _ => self
-                .baseline
-                .is_some_and(|baseline| is_far_from(HEADROOM * baseline)),
+            // Growing on a rough reading is cheap. Cutting is not, and a few slow requests can fake
+            // the case for it.
+            _ => self.baseline.is_some_and(|baseline| {
+                self.window.binds()
+                    && is_far_from(HEADROOM * baseline)
+                    && (reading.latency < HEADROOM * baseline || !reading.is_rough())
+            }),
         };
         let is_exact = samples >= 1000.0 || (samples >= 100.0 && reading.error < 0.06);
         let is_fair = samples >= 20.0 && reading.error < 0.12;

@@ -29,6 +29,8 @@ impl AdaptiveLimit {
     /// Lets the baseline follow latency: slowly upward, since a rise may be the start of a queue.
     fn follow(&mut self, reading: Reading) {
         self.phase = Phase::Steady;
+        // Scattered busy moments must not add up to a probe.
+        self.until_probe = (self.until_probe + 1).min(self.probe_interval);
         let baseline = self.baseline.get_or_insert(reading.latency);
         if reading.at_most() < *baseline {
             *baseline = reading.at_most();

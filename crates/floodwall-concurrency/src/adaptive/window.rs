@@ -20,9 +20,17 @@ impl Reading {
         (mine * self.latency + theirs * other.latency) / (mine + theirs)
     }
 
+    /// Whether it may have missed the rare slow requests, or met far more than its share.
+    pub(super) fn is_rough(&self) -> bool {
+        self.error > 0.15
+    }
+
     /// The most that the true latency is likely to be.
     pub(super) fn at_most(&self) -> f64 {
-        self.latency * (1.0 + 2.5 * self.error)
+        match self.is_rough() {
+            true => f64::MAX,
+            false => self.latency * (1.0 + 2.5 * self.error),
+        }
     }
 }
 
