@@ -204,7 +204,7 @@ impl Run<'_> {
         self.tasks.spawn(id, async move {
             let job = Job { id, top, kind };
             let mut answer = service.clone().oneshot(job).await;
-            while kind == Kind::Hangs {
+            while kind == Kind::Hangs && answer.is_err() {
                 // It was refused. It is there to hold a slot, so it asks until it has one.
                 answer = service.clone().oneshot(job).await;
             }
