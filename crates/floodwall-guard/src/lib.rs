@@ -53,7 +53,7 @@ mod tower;
 
 pub use self::check::{Check, LimitSummary, NodeRate, Terms};
 pub use self::diagnostic::{Diagnostic, PolicyError};
-pub use self::guard::{Guard, GuardBuilder, GuardStats};
+pub use self::guard::{Guard, GuardBuilder, GuardStats, LimitOverride};
 pub use self::policy::Policy;
 pub use self::replay::{Admitted, Covered, Replay, Ruling};
 pub use self::rules::{LimitHandle, LimitStats};

@@ -143,6 +143,10 @@ impl GuardBuilder {
         Ok(Guard(Arc::new(Shared {
             rules: ArcSwap::from_pointee(Rules::install(&input, &parts, None)?),
             history: Mutex::new(History::new(&parts.clock)),
+            installed: Mutex::new(super::Installed {
+                input: input.clone(),
+                overrides: Default::default(),
+            }),
             reading: Mutex::new(file.map(|_| Ok(input))),
             file: file.map(Path::to_owned),
             options: self.options,

@@ -2,6 +2,7 @@
 
 mod builder;
 mod deferred;
+mod manual;
 mod reload;
 mod stats;
 mod watch;
@@ -20,6 +21,8 @@ use parking_lot::Mutex;
 
 pub use self::builder::GuardBuilder;
 use self::builder::Options;
+use self::manual::Installed;
+pub use self::manual::LimitOverride;
 use self::reload::{History, Reading};
 pub use self::stats::GuardStats;
 use crate::rules::{Parts, Rules};
@@ -45,6 +48,7 @@ pub(crate) struct Shared {
     file: Option<PathBuf>,
     /// What the file held when it was last acted on. Reloads take turns by holding this.
     reading: Mutex<Option<Reading>>,
+    installed: Mutex<Installed>,
     history: Mutex<History>,
 }
 

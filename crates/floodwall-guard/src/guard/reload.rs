@@ -1,12 +1,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use floodwall_core::Clock;
 
 use super::Guard;
 use crate::input::{Input, folder_of};
-use crate::rules::Rules;
 use crate::{Policy, PolicyError, file};
 
 /// What came of reading a policy.
@@ -90,10 +88,9 @@ impl Guard {
     }
 
     pub(super) fn install(&self, reading: &Reading) -> Result<(), PolicyError> {
-        let (shared, old) = (&self.0, self.0.rules.load_full());
+        let shared = &self.0;
         let input = reading.as_ref().map_err(Clone::clone);
-        let rules = input.and_then(|input| Rules::install(input, &shared.parts, Some(&old)));
-        let result = rules.map(|rules| shared.rules.store(Arc::new(rules)));
+        let result = input.and_then(|input| self.replace_input(input));
 
         let mut history = shared.history.lock();
         history.last_error = result.clone().err();

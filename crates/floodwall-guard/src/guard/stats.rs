@@ -19,6 +19,10 @@ pub struct GuardStats {
     pub reloads: u64,
     /// How often a new policy has been refused.
     pub failed_reloads: u64,
+    /// Requests that the app answered, well or not. Exempt and degraded ones are not among them.
+    pub admitted: u64,
+    /// Requests that any rule refused, and that got no substitute.
+    pub refused: u64,
     /// The limits, in the order of the file.
     pub limits: Vec<LimitStats>,
     /// The breakers, in the order of the file.
@@ -38,15 +42,25 @@ impl Guard {
     pub fn stats(&self) -> GuardStats {
         let (rules, parts) = (self.0.rules.load_full(), &self.0.parts);
         let history = self.0.history.lock().clone();
+        let mut limits = rules.limits.stats();
+        let installed = self.0.installed.lock();
+        for limit in &mut limits {
+            limit.manual = installed.overrides.get(limit.name.as_str()).cloned();
+        }
+        drop(installed);
+        let degrade = parts.degrade.stats();
+        let (admitted, refused) = parts.traffic.totals(&degrade);
         GuardStats {
+            admitted,
+            refused,
             loaded_at: history.loaded_at,
             last_error: history.last_error,
             reloads: history.reloads,
             failed_reloads: history.failed_reloads,
-            limits: rules.limits.stats(),
+            limits,
             breakers: rules.breakers.all().map(Breaker::stats).collect(),
             admission: rules.admission.as_ref().map(|rule| rule.admission.stats()),
-            degrade: parts.degrade.stats(),
+            degrade,
             key_memory_used: parts.key_memory.used() as u64,
             body_memory_used: parts.body.memory_used(),
         }

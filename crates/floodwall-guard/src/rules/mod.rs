@@ -3,6 +3,7 @@
 mod admission;
 mod breakers;
 mod limits;
+mod traffic;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use self::admission::AdmissionRule;
 use self::breakers::Breakers;
 pub(crate) use self::limits::{Cover, Covers, Limits, Progress, Step};
 pub use self::limits::{LimitHandle, LimitStats};
+use self::traffic::Traffic;
 use crate::diagnostic::{Diagnostic, Setting};
 use crate::input::Input;
 use crate::matching::FirstOf;
@@ -31,6 +33,7 @@ pub(crate) struct Rules {
     pub(crate) limits: Limits,
     pub(crate) breakers: Breakers,
     pub(crate) admission: Option<AdmissionRule>,
+    traffic: Arc<Traffic>,
     exempt: FirstOf<()>,
     tiers: FirstOf<TierHandle>,
     no_tier: TierHandle,
@@ -44,6 +47,7 @@ pub(crate) struct Parts {
     pub(crate) degrade: Degrade,
     pub(crate) body: BodyReader,
     pub(crate) key_memory: KeyMemory,
+    pub(crate) traffic: Arc<Traffic>,
     pub(crate) hooks: Hooks,
     /// The tiers whose fallbacks are functions.
     pub(crate) coded_fallbacks: Vec<String>,
@@ -69,6 +73,7 @@ impl Parts {
                 .build_with_clock(clock.clone())
                 .expect(DEFAULTS),
             key_memory: KeyMemory::new(usize::MAX),
+            traffic: Arc::default(),
             coded_fallbacks: Vec::new(),
             hooks,
             clock,
@@ -94,8 +99,9 @@ impl Rules {
         let admission = plan.admission.map(admission::with_pressure).transpose();
         let admission = admission.map_err(|error| failed("pressure", error))?;
         let Parts { clock, degrade, .. } = parts;
-        degrade
-            .reconfigure(plan.degrade.config)
+        parts
+            .traffic
+            .across(degrade, || degrade.reconfigure(plan.degrade.config))
             .map_err(|error| failed("degrade", error))?;
 
         parts.body.reconfigure(plan.body).expect(VALID);
@@ -120,6 +126,7 @@ impl Rules {
             ),
             breakers: Breakers::install(plan.breakers, parts, old.map(|old| &old.breakers)),
             admission,
+            traffic: parts.traffic.clone(),
             exempt: FirstOf::new(plan.exempt.into_iter().map(|scope| (scope, ()))),
             tiers: FirstOf::new(
                 tiers.filter_map(|(name, scope)| Some((scope, degrade.tier(&name)?))),
@@ -154,6 +161,12 @@ impl Rules {
             true => Step::Decided(Decision::Admit(Permit::empty())),
             false => self.limits.take(head, call, &self.clock, progress),
         }
+    }
+
+    /// Counts a refusal that comes before the request's tier, and gives it the rule's own answer.
+    pub(crate) fn refuse(&self, rejection: Rejection) -> Rejection {
+        self.traffic.count_refusal();
+        self.limits.dress(rejection)
     }
 
     /// Asks the breakers and admission, whose refusals the request's tier may replace.

@@ -127,7 +127,7 @@ where
                 };
             }
             Err(Step::Decided(Decision::Reject(rejection))) => State::Rejected {
-                rejection: Some(rules.0.limits.dress(rejection)),
+                rejection: Some(rules.0.refuse(rejection)),
             },
             Err(step) => State::held(inside, rules, request, step),
         };
@@ -222,7 +222,7 @@ where
                     let approach = match waited {
                         Ok(approach) => approach,
                         Err(rejection) => {
-                            return Poll::Ready(reject(protocol, rules.limits.dress(rejection)));
+                            return Poll::Ready(reject(protocol, rules.refuse(rejection)));
                         }
                     };
                     let waited = rules.clock.now().since(since);

@@ -49,6 +49,8 @@ pub struct LimitStats {
     pub rate: RateLimitStats,
     /// Its slots, if it has `concurrency`.
     pub concurrency: Option<ConcurrencyLimitStats>,
+    /// What is set by hand in place of the policy's settings.
+    pub manual: Option<crate::LimitOverride>,
 }
 
 pub(crate) struct Limits {
@@ -138,6 +140,7 @@ impl Limits {
                 .map(|parent| self.rules[parent].reading.name.clone()),
             rate: handle.rate.stats(),
             concurrency: handle.slots.as_ref().map(ConcurrencyLimit::stats),
+            manual: None,
         };
         self.rules.values().map(stats).collect()
     }
