@@ -100,6 +100,18 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
                 .map(|line| format!("  {line}")),
         )
         .for_each(crate::tell);
+    // Of the settings that a replay cannot apply, only a limit's own bear on its rate.
+    let engine = Engine::new(&check);
+    for setting in engine
+        .unapplied()
+        .iter()
+        .filter(|setting| setting.contains("limit."))
+    {
+        crate::tell(format_args!(
+            "Not applied in a replay: {}.",
+            printable(setting)
+        ));
+    }
     if args.json {
         let all = serde_json::json!({ "version": 1, "refuse": args.refuse, "limits": suggestions, "together": together });
         return crate::write_json(&all, out);

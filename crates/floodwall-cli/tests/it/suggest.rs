@@ -80,3 +80,13 @@ fn lists_and_shares_keep_their_form() {
         &["such as 1%"],
     );
 }
+
+#[test]
+fn a_selector_that_a_recording_lacks_is_named() {
+    let folder = Folder::new("limit.api = { key = 'route', rate = '1/s' }");
+    let output = folder.run("suggest floodwall.toml -", r#"{"at": 1}"#);
+    assert_has(
+        &String::from_utf8_lossy(&output.stderr),
+        &["Not applied", "`route`"],
+    );
+}
