@@ -118,8 +118,9 @@ impl Core {
 
     /// Takes up the breaker's present settings, and keeps the state and the counts.
     pub(super) fn reconfigure(&self, now: Timestamp) {
-        let _machine = self.machine.lock();
+        let mut machine = self.machine.lock();
         let (old, config) = (self.period.load(), self.common.config.load_full());
+        machine.cap_open_time(&config, now);
         let tally = match old.config.window == config.window {
             true => old.tally.clone(),
             false => Arc::new(old.tally.reshaped(config.window, now)),

@@ -35,7 +35,7 @@ pub struct BreakerConfig {
     pub(super) min_calls: u32,
     pub(super) consecutive_failures: u32,
     pub(super) slow_call: Option<Duration>,
-    pub(super) slow_rate: f64,
+    slow_rate: f64,
     pub(super) hung_after: Duration,
     pub(super) open_for: Duration,
     max_open_for: Option<Duration>,
@@ -235,6 +235,12 @@ impl BreakerConfig {
 
     pub(super) fn longest_open(&self) -> Duration {
         (self.max_open_for).unwrap_or(DEFAULT_MAX_OPEN_FOR.max(self.open_for))
+    }
+
+    /// Whether this share of slow calls opens a circuit. Some may date from before `slow_call` was
+    /// turned off.
+    pub(super) fn is_too_slow(&self, share: f64) -> bool {
+        self.slow_call.is_some() && share >= self.slow_rate
     }
 
     fn validate_window(&self) -> Result<(), ConfigError> {

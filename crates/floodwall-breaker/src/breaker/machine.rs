@@ -190,6 +190,13 @@ impl Machine {
         }
     }
 
+    /// Cuts an open time that new settings no longer allow.
+    pub(super) fn cap_open_time(&mut self, config: &BreakerConfig, now: Timestamp) {
+        if let Phase::Open { until } = &mut self.phase {
+            *until = (*until).min(now + config.longest_open());
+        }
+    }
+
     pub(super) fn force(&mut self, hold: Hold) {
         self.enter(Phase::Forced(hold), Cause::Forced);
     }

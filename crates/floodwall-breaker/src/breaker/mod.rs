@@ -216,7 +216,8 @@ impl<S, C> Breaker<S, C> {
         BreakerConfig::clone(&self.engine.common.config.load())
     }
 
-    /// Changes the settings. States, overrides, counts and listeners stay.
+    /// Changes the settings. States, overrides, counts and listeners stay. An open circuit waits no
+    /// longer than the new [`max_open_for`](BreakerConfig::max_open_for).
     ///
     /// # Errors
     ///

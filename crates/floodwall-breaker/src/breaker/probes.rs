@@ -65,7 +65,7 @@ impl Probes {
     pub(super) fn verdict(&self, config: &BreakerConfig) -> Option<Cause> {
         let passed = self.passed_count();
         let slow = self.count(|stage| matches!(stage, Stage::Passed { slow: true }));
-        let too_slow = f64::from(slow) / f64::from(passed) >= config.slow_rate;
+        let too_slow = config.is_too_slow(f64::from(slow) / f64::from(passed));
         (passed >= config.probes).then_some(match too_slow {
             true => Cause::SlowCalls,
             false => Cause::ProbesSucceeded,

@@ -106,7 +106,7 @@ impl Tally {
         } else if share(totals.failed) >= config.failure_rate {
             Some(Cause::FailureRate)
         } else {
-            (share(totals.slow) >= config.slow_rate).then_some(Cause::SlowCalls)
+            (config.is_too_slow(share(totals.slow))).then_some(Cause::SlowCalls)
         }
     }
 }

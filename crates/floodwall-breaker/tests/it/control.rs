@@ -83,3 +83,37 @@ fn counts_outlive_new_settings_and_observing_refuses_nothing() {
         (State::Open, 3)
     );
 }
+
+#[test]
+fn a_shorter_longest_open_time_applies_to_circuits_that_are_open() {
+    let (breaker, clock) = build(BreakerConfig::default().open_for(3600 * SECOND));
+    calls(&breaker, 10, Failure);
+    let wait = || breaker.try_acquire().unwrap_err().retry_after().unwrap();
+    breaker.reconfigure(breaker.config().probes(1)).unwrap();
+    assert_eq!(wait(), 3600 * SECOND);
+    breaker.reconfigure(BreakerConfig::default()).unwrap();
+    assert_eq!(wait(), 60 * SECOND);
+    clock.advance(60 * SECOND);
+    assert_eq!(breaker.state(), State::HalfOpen);
+}
+
+#[test]
+fn slow_calls_open_nothing_once_slow_call_is_off() {
+    let config = BreakerConfig::default().window(Window::Calls(20));
+    for (probing, slow) in [(false, 19), (true, 9)] {
+        let (breaker, clock) = build(config.clone().slow_call(SECOND / 10).probes(10));
+        if probing {
+            calls(&breaker, 10, Failure);
+            clock.advance(5 * SECOND);
+        }
+        for _ in 0..slow {
+            let permit = breaker.try_acquire().unwrap();
+            clock.advance(SECOND);
+            permit.finish(Success);
+        }
+        let relaxed = breaker.config().slow_call(None);
+        breaker.reconfigure(relaxed).unwrap();
+        calls(&breaker, 1, Success);
+        assert_eq!(breaker.state(), State::Closed, "probing: {probing}");
+    }
+}
