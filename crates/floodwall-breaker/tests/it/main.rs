@@ -1,6 +1,7 @@
 //! The breaker and the throttle, on a manual clock.
 
 mod control;
+mod events;
 mod opening;
 mod probing;
 mod throttle;

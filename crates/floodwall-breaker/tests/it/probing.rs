@@ -36,10 +36,14 @@ fn a_probe_that_tells_nothing_frees_its_place() {
         },
         Some,
     ];
-    for end in endings {
+    // A panic opens the circuit again, and a probe that hangs keeps its place for a while.
+    for (end, wait) in endings.into_iter().zip([0, 0, 0, 10, 10]) {
         let (breaker, clock) = half_open(BreakerConfig::default().probes(1));
         let _hanging = end(breaker.try_acquire().unwrap());
-        clock.advance(10 * SECOND);
+        if wait > 0 {
+            assert!(breaker.try_acquire().is_err());
+            clock.advance(wait * SECOND);
+        }
         calls(&breaker, 1, Success);
         assert_eq!(breaker.state(), State::Closed);
     }
