@@ -2,16 +2,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{BoxError, Clock, Code, Error, Protocol, Rejection, Sleep, Timestamp};
-use floodwall_http::{Head, HttpClient, Substituted, grpc, retry_after};
+use floodwall_core::{BoxError, Clock, Code, Error, Rejection, Sleep, Timestamp};
+use floodwall_http::grpc::{self, PUSHBACK, RESOURCE_EXHAUSTED, UNAVAILABLE};
+use floodwall_http::{Head, Substituted, retry_after};
 use http::{HeaderMap, Request, Response};
 use http_body::Body;
 use tower::retry::Policy;
 use tower::retry::budget::{Budget, TpsBudget};
-
-const PUSHBACK: &str = "grpc-retry-pushback-ms";
-const RESOURCE_EXHAUSTED: u8 = 8;
-const UNAVAILABLE: u8 = 14;
 
 type IsSafe = Arc<dyn Fn(&dyn Head) -> bool + Send + Sync>;
 type IsPassing = Arc<dyn Fn(Code) -> bool + Send + Sync>;
@@ -29,7 +26,8 @@ type IsPassing = Arc<dyn Fn(Code) -> bool + Send + Sync>;
 /// - Attempts and budget are left, and the wait fits in [`max_wait`](Self::max_wait) and in the
 ///   call's `grpc-timeout`, which each attempt gets the rest of.
 ///
-/// Otherwise the caller gets the last answer, as it came.
+/// Otherwise the caller gets the last answer, as it came. That is a refusal if a layer further in
+/// refused the last attempt, though earlier ones were sent.
 ///
 /// With `tower::retry::RetryLayer` it fits any `http::Request` whose body is `Clone`, round a
 /// service that fails with [`Error`] or [`BoxError`]. For other bodies use `for_http_client()`,
@@ -40,7 +38,8 @@ pub struct RetryPolicy {
     settings: Arc<Settings>,
     // `Retry` gives each request a clone of the policy, so these two are about one request.
     retries: u32,
-    sent: Timestamp,
+    /// The time up to which the request's deadline has been shortened.
+    charged: Timestamp,
 }
 
 #[derive(Clone)]
@@ -125,13 +124,15 @@ impl RetryPolicy {
     }
 
     fn copy<B: Body + Clone + 'static>(&mut self, request: &Request<B>) -> Option<Request<B>> {
-        self.sent = self.settings.clock.now();
+        if self.retries == 0 {
+            self.charged = self.settings.clock.now();
+        }
         self.may_repeat(request).then(|| request.clone())
     }
 
-    fn plan<B: Body + 'static, R>(
+    fn plan<R>(
         &mut self,
-        request: &mut Request<B>,
+        request: &mut HeaderMap,
         result: Result<&Response<R>, &(dyn std::error::Error + 'static)>,
     ) -> Option<Sleep> {
         let settings = &self.settings;
@@ -146,10 +147,11 @@ impl RetryPolicy {
             Err(_) => self.wait_after(Code::Transport, &HeaderMap::new()),
         }?;
         let next = settings.clock.now() + wait;
-        if !spend(request, next.since(self.sent)) || !settings.budget.withdraw() {
+        if !spend(request, next.since(self.charged)) || !settings.budget.withdraw() {
             return None;
         }
         self.retries += 1;
+        self.charged = next;
         Some(settings.clock.sleep_until(next))
     }
 
@@ -192,7 +194,7 @@ impl Default for RetryPolicy {
         Self {
             settings: Arc::new(settings),
             retries: 0,
-            sent: Timestamp::EPOCH,
+            charged: Timestamp::EPOCH,
         }
     }
 }
@@ -205,7 +207,10 @@ impl<B: Body + Clone + 'static, R> Policy<Request<B>, Response<R>, Error> for Re
         request: &mut Request<B>,
         result: &mut Result<Response<R>, Error>,
     ) -> Option<Sleep> {
-        self.plan(request, result.as_ref().map_err(|error| error as _))
+        self.plan(
+            request.headers_mut(),
+            result.as_ref().map_err(|error| error as _),
+        )
     }
 
     fn clone_request(&mut self, request: &Request<B>) -> Option<Request<B>> {
@@ -221,7 +226,10 @@ impl<B: Body + Clone + 'static, R> Policy<Request<B>, Response<R>, BoxError> for
         request: &mut Request<B>,
         result: &mut Result<Response<R>, BoxError>,
     ) -> Option<Sleep> {
-        self.plan(request, result.as_ref().map_err(|error| &**error as _))
+        self.plan(
+            request.headers_mut(),
+            result.as_ref().map_err(|error| &**error as _),
+        )
     }
 
     fn clone_request(&mut self, request: &Request<B>) -> Option<Request<B>> {
@@ -246,11 +254,11 @@ fn code<R>(response: &Response<R>) -> Code {
     grpc::status(response.headers()).map_or(Code::Http(response.status().as_u16()), Code::Grpc)
 }
 
-/// Takes `time` off the request's deadline, as any client layer that kept it waiting would. Returns
-/// whether time is left.
-fn spend<B: Body + 'static>(request: &mut Request<B>, time: Duration) -> bool {
-    let mut client = HttpClient::new().send_rank(false);
-    let call = Protocol::<_, Response<B>, Error>::begin(&mut client, request);
-    Protocol::<_, Response<B>, Error>::waited(&client, request, time);
-    call.timeout().is_none_or(|left| time < left)
+/// Takes `time` off a gRPC call's deadline. Returns whether time is left.
+fn spend(headers: &mut HeaderMap, time: Duration) -> bool {
+    if grpc::Flavor::of(headers).is_none() {
+        return true;
+    }
+    grpc::shorten_timeout(headers, time);
+    grpc::timeout(headers) != Some(Duration::ZERO)
 }

@@ -1,8 +1,13 @@
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use bytes::Bytes;
+use floodwall::core::ManualClock;
+use floodwall::http::Substituted;
 use floodwall::prelude::*;
 use floodwall::retry::RetryPolicy;
 use floodwall_tests::{Probe, ask, channel, get, hyper_client, reqwest_client};
+use http_body_util::Full;
 use tower::retry::budget::TpsBudget;
 use tower::{Layer, ServiceExt};
 
@@ -98,4 +103,40 @@ async fn towers_own_layer_gives_each_attempt_the_rest_of_the_deadline() {
         .await
         .unwrap_err();
     assert_eq!(Vec::from_iter(timeouts.try_iter()), [10, 6, 2]);
+}
+
+#[tokio::test]
+async fn a_late_wakeup_is_taken_off_the_deadline_of_later_attempts() {
+    let (clock, (sent, timeouts)) = (ManualClock::new(), std::sync::mpsc::channel());
+    let down = tower::service_fn(move |request: http::Request<Full<Bytes>>| {
+        let left = floodwall::http::grpc::timeout(request.headers());
+        sent.send(left.unwrap().as_secs()).unwrap();
+        let response = http::Response::builder().header("grpc-status", "14");
+        let response = response.header("grpc-retry-pushback-ms", "1000");
+        std::future::ready(response.body(String::new()))
+    });
+    let policy = quick().attempts(9).grpc_methods(["a.B/C"]).clock(&clock);
+    let request = http::Request::post("/a.B/C")
+        .header("content-type", "application/grpc")
+        .header("grpc-timeout", "10S");
+    let client = policy.for_http_client().layer(down);
+    let request = request.body(Full::default()).unwrap();
+    let mut call = tokio_test::task::spawn(client.oneshot(request));
+    while call.poll().is_pending() {
+        clock.advance(Duration::from_secs(5));
+    }
+    assert_eq!(Vec::from_iter(timeouts.try_iter()), [10, 9, 4]);
+}
+
+#[tokio::test]
+async fn a_substitute_is_not_repeated() {
+    let calls = AtomicUsize::new(0);
+    let substitute = tower::service_fn(|_: http::Request<String>| {
+        calls.fetch_add(1, SeqCst);
+        let response = http::Response::builder().status(503).extension(Substituted);
+        std::future::ready(response.body(()).map_err(floodwall::core::Error::new))
+    });
+    let client = tower::retry::Retry::new(quick(), substitute);
+    client.oneshot(http::Request::default()).await.unwrap();
+    assert_eq!(calls.into_inner(), 1);
 }

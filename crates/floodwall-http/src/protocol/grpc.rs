@@ -9,17 +9,21 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 /// The header or trailer that holds a call's status code.
 pub const STATUS: HeaderName = HeaderName::from_static("grpc-status");
-pub(super) const PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+/// The header or trailer in which a server says how many milliseconds to wait before a retry. A
+/// value that is negative or unreadable means not to retry.
+pub const PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 pub(super) const UNKNOWN: u8 = 2;
 const INVALID_ARGUMENT: u8 = 3;
 pub(super) const DEADLINE_EXCEEDED: u8 = 4;
-pub(super) const RESOURCE_EXHAUSTED: u8 = 8;
+/// The status code of a call refused for lack of quota or room.
+pub const RESOURCE_EXHAUSTED: u8 = 8;
 const UNIMPLEMENTED: u8 = 12;
 pub(super) const INTERNAL: u8 = 13;
-pub(super) const UNAVAILABLE: u8 = 14;
+/// The status code of a call that the service cannot take for now.
+pub const UNAVAILABLE: u8 = 14;
 pub(super) const DATA_LOSS: u8 = 15;
 
 /// The units of `grpc-timeout` in nanoseconds, finest first.
@@ -109,8 +113,8 @@ pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
     })
 }
 
-/// Takes `waited` off the `grpc-timeout`, if there is one.
-pub(super) fn shorten_timeout(headers: &mut HeaderMap, waited: Duration) {
+/// Takes `waited` off the `grpc-timeout`, if there is one. It stops at zero.
+pub fn shorten_timeout(headers: &mut HeaderMap, waited: Duration) {
     let Some(left) = timeout(headers).map(|timeout| timeout.saturating_sub(waited)) else {
         return;
     };
