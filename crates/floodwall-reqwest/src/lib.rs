@@ -62,6 +62,9 @@ pub struct ReqwestLayer<L> {
 
 impl<L> ReqwestLayer<L> {
     /// Adapts `http_layer`: one made with [`HttpClient`], or a stack whose outermost layer is.
+    ///
+    /// As middleware it is applied anew for each request, so a layer that keeps its state in the
+    /// service it makes, as tower's `ConcurrencyLimitLayer` does, limits nothing.
     pub fn new(http_layer: L) -> Self {
         Self { http_layer }
     }

@@ -2,7 +2,7 @@ use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use floodwall_core::Error;
+use floodwall_core::{Error, Rank};
 use http::Extensions;
 use reqwest::{Request, Response};
 use reqwest_middleware::{Middleware, Next};
@@ -34,9 +34,8 @@ where
             service.call(request).await
         };
         let rest_of_chain = async {
-            while let Some((request, reply)) = admitted.recv().await {
-                // The layer may have stopped listening, to answer in the upstream's place.
-                let _ = reply.send(next.clone().run(request, extensions).await);
+            while let Some(call) = admitted.recv().await {
+                call.run(next.clone(), extensions).await;
             }
             pending().await
         };
@@ -66,7 +65,7 @@ fn into_middleware_error(error: Error) -> reqwest_middleware::Error {
 /// own what it wraps, so this passes each request back to the code that holds the borrow.
 #[derive(Clone, Debug)]
 pub struct Handoff {
-    calls: mpsc::UnboundedSender<(Request, oneshot::Sender<Answer>)>,
+    calls: mpsc::UnboundedSender<Call>,
 }
 
 impl Service<Request> for Handoff {
@@ -81,8 +80,38 @@ impl Service<Request> for Handoff {
     fn call(&mut self, request: Request) -> HandoffFuture {
         let (reply, answer) = oneshot::channel();
         // If the chain is gone, `reply` is dropped with the message, and the future says so.
-        let _ = self.calls.send((request, reply));
+        let _ = self.calls.send(Call {
+            request,
+            rank: Rank::current(),
+            reply,
+        });
         HandoffFuture(answer)
+    }
+}
+
+/// A request on its way from the layer to the rest of the chain.
+struct Call {
+    request: Request,
+    /// The chain runs outside the layer's future, and so outside the rank that the layer set.
+    rank: Option<Rank>,
+    reply: oneshot::Sender<Answer>,
+}
+
+impl Call {
+    /// Ends early if the layer gives the call up, so that its next attempt does not wait for it.
+    async fn run(mut self, next: Next<'_>, extensions: &mut Extensions) {
+        let answer = async {
+            let answer = next.run(self.request, extensions);
+            match self.rank {
+                Some(rank) => rank.scope(answer).await,
+                None => answer.await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.reply.closed() => {}
+            answer = answer => drop(self.reply.send(answer)),
+        }
     }
 }
 

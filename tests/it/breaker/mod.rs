@@ -1,8 +1,10 @@
 //! Breakers, retries and per-host limits round real clients.
 
+mod middleware;
 mod outage;
 mod polite;
 mod retry;
+mod scope;
 mod verdicts;
 
 use std::sync::Arc;
