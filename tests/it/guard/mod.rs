@@ -8,6 +8,7 @@ mod clients;
 mod errors;
 mod limits;
 mod matching;
+mod overrides;
 mod reference;
 mod reload;
 mod replay;
