@@ -1,8 +1,38 @@
 //! Tower layers that keep a service useful under overload and failure.
+//!
+//! ```
+//! use axum::{Router, routing::post};
+//! use floodwall::prelude::*;
+//!
+//! let limit = RateLimit::new("100/s".parse()?).per(client_ip());
+//! let admission = Admission::default().class(1, attr("plan").is("gold"));
+//!
+//! let app: Router = Router::new()
+//!     .route("/pay", post("paid"))
+//!     .layer(admission.for_server())
+//!     .layer(limit.for_server());
+//! # Ok::<_, floodwall::ConfigError>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | hold callers to a quota | [`RateLimit`](rate::RateLimit) |
+//! | bound the work in flight | [`ConcurrencyLimit`](concurrency::ConcurrencyLimit) |
+//! | find the service's limit, and serve the important requests first | [`Admission`](priority::Admission) |
+//! | stop calling a service that fails | [`Breaker`](breaker::Breaker) |
+//! | answer from a cache or a fallback, or keep writes for later | [`Degrade`](degrade::Degrade) |
+//! | do all of these from one file that can change | [`Guard`] |
+//!
+//! Each is a cheap handle whose clones share their state. It gives a layer for a server with
+//! `for_server()`, and for a client with `for_http_client()`, `for_grpc_client()` (feature `tonic`)
+//! or `for_reqwest()` (feature `reqwest`). All but `Guard` also fit any other tower service, with
+//! `for_service()`.
 
 pub use floodwall_breaker as breaker;
 pub use floodwall_concurrency as concurrency;
 pub use floodwall_core as core;
+#[doc(no_inline)]
+pub use floodwall_core::{ConfigError, Error, Reason, Rejection};
 pub use floodwall_degrade as degrade;
 pub use floodwall_guard as guard;
 #[doc(no_inline)]
