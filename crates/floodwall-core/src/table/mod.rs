@@ -1,16 +1,19 @@
 //! Per-key state in bounded memory.
 
+mod cut;
 mod memory;
 mod sharding;
 mod slots;
 
 use std::{fmt, mem};
 
+use self::cut::Cut;
 pub use self::memory::KeyMemory;
 pub use self::sharding::Sharding;
 use self::slots::Slots;
 
-/// Marks a key that came when the table was half full. It replaces a bit that the shard implies.
+/// Marks a key that came after the table last had room for all. It replaces a bit that the shard
+/// implies.
 const LATECOMER: u64 = 1 << sharding::SHARD_BIT;
 const MIN_BUCKETS: usize = 4;
 /// A table may grow to this size whatever is left of its [`KeyMemory`].
@@ -71,9 +74,7 @@ impl<V: Default> KeyTable<V> {
         if self.slots.len() >= self.room {
             self.tidy(keeper);
         }
-        let late = self.slots.len() >= self.max_keys / 2 || self.evicted > 0;
-        let marked = fingerprint & !LATECOMER | if late { LATECOMER } else { 0 };
-        self.slots.insert(marked, value);
+        self.slots.insert(fingerprint | LATECOMER, value);
     }
 
     /// Every key's state.
@@ -133,12 +134,12 @@ impl<V: Default> KeyTable<V> {
 
         let keep = live.min(self.room - self.room.div_ceil(8));
         self.evicted += (live - keep) as u64;
-        let (cut, mut ties_kept) = cut(&ranks, keep, live);
+        let mut cut = Cut::new(&ranks, keep, live);
+        let unmarked = if keep == live { LATECOMER } else { 0 };
         let old = mem::replace(&mut self.slots, Slots::new(buckets));
         for (slot, rank) in old.into_entries().zip(ranks) {
-            if rank > cut || (rank == cut && ties_kept > 0) {
-                ties_kept -= usize::from(rank == cut);
-                self.slots.insert(slot.0, slot.1);
+            if cut.keeps(rank) {
+                self.slots.insert(slot.0 & !unmarked, slot.1);
             } else {
                 keeper.forget(slot.1);
             }
@@ -179,16 +180,6 @@ impl<V> KeyTable<V> {
     }
 }
 
-/// The highest rank that is dropped when `keep` of `live` keys stay, and how many of it stay.
-fn cut(ranks: &[u64], keep: usize, live: usize) -> (u64, usize) {
-    if keep == live {
-        return (0, 0);
-    }
-    let mut ranks = ranks.to_vec();
-    let (kept, &mut cut, _) = ranks.select_nth_unstable_by(keep, |a, b| b.cmp(a));
-    (cut, kept.iter().filter(|&&rank| rank == cut).count())
-}
-
 impl<V> Drop for KeyTable<V> {
     fn drop(&mut self) {
         self.release();
@@ -206,6 +197,8 @@ impl<V> fmt::Debug for KeyTable<V> {
 
 #[cfg(test)]
 mod tests {
+    use std::hash::BuildHasher;
+
     use super::*;
 
     struct ByValue;
@@ -217,7 +210,7 @@ mod tests {
     }
 
     fn fingerprint(key: u64) -> u64 {
-        key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        foldhash::quality::FixedState::with_seed(1).hash_one(key)
     }
 
     fn fill(table: &mut KeyTable<u32>, keys: std::ops::Range<u64>, weight: u32) {
@@ -243,6 +236,34 @@ mod tests {
         assert_eq!(table.evicted(), 20_000 - table.len() as u64);
         let mut kept = (0..100).chain(5000..5100);
         assert!(kept.all(|key| table.get_mut(fingerprint(key)).is_some()));
+    }
+
+    #[test]
+    fn earlier_equals_also_outlast_a_second_flood() {
+        let mut table = KeyTable::new(1000, None);
+        fill(&mut table, 0..10_000, 1);
+        table.values_mut().for_each(|weight| *weight = 0);
+        fill(&mut table, 10_000..30_000, 1);
+        assert!((10_000..10_100).all(|key| table.get_mut(fingerprint(key)).is_some()));
+    }
+
+    #[test]
+    fn earlier_equals_also_outlast_a_flood_that_memory_bounds() {
+        let mut table = KeyTable::new(usize::MAX, Some(KeyMemory::new(40_000)));
+        fill(&mut table, 0..20_000, 1);
+        assert!((0..100).all(|key| table.get_mut(fingerprint(key)).is_some()));
+    }
+
+    #[test]
+    fn the_keys_that_outlast_a_flood_are_spread_over_the_table() {
+        let mut table = KeyTable::new(4000, None);
+        fill(&mut table, 0..40_000, 1);
+        // Keys that crowd into one part would make each look-up there walk past them all.
+        let mut eighths = [0; 8];
+        for (marked, _) in table.slots.iter_mut() {
+            eighths[*marked as usize % 8192 / 1024] += 1;
+        }
+        assert!(eighths.iter().all(|&keys| keys < 600), "{eighths:?}");
     }
 
     #[test]

@@ -47,6 +47,19 @@ fn a_flood_of_new_keys_frees_no_spent_key() {
 }
 
 #[test]
+fn a_key_spent_between_two_floods_outlasts_the_second() {
+    let (limit, time) = start(config("1/h").max_keys(100));
+    let flood = |keys: std::ops::Range<u32>| keys.for_each(|key| drop(limit.try_acquire_for(key)));
+    for round in 0..20 {
+        let spent = format!("spent {round}");
+        assert_eq!(passing(&limit, &spent, 1), 1);
+        flood(round * 1000..(round + 1) * 1000);
+        assert_eq!(passing(&limit, &spent, 1), 0, "round {round}");
+        time.advance(ms(3_600_000));
+    }
+}
+
+#[test]
 fn idle_keys_go_with_no_clean_up_call() {
     let (limit, time) = start(config("1/s"));
     for key in 0..20_000u32 {
