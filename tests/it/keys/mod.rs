@@ -3,6 +3,7 @@
 mod bodies;
 mod body_bounds;
 mod client_ip;
+mod concurrency;
 mod conditions;
 mod connections;
 mod evasion;

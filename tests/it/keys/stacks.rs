@@ -56,6 +56,18 @@ async fn without_connect_info_callers_share_one_budget_and_one_warning_names_the
 }
 
 #[tokio::test]
+async fn a_limit_on_get_and_head_covers_all_that_a_get_handler_serves() {
+    let reads = floodwall::http::method().is_any(["GET", "HEAD"]);
+    let app = Router::new().route("/", routing::get(async || "hello"));
+    let app = app.layer(allow(1).when(reads).for_server());
+    for (method, status) in [(Method::HEAD, 200), (Method::HEAD, 429), (Method::GET, 429)] {
+        let request = Request::builder().method(method).body(Body::empty());
+        let response = app.clone().oneshot(request.unwrap()).await.unwrap();
+        assert_eq!(response.status(), status);
+    }
+}
+
+#[tokio::test]
 async fn callers_behind_a_proxy_have_a_budget_each() {
     let behind = ClientIpConfig::new().trusted_proxies(["127.0.0.1".parse().unwrap()]);
     let limit = allow(1).per(behind.build().unwrap());

@@ -1,6 +1,6 @@
 //! Each algorithm, and trees of them, against a naive model that keeps every request.
 
-use floodwall_rate::Rate;
+use floodwall_rate::{Align, Rate};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -87,6 +87,24 @@ proptest! {
             let result = if cost == 1 { limit.try_acquire_for("k") } else { limit.try_spend("k", cost) };
             prop_assert_eq!(result.is_ok(), model.admits(now, cost));
             model.admitted.extend(result.ok().map(|_| (now, cost)));
+        }
+    }
+
+    #[test]
+    fn a_window_from_the_first_request_decides_as_its_model(model in model(), requests in vec(request(), 60)) {
+        let config = Model { algorithm: Algorithm::FixedWindow, ..model.clone() }.config();
+        let (limit, time) = start(config.align(Align::FirstRequest));
+        let (mut now, mut ends, mut spent) = (0, 0, 0);
+        for (gap, cost) in requests {
+            now += gap;
+            time.set(at(now));
+            let counted = if now < ends { spent } else { 0 };
+            let admits = counted + cost <= model.count;
+            prop_assert_eq!(limit.try_spend("k", cost).is_ok(), admits);
+            if admits {
+                spent = counted + cost;
+                ends = if now < ends { ends } else { now + model.period };
+            }
         }
     }
 
