@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use floodwall_core::{Clock, Code, ConfigError, KeyMemory, Mode, Name, QuotaHeaders};
 
-use crate::{Algorithm, Align, Allowance, Override, Rate, RateLimit};
+use crate::{Algorithm, Align, Allowance, Override, Rate, RateLimit, SharedStore};
 
 const MAX_CELLS: u32 = 1000;
 
@@ -40,6 +40,7 @@ pub struct RateLimitConfig {
     pub(crate) ignore_case: bool,
     pub(crate) mode: Mode,
     pub(crate) nodes: Option<u32>,
+    pub(crate) store: Option<SharedStore>,
     pub(crate) headers: QuotaHeaders,
     pub(crate) refusal: Option<Attachment>,
     pub(crate) respect_retry_after: Duration,
@@ -70,6 +71,7 @@ impl RateLimitConfig {
             ignore_case: false,
             mode: Mode::default(),
             nodes: None,
+            store: None,
             headers: QuotaHeaders::None,
             refusal: None,
             respect_retry_after: Duration::from_secs(60),
@@ -182,6 +184,15 @@ impl RateLimitConfig {
         self
     }
 
+    /// Shares the limit with every node that has one of the same name in this store.
+    ///
+    /// While the store gives no answer, the node's share can stand in. Unless [`nodes`](Self::nodes)
+    /// is set, the nodes count each other through the store.
+    pub fn store(mut self, store: impl Into<SharedStore>) -> Self {
+        self.store = Some(store.into());
+        self
+    }
+
     /// Announces what is left of the quota in a server's responses.
     pub fn headers(mut self, headers: QuotaHeaders) -> Self {
         self.headers = headers;
@@ -230,6 +241,12 @@ impl RateLimitConfig {
         }
         let counts_nothing = self.count.as_ref().is_some_and(Vec::is_empty);
         forbid(counts_nothing, "count", "list at least one status")?;
+        let is_unnamed = self.store.is_some() && self.name.is_none();
+        forbid(
+            is_unnamed,
+            "name",
+            "a limit in a store needs one, by which the nodes know it",
+        )?;
         forbid(self.cost == 0, "cost", "it must be at least 1")?;
         forbid(self.nodes == Some(0), "nodes", "it must be at least 1")?;
         forbid(self.max_keys == 0, "max_keys", "it must be at least 1")
@@ -252,6 +269,11 @@ impl RateLimitConfig {
     pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<RateLimit, ConfigError> {
         self.validate()?;
         Ok(RateLimit::start(self, clock.into()))
+    }
+
+    /// The number of nodes, if it is set or counted.
+    pub(crate) fn fleet_size(&self) -> Option<u32> {
+        self.nodes.or_else(|| Some(self.store.as_ref()?.0.nodes()))
     }
 
     fn validate_algorithm(&self) -> Result<(), ConfigError> {

@@ -27,6 +27,8 @@
 //! its extensions.
 
 mod algorithm;
+#[doc(hidden)]
+pub mod backend;
 mod charge;
 mod config;
 mod limit;
@@ -38,6 +40,7 @@ mod settings;
 mod store;
 
 pub use self::algorithm::{Algorithm, Align};
+pub use self::backend::SharedStore;
 pub use self::charge::{Bill, Charge, Claim, ClaimId, Reservation, Verdict};
 pub use self::config::RateLimitConfig;
 pub use self::limit::{HotKey, KeyId, RateLimit, RateLimitStats, Receipt};

@@ -19,6 +19,8 @@ pub(crate) struct Settings {
     pub(crate) generation: u64,
     /// The plans of a key with no override and no parent.
     pub(crate) plans: Plans,
+    /// The same for the whole fleet, if the limit has a store.
+    pub(crate) fleet_plans: Plans,
     /// The strongest mode that any key has.
     pub(crate) strongest_mode: Mode,
     shape: Shape,
@@ -36,6 +38,8 @@ pub(crate) struct Terms {
     nodes: u32,
     /// How many of the key's first parts ignore case.
     pub(crate) folded: usize,
+    /// Whether the key's rate or burst is not the limit's.
+    pub(crate) has_own_rate: bool,
     /// Whether the limit's own plans apply.
     usual: bool,
     /// Whether the rate is a percentage of a parent that is not there.
@@ -62,10 +66,15 @@ impl Settings {
             config,
             generation,
             plans: Plans::new(),
+            fleet_plans: Plans::new(),
             by_text,
             by_address,
         };
-        settings.plans = settings.make_plans(&settings.terms(&Key::new(), &[], None));
+        let terms = settings.terms(&Key::new(), &[], None);
+        settings.plans = settings.make_plans(&terms, settings.config.nodes.unwrap_or(1));
+        if settings.config.store.is_some() {
+            settings.fleet_plans = settings.make_plans(&terms, 1);
+        }
         settings
     }
 
@@ -76,6 +85,7 @@ impl Settings {
             && config.overrides.is_empty()
             && !config.ignore_case
             && config.count.is_none()
+            && config.store.is_none()
             && config.headers == QuotaHeaders::None
             && self.plans.len() == 1
     }
@@ -108,8 +118,10 @@ impl Settings {
                 .collect(),
         };
         let mode = special.and_then(|with| with.mode).unwrap_or(config.mode);
+        let has_own_rate =
+            is_supplied || is_share || special_rate.is_some() || special_burst.is_some();
         let nodes = config
-            .nodes
+            .fleet_size()
             .or(parent.map(|parent| parent.nodes))
             .unwrap_or(1);
         Terms {
@@ -118,8 +130,8 @@ impl Settings {
             burst: special_burst.or(config.burst),
             nodes,
             folded,
-            usual: !(is_supplied || is_share || special_rate.is_some() || special_burst.is_some())
-                && nodes == config.nodes.unwrap_or(1),
+            has_own_rate,
+            usual: !has_own_rate && nodes == config.nodes.unwrap_or(1),
             orphaned: is_share && parent.is_none(),
         }
     }
@@ -128,7 +140,15 @@ impl Settings {
     pub(crate) fn plans_for(&self, terms: &Terms) -> Cow<'_, Plans> {
         match terms.usual {
             true => Cow::Borrowed(&self.plans),
-            false => Cow::Owned(self.make_plans(terms)),
+            false => Cow::Owned(self.make_plans(terms, terms.nodes)),
+        }
+    }
+
+    /// The whole fleet's plans under `terms`.
+    pub(crate) fn fleet_plans(&self, terms: &Terms) -> Cow<'_, Plans> {
+        match terms.has_own_rate {
+            true => Cow::Owned(self.make_plans(terms, 1)),
+            false => Cow::Borrowed(&self.fleet_plans),
         }
     }
 
@@ -143,9 +163,9 @@ impl Settings {
         )
     }
 
-    fn make_plans(&self, terms: &Terms) -> Plans {
+    fn make_plans(&self, terms: &Terms, nodes: u32) -> Plans {
         let burst = terms.burst.filter(|_| terms.rates.len() == 1);
-        let plan = |&rate| Plan::new(self.shape, rate, burst, terms.nodes);
+        let plan = |&rate| Plan::new(self.shape, rate, burst, nodes);
         terms.rates.iter().map(plan).collect()
     }
 

@@ -3,6 +3,7 @@ use std::ops::Range;
 use super::paced::Paced;
 use super::windowed::Windowed;
 use super::{Now, Plan, saturate};
+use crate::backend::Balance;
 
 /// What one key has spent of one rate. Waits are in nanoseconds.
 #[derive(Clone, Debug)]
@@ -29,6 +30,22 @@ impl Meter {
         let state = match plan.is_window() {
             true => State::Windowed(Windowed::default()),
             false => State::Paced(Paced::default()),
+        };
+        Self { plan, state }
+    }
+
+    /// A meter as a shared store has it.
+    pub(crate) fn with_balance(plan: Plan, balance: Option<&Balance>) -> Self {
+        let state = match balance {
+            None => return Self::new(plan),
+            Some(Balance::Paced { end, warmth, gaps }) => {
+                State::Paced(Paced::from_parts(*end, *warmth, gaps.clone()))
+            }
+            Some(Balance::Windowed {
+                present,
+                origin,
+                steps,
+            }) => State::Windowed(Windowed::from_parts(*present, *origin, steps)),
         };
         Self { plan, state }
     }

@@ -18,6 +18,11 @@ impl Paced {
         }
     }
 
+    pub(super) fn from_parts(end: u128, warmth: u128, gaps: Vec<Range<u128>>) -> Self {
+        let schedule = Schedule::from_parts(end, gaps);
+        Self { schedule, warmth }
+    }
+
     /// The end of the schedule, if that is all there is to know.
     pub(super) fn as_end(&self) -> Option<u128> {
         (self.warmth == 0 && !self.schedule.has_gaps()).then_some(self.schedule.end)

@@ -18,6 +18,10 @@ impl Schedule {
         Self { end, gaps }
     }
 
+    pub(super) fn from_parts(end: u128, gaps: Vec<Range<u128>>) -> Self {
+        Self { end, gaps }
+    }
+
     pub(super) fn has_gaps(&self) -> bool {
         !self.gaps.is_empty()
     }

@@ -20,6 +20,14 @@ struct Step {
 }
 
 impl Tally {
+    pub(super) fn from_parts(present: u64, steps: &[(u64, u64)]) -> Self {
+        let steps = steps
+            .iter()
+            .map(|&(until, load)| Step { until, load })
+            .collect();
+        Self { steps, present }
+    }
+
     pub(super) fn present(&self) -> u64 {
         self.present
     }

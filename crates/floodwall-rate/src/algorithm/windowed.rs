@@ -13,6 +13,11 @@ pub(super) struct Windowed {
 }
 
 impl Windowed {
+    pub(super) fn from_parts(present: u64, origin: u64, steps: &[(u64, u64)]) -> Self {
+        let tally = Tally::from_parts(present, steps);
+        Self { tally, origin }
+    }
+
     /// The wait of a request that runs no sooner than `after` from now. `cost` must fit the plan.
     pub(super) fn wait(&self, plan: &Plan, cost: u64, now: u64, after: u64) -> u64 {
         let from = now.saturating_add(after).max(self.tally.present());

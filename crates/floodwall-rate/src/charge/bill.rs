@@ -6,8 +6,8 @@ use floodwall_core::{Ledger, Permit, Report, Ticket, Until};
 use parking_lot::Mutex;
 
 use super::Metering;
-use crate::RateLimit;
 use crate::limit::Stub;
+use crate::{RateLimit, backend};
 
 /// Settles what a request really cost, such as the tokens of an LLM call.
 ///
@@ -31,6 +31,22 @@ struct Tab {
     limit: RateLimit,
     stub: Stub,
     metering: Metering,
+    /// The charge, if it is in a shared store. The stub then only keeps count.
+    shared: Option<Box<dyn backend::Tab>>,
+}
+
+impl Tab {
+    fn settle_shared(&mut self) {
+        self.shared
+            .iter_mut()
+            .for_each(|shared| shared.settle(self.stub.cost));
+    }
+
+    fn meter_shared(&mut self) {
+        self.shared
+            .iter_mut()
+            .for_each(|shared| shared.meter(self.stub.cost));
+    }
 }
 
 impl Bill {
@@ -56,15 +72,25 @@ impl Bill {
         }
     }
 
-    pub(super) fn open(&self, limit: RateLimit, mut stub: Stub, metering: Metering) {
+    pub(super) fn open(
+        &self,
+        limit: RateLimit,
+        stub: Stub,
+        metering: Metering,
+        shared: Option<Box<dyn backend::Tab>>,
+    ) {
+        let mut stub = stub.with(Stub::SHARED, shared.is_some());
         if metering.request_bytes {
             stub.add(&limit.0, self.tabs.request_bytes.load(Relaxed));
         }
-        self.tabs.open.lock().push(Tab {
+        let mut tab = Tab {
             limit,
             stub,
             metering,
-        });
+            shared,
+        };
+        tab.settle_shared();
+        self.tabs.open.lock().push(tab);
     }
 
     pub(super) fn permit(&self) -> Permit {
@@ -83,6 +109,7 @@ impl Bill {
         let mut tabs = self.tabs.open.lock();
         for tab in tabs.iter_mut().filter(|tab| tab.metering.request_bytes) {
             tab.stub.add(&tab.limit.0, bytes);
+            tab.meter_shared();
         }
     }
 
@@ -91,7 +118,10 @@ impl Bill {
             let mut tabs = bill.tabs.open.lock();
             tabs.iter_mut()
                 .filter(|tab| tab.metering.settled)
-                .for_each(&change);
+                .for_each(|tab| {
+                    change(tab);
+                    tab.settle_shared();
+                });
         }
     }
 }
@@ -101,6 +131,7 @@ impl Ledger for Tabs {
         // A request's body can outlast its response, and its bytes still count.
         self.open.lock().retain_mut(|tab| {
             tab.stub.finish(&tab.limit.0, report);
+            tab.settle_shared();
             tab.metering.settled = false;
             tab.metering.request_bytes
         });
@@ -109,12 +140,14 @@ impl Ledger for Tabs {
     fn answered(&self, _: &mut Ticket, report: &Report) {
         for tab in self.open.lock().iter_mut() {
             tab.stub.answered(&tab.limit.0, report);
+            tab.settle_shared();
         }
     }
 
     fn streamed(&self, _: &mut Ticket, bytes: u64) {
         for tab in self.open.lock().iter_mut() {
             tab.stub.streamed(&tab.limit.0, bytes);
+            tab.meter_shared();
         }
     }
 }

@@ -6,6 +6,7 @@ use floodwall_core::{Mode, Reason};
 
 use super::Verdict;
 use crate::algorithm::{Now, saturate};
+use crate::backend::Tab;
 use crate::settings::{Settings, Terms};
 use crate::store::{Account, Counts};
 
@@ -21,6 +22,12 @@ pub(super) struct Line {
     /// The longest wait that the limit allows.
     pub(super) max_wait: u64,
     pub(super) answer: Answer,
+    /// How far a shared store's clock is ahead of the steady one, if the account is from there.
+    pub(super) skew: Option<u64>,
+    /// Its charge in that store.
+    pub(super) tab: Option<Box<dyn Tab>>,
+    /// Whether it refuses for lack of an answer from its store.
+    pub(super) is_unavailable: bool,
 }
 
 /// A limit's own answer: its wait, or its refusal.
@@ -34,7 +41,33 @@ pub(super) struct Refusal {
     ran_out: bool,
 }
 
+impl Refusal {
+    pub(super) fn by_store(reason: Reason, retry_after: Option<u64>) -> Self {
+        Self {
+            reason,
+            retry_after,
+            ran_out: false,
+        }
+    }
+}
+
 impl Line {
+    /// `now` on the clock that the account goes by.
+    #[inline]
+    pub(super) fn time(&self, now: Now) -> Now {
+        self.skew.map_or(now, |skew| {
+            let time = now.steady.wrapping_add(skew);
+            Now {
+                steady: time,
+                utc: time,
+            }
+        })
+    }
+
+    pub(super) fn begins_ban(&self) -> bool {
+        self.answer.is_err_and(|refusal| refusal.ran_out) && !self.settings.config.ban.is_zero()
+    }
+
     pub(super) fn is_enforced(&self) -> bool {
         self.lock.is_some() && self.terms.mode == Mode::Enforce
     }
@@ -54,12 +87,15 @@ impl Line {
     /// Its answer to a request that runs no sooner than `after` from now, and whose caller waits at
     /// most `timeout`. Only a wait beyond `after` is this limit's to allow.
     pub(super) fn ask(&self, now: Now, after: u64, timeout: u64) -> Answer {
-        let cost = self.cost.max(1);
+        let (cost, now) = (self.cost.max(1), self.time(now));
         let never = |reason| Refusal {
             reason,
             retry_after: None,
             ran_out: false,
         };
+        if self.is_unavailable {
+            return Err(never(Reason::StoreUnavailable));
+        }
         if self.terms.orphaned {
             return Err(never(Reason::Misconfigured));
         }
@@ -94,6 +130,7 @@ impl Line {
 
     /// Counts its refusal, if that is its answer, and begins any ban.
     pub(super) fn note_refusal(&mut self, counts: &mut Counts, now: Now) {
+        let now = self.time(now);
         let Err(refusal) = &mut self.answer else {
             return;
         };

@@ -2,6 +2,7 @@
 
 mod bill;
 mod claim;
+mod fleet;
 mod line;
 mod reservation;
 mod ruling;
@@ -52,6 +53,10 @@ pub struct Charge<'l, 'k> {
     patient: bool,
     /// How long the request has waited already.
     waited: Duration,
+    /// Whether fleet limits go by the node's share, because the caller cannot wait for a store.
+    alone: bool,
+    /// What stores have replied since the last ruling.
+    replied: Vec<fleet::Matter>,
 }
 
 /// A [`Claim`]'s place in its [`Charge`].
@@ -115,6 +120,9 @@ impl<'l, 'k> Charge<'l, 'k> {
 
     /// Charges the request, and leaves it to the caller to wait, go ahead or cancel.
     ///
+    /// If a limit has a [store](crate::RateLimitConfig::store), the charge may be made only by
+    /// [`Reservation::ready`], and the [verdicts](Self::verdicts) are then not known.
+    ///
     /// # Errors
     ///
     /// If a limit refuses. Nothing is charged then.
@@ -134,6 +142,10 @@ impl<'l, 'k> Charge<'l, 'k> {
     pub fn verdicts(&self) -> impl Iterator<Item = (&RateLimit, Mode, Verdict)> {
         let claims = self.claims.iter();
         claims.map(|claim| (&*claim.limit, claim.outcome.0, claim.outcome.1))
+    }
+
+    pub(crate) fn ask_no_store(&mut self) {
+        self.alone = true;
     }
 
     pub(crate) fn wait_by_default(&mut self) {
@@ -156,6 +168,8 @@ impl<'l, 'k> Charge<'l, 'k> {
             claims: self.claims.iter().map(Claim::to_owned).collect(),
             patient: self.patient,
             waited: self.waited,
+            alone: self.alone,
+            replied: Vec::new(),
         }
     }
 }

@@ -5,9 +5,11 @@ use std::time::Duration;
 use floodwall_core::{Call, Decision, Permit, Quota, Rejection, Timestamp, Wait};
 use smallvec::SmallVec;
 
+use super::fleet::Pending;
 use super::{Bill, Charge, INLINE, Metering};
 use crate::RateLimit;
 use crate::algorithm::Turn;
+use crate::backend::Tab;
 use crate::limit::Stub;
 
 /// A request that is charged to its limits and has not run yet. Dropping it gives all of it back.
@@ -19,6 +21,8 @@ pub struct Reservation<'l> {
     pub(super) quota: Option<Quota>,
     /// What a client asks again with, should its upstream call for a pause while it waits.
     pub(super) again: Option<Box<(Charge<'static, 'static>, Call)>>,
+    /// All of the charge, while a store has yet to be asked.
+    pub(super) pending: Option<Box<Pending>>,
     made: Timestamp,
     bill: Option<Bill>,
 }
@@ -30,6 +34,8 @@ pub(super) struct Booking<'l> {
     pub(super) metering: Metering,
     pub(super) enforced: bool,
     pub(super) turns: Vec<Turn>,
+    /// The charge, if it is in a shared store.
+    pub(super) tab: Option<Box<dyn Tab>>,
 }
 
 impl Reservation<'_> {
@@ -39,6 +45,7 @@ impl Reservation<'_> {
             wait: Duration::ZERO,
             quota: None,
             again: None,
+            pending: None,
             made,
             bill: None,
         }
@@ -49,9 +56,16 @@ impl Reservation<'_> {
         self.wait
     }
 
+    /// Whether the request can go now. If not, it must await [`ready`](Reservation::ready): for
+    /// its turn, or for the answer of a [store](crate::RateLimitConfig::store).
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.wait.is_zero() && self.pending.is_none()
+    }
+
     /// Admits the request, or makes it wait. Dropping the wait cancels the reservation.
     pub fn into_decision(mut self) -> Decision {
-        if self.wait.is_zero() {
+        if self.is_ready() {
             return Decision::Admit(self.confirm());
         }
         let reservation = self.into_owned();
@@ -61,7 +75,7 @@ impl Reservation<'_> {
     }
 
     /// Lets the request go ahead without waiting. The charge now stands, except as the limits'
-    /// `count` and costs say when the permit ends.
+    /// `count` and costs say when the permit ends. If a store has yet to answer, nothing is charged.
     pub fn into_permit(mut self) -> Permit {
         self.confirm()
     }
@@ -77,12 +91,14 @@ impl Reservation<'_> {
             metering: booking.metering,
             enforced: booking.enforced,
             turns: booking.turns,
+            tab: booking.tab,
         };
         Reservation {
             bookings: self.bookings.drain(..).map(own).collect(),
             wait: self.wait,
             quota: self.quota.take(),
             again: self.again.take(),
+            pending: self.pending.take(),
             made: self.made,
             bill: self.bill.take(),
         }
@@ -110,23 +126,33 @@ impl Reservation<'_> {
             return Ok(());
         };
         let metered = floodwall_http::meter_body(head, move |bytes| bill.add_request_bytes(bytes));
-        let needs_it = |booking: &Booking<'_>| booking.enforced && booking.metering.request_bytes;
-        if self.bookings.iter().any(needs_it) {
+        if self
+            .meterings()
+            .any(|(metering, enforced)| enforced && metering.request_bytes)
+        {
             metered
         } else {
             Ok(())
         }
     }
 
-    pub(crate) fn into_stub(mut self) -> Option<Stub> {
-        self.bookings.pop().map(|booking| booking.stub)
+    pub(crate) fn into_stub(mut self) -> Option<(Stub, Option<Box<dyn Tab>>)> {
+        let Booking { stub, mut tab, .. } = self.bookings.pop()?;
+        tab.iter_mut().for_each(|tab| tab.keep());
+        Some((stub, tab))
+    }
+
+    /// How each charge is metered, and whether its limit is enforced.
+    fn meterings(&self) -> impl Iterator<Item = (Metering, bool)> {
+        let booked = self
+            .bookings
+            .iter()
+            .map(|booking| (booking.metering, booking.enforced));
+        booked.chain(self.pending.iter().flat_map(|pending| pending.meterings()))
     }
 
     fn bill_if(&mut self, needs_it: impl Fn(Metering) -> bool) -> Option<Bill> {
-        let needed = self
-            .bookings
-            .iter()
-            .any(|booking| needs_it(booking.metering));
+        let needed = self.meterings().any(|(metering, _)| needs_it(metering));
         needed.then(|| self.bill.get_or_insert_with(Bill::new).clone())
     }
 
@@ -136,11 +162,21 @@ impl Reservation<'_> {
             limit,
             stub,
             metering,
+            mut tab,
             ..
         } in self.bookings.drain(..)
         {
+            tab.iter_mut().for_each(|tab| tab.keep());
             match &self.bill {
-                Some(bill) if stub.has(Stub::OPEN) => bill.open(limit.into_owned(), stub, metering),
+                Some(bill) if stub.has(Stub::OPEN) => {
+                    bill.open(limit.into_owned(), stub, metering, tab)
+                }
+                // A ticket has no room for a store's tab, so a bill of its own holds it.
+                _ if tab.is_some() && (stub.has(Stub::OPEN) || stub.has(Stub::COUNTED)) => {
+                    let bill = Bill::new();
+                    bill.open(limit.into_owned(), stub, metering, tab);
+                    permit.join(bill.permit());
+                }
                 _ => permit.join(stub.into_permit(&limit)),
             }
         }
@@ -164,13 +200,34 @@ impl Reservation<'_> {
 }
 
 impl Reservation<'static> {
+    /// Waits for the answer of any store, after which [`wait`](Self::wait) is known.
+    ///
+    /// # Errors
+    ///
+    /// If a limit refuses. Nothing is charged then.
+    pub async fn decided(mut self) -> Result<Self, Rejection> {
+        while let Some(pending) = self.pending.take() {
+            let bill = self.bill.take();
+            self = pending.resolve().await?;
+            self.bill = bill;
+        }
+        Ok(self)
+    }
+
     /// Waits for the request's turn. The reservation can still be cancelled afterwards.
     ///
     /// # Errors
     ///
     /// On a client, if the upstream meanwhile asked for a longer pause than the request may wait.
+    /// If a limit has a store, whenever a limit refuses.
     pub async fn ready(mut self) -> Result<Self, Rejection> {
-        while let Some(booking) = self.bookings.first().filter(|_| !self.wait.is_zero()) {
+        loop {
+            if self.pending.is_some() {
+                self = Box::pin(self.decided()).await?;
+            }
+            let Some(booking) = self.bookings.first().filter(|_| !self.wait.is_zero()) else {
+                return Ok(self);
+            };
             let clock = booking.limit.clock().clone();
             clock.sleep_until(self.made + self.wait).await;
             let waited = mem::take(&mut self.wait);
@@ -178,7 +235,6 @@ impl Reservation<'static> {
                 self = self.requeue(*again, waited, clock.now())?;
             }
         }
-        Ok(self)
     }
 
     fn requeue(
@@ -200,15 +256,22 @@ impl Reservation<'static> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         for Booking {
-            limit, stub, turns, ..
+            limit,
+            stub,
+            turns,
+            tab,
+            ..
         } in &self.bookings
         {
-            limit.0.with_account(stub.fingerprint, |account, now| {
-                account.refund(stub.cost, stub.runs, turns, now);
-                if stub.has(Stub::OPEN) {
-                    account.close();
-                }
-            });
+            // A store's tab gives itself back.
+            if tab.is_none() {
+                limit.0.with_account(stub.fingerprint, |account, now| {
+                    account.refund(stub.cost, stub.runs, turns, now);
+                    if stub.has(Stub::OPEN) {
+                        account.close();
+                    }
+                });
+            }
             limit
                 .0
                 .store

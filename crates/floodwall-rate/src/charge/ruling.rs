@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{mem, ptr};
 
-use floodwall_core::{Call, Mode, Quota, QuotaHeaders, Rejection, Side, Timestamp};
+use floodwall_core::{Call, Mode, Quota, QuotaHeaders, Reason, Rejection, Side, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
+use super::fleet::Fleet;
 use super::line::Line;
 use super::reservation::{Booking, Reservation};
-use super::{Charge, Claim, INLINE, Metering};
+use super::{Charge, Claim, INLINE, Metering, Verdict};
 use crate::algorithm::{Now, saturate};
 use crate::limit::Stub;
 use crate::settings::fold_case;
@@ -43,7 +44,25 @@ pub(super) fn rule<'l>(
     read_settings(&mut charge.claims, &mut lines, at);
     let mut locks = lock(&charge.claims, &mut lines);
     open_accounts(charge, &mut lines, &mut locks, now)?;
-    let wait = ask(&mut lines, now, timeout);
+    let is_shared = |line: &Line| line.settings.config.store.is_some();
+    let mut fleet = None;
+    if lines.iter().any(is_shared) && !charge.alone {
+        let replied = mem::take(&mut charge.replied);
+        fleet = Some(Fleet::open(charge, replied, &mut lines, now, timeout));
+    }
+    let mut wait = ask(&mut lines, now, timeout);
+    if let Some(mut fleet) = fleet.take_if(|fleet| fleet.must_ask(&lines, wait)) {
+        fleet.restore(&mut lines);
+        close_accounts(&mut lines, locks, now);
+        for (claim, line) in charge.claims.iter_mut().zip(&lines) {
+            claim.outcome = (line.terms.mode, Verdict::Skipped);
+        }
+        reservation.pending = Some(fleet.into_pending(charge, &lines, call));
+        return Some(Ok(()));
+    }
+    if let Some(fleet) = &mut fleet {
+        wait = fleet.conclude(&mut lines, wait);
+    }
     for (line, shard) in locked(&mut lines) {
         line.note_refusal(&mut locks[shard].counts, now);
     }
@@ -62,16 +81,19 @@ pub(super) fn rule<'l>(
         }
         None => refuse(&charge.claims, &lines, now, timeout),
     };
-    for (line, shard) in locked(&mut lines) {
-        locks[shard].put(line.fingerprint, mem::take(&mut line.account), now);
+    if let Some(fleet) = &mut fleet {
+        fleet.restore(&mut lines);
     }
-    drop(locks);
+    close_accounts(&mut lines, locks, now);
 
     for (claim, line) in charge.claims.iter_mut().zip(&lines) {
         claim.outcome = (line.terms.mode, line.verdict());
         if line.answer.is_err() {
             claim.limit.0.hot_keys.record(line.fingerprint, &claim.key);
         }
+    }
+    if let Some(fleet) = fleet {
+        fleet.locate_refused(&charge.claims, &lines);
     }
     if call.side() == Side::Client && !reservation.wait.is_zero() {
         reservation.again = Some(Box::new((charge.to_owned(), call)));
@@ -99,6 +121,9 @@ fn read_settings(claims: &mut [Claim<'_, '_>], lines: &mut Lines, at: Timestamp)
             account: Account::default(),
             max_wait: 0,
             answer: Ok(0),
+            skew: None,
+            tab: None,
+            is_unavailable: false,
         });
     }
 }
@@ -156,6 +181,13 @@ fn open_accounts(
     Some(())
 }
 
+#[inline]
+fn close_accounts(lines: &mut Lines, mut locks: Locks<'_>, now: Now) {
+    for (line, shard) in locked(lines) {
+        locks[shard].put(line.fingerprint, mem::take(&mut line.account), now);
+    }
+}
+
 /// Sets each line's answer, and gives the request's wait unless it is refused.
 fn ask(lines: &mut [Line], now: Now, timeout: u64) -> Option<u64> {
     for (line, _) in locked(lines) {
@@ -196,7 +228,10 @@ fn book<'l>(
         line.note_admission(&mut locks[shard].counts);
         let Ok(own_wait) = line.answer else { continue };
         let wait = own_wait.max(saturate(reservation.wait.as_nanos()));
-        let turns = line.account.book(line.cost, now, wait);
+        let turns = line.account.book(line.cost, line.time(now), wait);
+        if let Some(tab) = &mut line.tab {
+            tab.delay(wait);
+        }
         let is_open = claim.metering != Metering::default();
         if is_open {
             line.account.open = Some(line.account.open.unwrap_or(0).saturating_add(1));
@@ -213,6 +248,7 @@ fn book<'l>(
             metering: claim.metering,
             enforced: line.is_enforced(),
             turns,
+            tab: line.tab.take(),
         });
     }
     reservation.quota = least_quota(lines, now.plus(saturate(reservation.wait.as_nanos())));
@@ -238,7 +274,9 @@ fn refuse(claims: &[Claim<'_, '_>], lines: &Lines, now: Now, timeout: u64) -> Op
     if let Some(quota) = announced(line, now).or_else(|| least_quota(lines, now)) {
         rejection = rejection.with_quota(quota);
     }
-    if let Some(attachment) = &config.refusal {
+    if let Some(attachment) = &config.refusal
+        && refusal.reason != Reason::StoreUnavailable
+    {
         rejection = rejection.with_attachment(Arc::clone(&attachment.0));
     }
     Some(rejection)
@@ -278,7 +316,7 @@ fn least_quota(lines: &Lines, now: Now) -> Option<Quota> {
 
 fn announced(line: &Line, now: Now) -> Option<Quota> {
     let announces = line.is_enforced() && line.settings.config.headers != QuotaHeaders::None;
-    announces.then(|| line.settings.quota(&line.account, now))?
+    announces.then(|| line.settings.quota(&line.account, line.time(now)))?
 }
 
 /// The lines that have an account, each with the index of its lock.

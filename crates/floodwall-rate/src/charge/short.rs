@@ -48,6 +48,7 @@ pub(super) fn reserve<'l>(
             metering: claim.metering,
             enforced: true,
             turns: Vec::new(),
+            tab: None,
         });
     }
     drop(locks);

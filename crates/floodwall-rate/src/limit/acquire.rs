@@ -6,7 +6,10 @@ use std::time::Duration;
 use floodwall_core::{Call, Key, Rejection, Side, Timestamp};
 
 use super::{RateLimit, Stub};
+use crate::backend::Tab;
 use crate::{Charge, Claim, Reservation};
+
+const AT_ONCE: Call = Call::new(Side::Server).with_timeout(Some(Duration::ZERO));
 
 /// Proof of a charge, with which to correct it. Dropping it leaves the charge as it is.
 pub struct Receipt<'a> {
@@ -20,10 +23,14 @@ enum Paid {
     /// The usual cost, by the key with this fingerprint.
     Usual(u64),
     Stub(Stub),
+    Shared(Box<dyn Tab>),
 }
 
 impl RateLimit {
     /// Charges one request to the shared budget, if it can go now.
+    ///
+    /// Like the other `try_` methods it cannot wait for a [store](crate::RateLimitConfig::store), and
+    /// spends this node's share instead. [`spend_now`](Self::spend_now) asks the store.
     ///
     /// # Errors
     ///
@@ -97,6 +104,27 @@ impl RateLimit {
         self.wait_for(key.into(), Some(cost)).await
     }
 
+    /// As [`try_spend`](Self::try_spend), but asks the limit's store if it has one. It waits for that
+    /// answer, and never for a turn.
+    ///
+    /// # Errors
+    ///
+    /// If the cost cannot be spent now. The refusal tells when it could, unless that is never.
+    pub async fn spend_now<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        cost: u64,
+    ) -> Result<Receipt<'_>, Rejection> {
+        let reserved = self
+            .charge(key.into(), Some(cost))
+            .reserve(AT_ONCE, self.0.clock.now());
+        let pending = match reserved? {
+            ready if ready.is_ready() => return Ok(self.receipt_of(ready)),
+            pending => pending.into_owned(),
+        };
+        Ok(self.receipt_of(pending.decided().await?))
+    }
+
     #[inline(never)]
     fn try_claim(
         &self,
@@ -104,8 +132,9 @@ impl RateLimit {
         cost: Option<u64>,
         now: Timestamp,
     ) -> Result<Receipt<'_>, Rejection> {
-        let at_once = Call::new(Side::Server).with_timeout(Some(Duration::ZERO));
-        let reservation = self.charge(key.clone(), cost).reserve(at_once, now)?;
+        let mut charge = self.charge(key.clone(), cost);
+        charge.ask_no_store();
+        let reservation = charge.reserve(AT_ONCE, now)?;
         Ok(self.receipt_of(reservation))
     }
 
@@ -131,7 +160,11 @@ impl RateLimit {
     }
 
     fn receipt_of(&self, reservation: Reservation<'_>) -> Receipt<'_> {
-        self.receipt(reservation.into_stub().map_or(Paid::Nothing, Paid::Stub))
+        self.receipt(match reservation.into_stub() {
+            None => Paid::Nothing,
+            Some((_, Some(tab))) => Paid::Shared(tab),
+            Some((stub, None)) => Paid::Stub(stub),
+        })
     }
 
     #[inline]
@@ -146,6 +179,7 @@ impl Receipt<'_> {
         let inner = &self.limit.0;
         let mut stub = match self.paid {
             Paid::Nothing => return,
+            Paid::Shared(mut tab) => return tab.settle(cost),
             Paid::Stub(stub) => stub,
             Paid::Usual(fingerprint) => Stub::new(
                 fingerprint,

@@ -1,10 +1,12 @@
 //! Looking at one key, and changing it by hand.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use floodwall_core::{Key, Quota, Timestamp};
 
 use super::{KeyId, RateLimit};
+use crate::backend::{Address, Control};
 use crate::settings::fold_case;
 use crate::store::Account;
 
@@ -17,7 +19,8 @@ impl RateLimit {
     /// What `key` has left of the rate with least left, or `None` if it is unlimited. Looking
     /// spends nothing.
     ///
-    /// A rate that comes from the app or a parent is known only while the key is remembered.
+    /// A rate that comes from the app or a parent is known only while the key is remembered. A limit
+    /// with a store tells only what the key has left of this node's share.
     pub fn quota_for<'k>(&self, key: impl Into<Key<'k>>) -> Option<Quota> {
         let (key, settings) = (key.into(), self.0.settings.load());
         let terms = settings.terms(&key, &[], None);
@@ -42,11 +45,20 @@ impl RateLimit {
 
     /// Gives `key` its whole quota back, and ends its ban or pause.
     pub fn reset<'k>(&self, key: impl Into<Key<'k>>) {
-        self.reset_id(self.key_id(key));
+        let key = key.into();
+        self.tell_store(self.address(&key).map(Control::Reset));
+        self.reset_here(self.key_id(key));
     }
 
     /// As [`reset`](Self::reset), for a key whose text is masked or cut short.
+    ///
+    /// In a store it finds only the keys that are among the [hardest hit](super::HotKey).
     pub fn reset_id(&self, key: KeyId) {
+        self.tell_store(self.0.hot_keys.address(key).map(Control::Reset));
+        self.reset_here(key);
+    }
+
+    fn reset_here(&self, key: KeyId) {
         self.0.with_account(key.0, |account, now| {
             let plans: Vec<_> = account.meters.iter().map(|meter| meter.plan).collect();
             *account = Account {
@@ -60,20 +72,31 @@ impl RateLimit {
 
     /// Gives every key its whole quota back, and ends all bans and pauses.
     pub fn reset_all(&self) {
+        self.tell_store(self.name().as_deref().map(Control::ResetAll));
         self.0.store.shards().for_each(|shard| shard.lock().clear());
         tracing::info!(limit = self.name().as_deref(), "rate limit reset");
     }
 
     /// Ends the ban of `key`, and tells whether it had one. What it has spent stays spent.
+    ///
+    /// A store is told in the background, and is taken to have had a ban.
     pub fn unban<'k>(&self, key: impl Into<Key<'k>>) -> bool {
-        self.unban_id(self.key_id(key))
+        let key = key.into();
+        let told = self.tell_store(self.address(&key).map(Control::Unban));
+        self.unban_here(self.key_id(key), told)
     }
 
     /// As [`unban`](Self::unban), for a key whose text is masked or cut short.
     pub fn unban_id(&self, key: KeyId) -> bool {
-        let was_banned = self.0.with_account(key.0, |account, now| {
-            std::mem::take(&mut account.banned_until) > now.steady
-        });
+        let told = self.tell_store(self.0.hot_keys.address(key).map(Control::Unban));
+        self.unban_here(key, told)
+    }
+
+    fn unban_here(&self, key: KeyId, in_store: bool) -> bool {
+        let was_banned = in_store
+            | self.0.with_account(key.0, |account, now| {
+                std::mem::take(&mut account.banned_until) > now.steady
+            });
         if was_banned {
             tracing::info!(limit = self.name().as_deref(), "rate limit key unbanned");
         }
@@ -83,6 +106,28 @@ impl RateLimit {
     /// Lets nothing through for `key` during this time, as an upstream's `Retry-After` does.
     pub fn pause<'k>(&self, key: impl Into<Key<'k>>, duration: Duration) {
         self.0.pause(self.key_id(key).0, duration);
+    }
+
+    /// Where the limit's store has `key`, if it has a store.
+    fn address(&self, key: &Key<'_>) -> Option<Address> {
+        let (config, mut key) = (&self.0.settings.load().config, key.clone());
+        if config.ignore_case {
+            fold_case(&mut key, usize::MAX);
+        }
+        let (store, name) = (config.store.as_ref()?, config.name.as_ref()?);
+        Some(
+            store
+                .0
+                .address(name, key.parts(), self.0.root_parts.load(Relaxed)),
+        )
+    }
+
+    fn tell_store(&self, control: Option<Control<'_>>) -> bool {
+        let store = self.0.settings.load().config.store.clone();
+        store
+            .zip(control)
+            .map(|(store, control)| store.0.control(control))
+            .is_some()
     }
 }
 

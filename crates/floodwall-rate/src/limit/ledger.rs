@@ -30,6 +30,8 @@ impl Stub {
     pub(crate) const LISTENING: u8 = 8;
     /// The answer does not count, so nothing more is charged.
     const WAIVED: u8 = 16;
+    /// The charge is in a shared store, and not in the key's account.
+    pub(crate) const SHARED: u8 = 32;
 
     #[inline]
     pub(crate) fn new(fingerprint: u64, cost: u64, runs: u64) -> Self {
@@ -72,6 +74,7 @@ impl Stub {
             return;
         }
         match cost.cmp(&self.cost) {
+            _ if self.has(Self::SHARED) => {}
             Ordering::Equal => {}
             Ordering::Greater => limit.with_account(self.fingerprint, |account, now| {
                 account.owe(cost - self.cost, now);
@@ -103,7 +106,7 @@ impl Stub {
     #[inline]
     pub(crate) fn finish(&mut self, limit: &Inner, report: &Report) {
         self.judge(limit, report);
-        if self.has(Self::OPEN) {
+        if self.has(Self::OPEN) && !self.has(Self::SHARED) {
             limit.with_account(self.fingerprint, |account, _| account.close());
         }
     }

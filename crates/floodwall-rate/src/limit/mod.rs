@@ -7,7 +7,7 @@ mod stats;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
@@ -37,6 +37,10 @@ pub(crate) struct Inner {
     pub(crate) clock: Clock,
     pub(crate) hot_keys: HotKeys,
     pub(crate) peak: Peak,
+    /// When the fleet's rate last changed. A store's keys refill at the new one from then on.
+    pub(crate) rate_since: AtomicU64,
+    /// How many of a key's parts are those of its tree's root, as the last request had it.
+    pub(crate) root_parts: AtomicUsize,
     /// Whether the short path is worth trying. The shard has the last word.
     plain: AtomicBool,
     reconfiguring: Mutex<()>,
@@ -119,6 +123,9 @@ impl RateLimit {
             return Ok(());
         }
         let settings = Arc::new(Settings::new(config, old.generation + 1));
+        if settings.fleet_plans != old.fleet_plans {
+            inner.rate_since.store(inner.now().steady, Relaxed);
+        }
         inner.settings.store(Arc::clone(&settings));
         inner.plain.store(settings.is_plain(), Relaxed);
         for shard in inner.store.shards() {
@@ -141,6 +148,8 @@ impl RateLimit {
             store: Store::new(settings.config.max_keys),
             plain: AtomicBool::new(settings.is_plain()),
             settings: ArcSwap::from_pointee(settings),
+            rate_since: AtomicU64::new(clock.now().as_nanos()),
+            root_parts: AtomicUsize::new(usize::MAX),
             clock,
             hot_keys: HotKeys::default(),
             peak: Peak::default(),

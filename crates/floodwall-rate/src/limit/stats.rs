@@ -6,6 +6,7 @@ use floodwall_core::{Key, Mode, Name, Timestamp};
 use parking_lot::Mutex;
 
 use super::RateLimit;
+use crate::backend::Address;
 use crate::rate::SECOND;
 use crate::store::Store;
 use crate::{Algorithm, Allowance, Rate};
@@ -84,7 +85,7 @@ impl RateLimit {
     /// A snapshot of its statistics.
     pub fn stats(&self) -> RateLimitStats {
         let config = &self.0.settings.load_full().config;
-        let nodes = config.nodes.unwrap_or(1);
+        let nodes = config.fleet_size().unwrap_or(1);
         let share = |rate: &Rate| rate.node_share(config.algorithm, nodes);
         let mut stats = RateLimitStats {
             name: config.name.clone(),
@@ -170,6 +171,8 @@ struct Candidate {
     refused: u64,
     text: [u8; KEY_TEXT],
     length: usize,
+    /// Where a shared store has the key.
+    address: Option<Address>,
 }
 
 impl HotKeys {
@@ -197,12 +200,35 @@ impl HotKeys {
             refused: 1,
             text,
             length,
+            address: None,
         };
         if known.len() < HOT_KEYS {
             known.push(new(1));
         } else if let Some(lowest) = known.iter_mut().min_by_key(|known| known.score) {
             *lowest = new(lowest.score + 1);
         }
+    }
+
+    /// Notes where a shared store has a key, if it is among the most refused.
+    pub(crate) fn locate(&self, fingerprint: u64, address: &Address) {
+        let Some(mut known) = self.0.try_lock() else {
+            return;
+        };
+        if let Some(same) = known
+            .iter_mut()
+            .find(|known| known.fingerprint == fingerprint)
+        {
+            same.address = Some(address.clone());
+        }
+    }
+
+    pub(super) fn address(&self, id: KeyId) -> Option<Address> {
+        let known = self.0.lock();
+        known
+            .iter()
+            .find(|known| known.fingerprint == id.0)?
+            .address
+            .clone()
     }
 
     fn list(&self) -> Vec<HotKey> {

@@ -1,0 +1,252 @@
+//! What a shared store does for a limit. This is between floodwall's own crates, and not stable.
+//!
+//! The store charges a key and answers with the state that it found. The limit then judges that
+//! state as it does its own, so waits, retry times and quota headers have one source. Times are
+//! nanoseconds.
+
+use std::fmt;
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodwall_core::KeyPart;
+use smallvec::SmallVec;
+
+use crate::algorithm::{Plan, Shape};
+use crate::rate::Period;
+use crate::{Algorithm, Align};
+
+/// A store through which nodes share limits, such as `floodwall_redis::RedisStore`, which converts
+/// into it. Two are equal if they are the same store.
+#[derive(Clone)]
+pub struct SharedStore(pub(crate) Arc<dyn Backend>);
+
+/// The name of one key of one limit in a store.
+pub type Address = Arc<str>;
+
+/// A reply for each entry, in their order. Dropping it gives back what it has charged.
+pub type Replies = Pin<Box<dyn Future<Output = Vec<Reply>> + Send>>;
+
+/// A shared store. No method blocks, or calls a limit.
+pub trait Backend: Send + Sync {
+    /// How many nodes use the store.
+    fn nodes(&self) -> u32;
+
+    /// Keys whose first `root_parts` parts are equal can be charged in one atomic step.
+    fn address(&self, limit: &str, key: &[KeyPart<'_>], root_parts: usize) -> Address;
+
+    /// What the node can say without a call. It is asked once for each entry, before any charge.
+    fn recall(self: Arc<Self>, entry: &Arc<Entry>) -> Option<Reply>;
+
+    /// Charges a request that runs no sooner than `after` from now. No reply is `Remembered`.
+    fn charge(self: Arc<Self>, entries: Vec<Arc<Entry>>, after: u64) -> Replies;
+
+    /// Passes on an operator's change.
+    fn control(self: Arc<Self>, control: Control<'_>);
+}
+
+/// What one request asks of one key.
+#[derive(Debug, Default)]
+pub struct Entry {
+    /// The key.
+    pub address: Address,
+    /// The whole fleet's rates. There is at least one, and the cost fits all.
+    pub gauges: SmallVec<[Gauge; 1]>,
+    /// How long those have been in force.
+    pub gauges_age: u64,
+    /// The units to charge.
+    pub cost: u64,
+    /// Whether its refusal is the request's.
+    pub enforced: bool,
+    /// The longest wait that the limit allows.
+    pub max_wait: u64,
+    /// The longest wait that the caller allows.
+    pub timeout: u64,
+    /// How long a key that runs out is banned.
+    pub ban: u64,
+    /// How long the upstream wants no calls.
+    pub pause: u64,
+}
+
+/// A store's answer for one [`Entry`].
+#[derive(Debug)]
+pub enum Reply {
+    /// The key was in this state, and is charged.
+    Charged(Statement, Box<dyn Tab>),
+    /// The key is in this state, and is not charged.
+    Uncharged(Statement),
+    /// The key has spent about this much or more. That is enough to refuse on, but not to admit.
+    Remembered(Statement),
+    /// There is no answer, and the node's share decides.
+    Local,
+    /// There is no answer, and the limit does not apply.
+    Allow,
+    /// There is no answer, and the request is refused.
+    Reject,
+}
+
+/// A key's state, on the store's clock.
+#[derive(Clone, Debug, Default)]
+pub struct Statement {
+    /// The time.
+    pub now: u64,
+    /// When its ban ends.
+    pub banned_until: u64,
+    /// What it has spent of each gauge.
+    pub balances: Arc<[Balance]>,
+}
+
+/// What one key has spent of one rate.
+#[derive(Debug)]
+pub enum Balance {
+    /// Under a bucket or the smooth limiter, in ticks.
+    Paced {
+        /// Where the schedule ends.
+        end: u128,
+        /// What is taken from a warm-up's store.
+        warmth: u128,
+        /// Turns that waiters gave up.
+        gaps: Vec<Range<u128>>,
+    },
+    /// Under a window.
+    Windowed {
+        /// The latest time seen.
+        present: u64,
+        /// When the first request ran.
+        origin: u64,
+        /// Until when how much counts, in order of time.
+        steps: Vec<(u64, u64)>,
+    },
+}
+
+/// A charge in a store. Dropping it gives the charge back, unless it was kept.
+pub trait Tab: fmt::Debug + Send + Sync {
+    /// The request runs this long after the statement, as another limit may demand.
+    fn delay(&mut self, wait: u64);
+
+    /// The request goes ahead.
+    fn keep(&mut self);
+
+    /// Makes `cost` the whole cost.
+    fn settle(&mut self, cost: u64);
+
+    /// As `settle`, for a cost that is still growing. The store may hear of it later.
+    fn meter(&mut self, cost: u64);
+}
+
+/// An operator's change.
+#[derive(Debug)]
+pub enum Control<'a> {
+    /// Forget this key.
+    Reset(Address),
+    /// End this key's ban.
+    Unban(Address),
+    /// Forget every key of the limit with this name.
+    ResetAll(&'a str),
+}
+
+/// One rate under one algorithm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gauge(pub(crate) Plan);
+
+impl SharedStore {
+    #[doc(hidden)]
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        Self(backend)
+    }
+}
+
+impl PartialEq for SharedStore {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for SharedStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedStore").finish_non_exhaustive()
+    }
+}
+
+impl Entry {
+    /// An entry that only names a key.
+    pub fn at(address: Address) -> Self {
+        Self {
+            address,
+            ..Self::default()
+        }
+    }
+}
+
+impl Gauge {
+    /// The algorithm.
+    pub fn algorithm(&self) -> Algorithm {
+        match self.0.shape {
+            Shape::TokenBucket => Algorithm::TokenBucket,
+            Shape::LeakyBucket => Algorithm::LeakyBucket,
+            Shape::Smooth { .. } => Algorithm::Smooth,
+            Shape::FixedWindow(_) => Algorithm::FixedWindow,
+            Shape::SlidingWindow { .. } => Algorithm::SlidingWindow,
+        }
+    }
+
+    /// Whether it is a fixed or sliding window.
+    pub fn is_window(&self) -> bool {
+        self.0.is_window()
+    }
+
+    /// Whether the period is the calendar month.
+    pub fn is_monthly(&self) -> bool {
+        self.0.period == Period::Month
+    }
+
+    /// When a window starts.
+    pub fn align(&self) -> Align {
+        match self.0.shape {
+            Shape::FixedWindow(align) => align,
+            _ => Align::Clock,
+        }
+    }
+
+    /// A sliding window's cells, or else 1.
+    pub fn cells(&self) -> u32 {
+        match self.0.shape {
+            Shape::SlidingWindow { cells } => cells,
+            _ => 1,
+        }
+    }
+
+    /// The smooth limiter's warm-up, or else 0.
+    pub fn warmup(&self) -> u64 {
+        match self.0.shape {
+            Shape::Smooth { warmup } => warmup,
+            _ => 0,
+        }
+    }
+
+    /// The rate's period.
+    pub fn period(&self) -> u64 {
+        self.0.period.nanos()
+    }
+
+    /// A token bucket's burst, or else the count of a period.
+    pub fn capacity(&self) -> u64 {
+        self.0.capacity
+    }
+
+    /// The time in which the capacity comes back.
+    pub fn refill_time(&self) -> Duration {
+        self.0.refill_time()
+    }
+
+    /// This many units, in ticks.
+    pub fn price(&self, units: u64) -> u128 {
+        self.0.price(units)
+    }
+
+    /// This many nanoseconds, in ticks.
+    pub fn ticks(&self, nanos: u64) -> u128 {
+        self.0.ticks(nanos)
+    }
+}
