@@ -1,0 +1,83 @@
+//! The names of keys in the store: `PREFIX:{TAG}:LIMIT:DIGEST`.
+//!
+//! No text of a caller's is in a name, so it can neither choose a slot nor be read from one.
+
+use std::net::IpAddr;
+
+use floodwall_core::KeyPart;
+use floodwall_rate::backend::Address;
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::RedisConfig;
+
+const TAG_DIGITS: usize = 8;
+const DIGEST_DIGITS: usize = 32;
+
+/// The tag is the digest of the key's first `root_parts`, so a quota tree shares a slot.
+pub(crate) fn of_key(
+    config: &RedisConfig,
+    limit: &str,
+    key: &[KeyPart<'_>],
+    root_parts: usize,
+) -> Address {
+    let (mut whole, mut root) = ([0; DIGEST_DIGITS], [0; DIGEST_DIGITS]);
+    let whole = digest(&config.key_secret, key, &mut whole);
+    let root = match root_parts < key.len() {
+        true => digest(&config.key_secret, &key[..root_parts], &mut root),
+        false => whole,
+    };
+    [
+        config.prefix.as_str(),
+        ":{",
+        &root[..TAG_DIGITS],
+        "}:",
+        limit,
+        ":",
+        whole,
+    ]
+    .concat()
+    .into()
+}
+
+/// The pattern for `SCAN` that matches every key of `limit`, and no other.
+pub(crate) fn of_limit(config: &RedisConfig, limit: &str) -> String {
+    let literal = |text: &str| -> String {
+        let escape = |letter: char| r"*?[]\".contains(letter).then_some('\\');
+        text.chars()
+            .flat_map(|letter| escape(letter).into_iter().chain([letter]))
+            .collect()
+    };
+    let (tag, digest) = ("?".repeat(TAG_DIGITS), "?".repeat(DIGEST_DIGITS));
+    format!(
+        "{}:{{{tag}}}:{}:{digest}",
+        literal(&config.prefix),
+        literal(limit)
+    )
+}
+
+/// The set of live nodes. Its name ends with the version of its format.
+pub(crate) fn of_nodes(config: &RedisConfig) -> String {
+    format!("{}:nodes:1", config.prefix)
+}
+
+/// The first half of a SHA-256, in hexadecimal. Each part has its kind and length before it, so
+/// that parts cannot run together.
+fn digest<'a>(secret: &str, parts: &[KeyPart<'_>], text: &'a mut [u8; DIGEST_DIGITS]) -> &'a str {
+    let mut hash = Sha256::new();
+    let mut add = |kind: u8, bytes: &[u8]| {
+        hash.update([kind]);
+        hash.update((bytes.len() as u64).to_le_bytes());
+        hash.update(bytes);
+    };
+    add(b's', secret.as_bytes());
+    for part in parts {
+        match part.as_ip() {
+            Some(IpAddr::V4(ip)) => add(b'a', &ip.octets()),
+            Some(IpAddr::V6(ip)) => add(b'a', &ip.octets()),
+            None => add(b't', part.as_bytes().unwrap_or_default()),
+        }
+    }
+    let half = hash.finalize().first_chunk().copied().unwrap_or_default();
+    Uuid::from_bytes(half).simple().encode_lower(text)
+}

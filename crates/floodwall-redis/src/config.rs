@@ -1,0 +1,214 @@
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use floodwall_core::{Clock, ConfigError};
+
+use crate::RedisStore;
+use crate::client::Endpoint;
+
+const LONGEST: Duration = Duration::from_secs(3600);
+
+/// The settings of a [`RedisStore`]. Its `Debug` shows no secret.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct RedisConfig {
+    pub(crate) location: Location,
+    pub(crate) prefix: String,
+    pub(crate) key_secret: Secret,
+    pub(crate) timeout: Duration,
+    pub(crate) on_error: OnError,
+    pub(crate) lease: Option<Duration>,
+    pub(crate) recheck: Duration,
+    pub(crate) heartbeat: Duration,
+    pub(crate) uses_node_time: bool,
+}
+
+/// What a fleet limit does when the store gives no answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OnError {
+    /// Each node enforces its share of the limit.
+    #[default]
+    Local,
+    /// The limit lets every request pass.
+    Allow,
+    /// The limit refuses with [`Reason::StoreUnavailable`](floodwall_core::Reason), which is a 503.
+    Reject,
+}
+
+/// The settings that a connection depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Location {
+    pub(crate) url: Secret,
+    pub(crate) ca_file: Option<PathBuf>,
+    pub(crate) cluster: bool,
+    pub(crate) seeds: Vec<String>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Secret(String);
+
+impl RedisConfig {
+    /// A store at `redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]`, or `rediss://` for TLS.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self {
+            location: Location {
+                url: Secret(url.into()),
+                ca_file: None,
+                cluster: false,
+                seeds: Vec::new(),
+            },
+            prefix: "floodwall".into(),
+            key_secret: Secret::default(),
+            timeout: Duration::from_millis(50),
+            on_error: OnError::default(),
+            lease: None,
+            recheck: Duration::from_secs(1),
+            heartbeat: Duration::from_secs(1),
+            uses_node_time: false,
+        }
+    }
+
+    /// Trusts the certificates in this PEM file instead of the system's.
+    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.location.ca_file = Some(path.into());
+        self
+    }
+
+    /// Takes the server to be one of a Redis Cluster, and finds the others through it.
+    pub fn cluster(mut self, cluster: bool) -> Self {
+        self.location.cluster = cluster;
+        self
+    }
+
+    /// Names more of a cluster's servers as `HOST:PORT`, in case the URL's is down at the start.
+    pub fn seeds(mut self, seeds: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.location.seeds = seeds.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Starts every key with this. Nodes with one prefix are one fleet. The default is `floodwall`.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefix = prefix.into();
+        self
+    }
+
+    /// Mixes a secret into the digests of keys, so that someone who can read the store cannot test
+    /// guesses against them. Every node needs the same one.
+    pub fn key_secret(mut self, secret: impl Into<String>) -> Self {
+        self.key_secret = Secret(secret.into());
+        self
+    }
+
+    /// Bounds a request's wait for the store, connecting included. The default is 50 ms.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Sets what happens when the store gives no answer. The default is [`OnError::Local`].
+    pub fn on_error(mut self, on_error: OnError) -> Self {
+        self.on_error = on_error;
+        self
+    }
+
+    /// Takes a hot key's quota in batches that last at most this long, such as 100 ms, and decides
+    /// on the node. By default the store decides every request.
+    pub fn lease(mut self, lease: impl Into<Option<Duration>>) -> Self {
+        self.lease = lease.into();
+        self
+    }
+
+    /// A key that the store refused is refused on the node until its time. This sets how often the
+    /// node asks anyway, to learn of refunds and resets elsewhere. The default is 1 s, and zero
+    /// asks every time.
+    pub fn recheck(mut self, recheck: Duration) -> Self {
+        self.recheck = recheck;
+        self
+    }
+
+    /// Sets how often the node reports to the store. It counts for five times as long. The default
+    /// is 1 s.
+    pub fn heartbeat(mut self, heartbeat: Duration) -> Self {
+        self.heartbeat = heartbeat;
+        self
+    }
+
+    /// For floodwall's own tests: hands the script the time of the node's clock.
+    #[doc(hidden)]
+    pub fn node_time_for_tests(mut self) -> Self {
+        self.uses_node_time = true;
+        self
+    }
+
+    /// Checks the settings and reads any `ca_file`. It contacts no server.
+    ///
+    /// # Errors
+    ///
+    /// Names the first setting that cannot work, and never repeats the URL.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        self.endpoint().map(drop)
+    }
+
+    /// Builds the store, whether or not the server is up. See [`RedisStore`] for its task.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<RedisStore, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// Builds the store with leases and remembered refusals on `clock`. Limits go by the store's
+    /// own clock, and timeouts by tokio's.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<RedisStore, ConfigError> {
+        Ok(RedisStore::with(self.endpoint()?, self, clock.into()))
+    }
+
+    pub(crate) fn endpoint(&self) -> Result<Endpoint, ConfigError> {
+        if self.prefix.is_empty() || self.prefix.contains(['{', '}']) {
+            let problem = "it must not be empty, nor hold braces, which choose a cluster's slot";
+            return Err(ConfigError::new("prefix", problem));
+        }
+        for (setting, time) in [
+            ("timeout", Some(self.timeout)),
+            ("lease", self.lease),
+            ("heartbeat", Some(self.heartbeat)),
+        ] {
+            if time.is_some_and(|time| !(Duration::from_millis(1)..=LONGEST).contains(&time)) {
+                return Err(ConfigError::new(setting, "it must be from 1ms to 1h"));
+            }
+        }
+        Endpoint::new(&self.location)
+    }
+}
+
+impl OnError {
+    /// The choice as the policy file spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::Allow => "allow",
+            Self::Reject => "reject",
+        }
+    }
+}
+
+impl std::ops::Deref for Secret {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}

@@ -1,0 +1,102 @@
+use std::sync::Arc;
+
+use bytes::Buf;
+use floodwall_rate::backend::{Balance, Entry, Gauge, Statement};
+
+use super::order::micro;
+use super::{MICRO, PLAN_FIELDS, TURN_BYTES};
+
+/// What the script found under one key, and what it did.
+#[derive(Debug)]
+pub(crate) struct Answer {
+    /// The state before the call.
+    pub(crate) statement: Statement,
+    /// The end of the key's ban after the call, in nanoseconds.
+    pub(crate) banned_until: u64,
+    pub(crate) booking: Option<Booking>,
+}
+
+/// What the script needs to undo a charge.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Booking {
+    pub(crate) units: u64,
+    /// When the request runs or the lease ends, in the store's microseconds.
+    pub(crate) runs: u64,
+    /// A waiter's places on the schedules.
+    pub(crate) turns: Vec<u8>,
+}
+
+/// The answer for each of the order's entries, unless the reply is cut short.
+pub(crate) fn read_answers(reply: &[u8], entries: &[Arc<Entry>]) -> Option<Vec<Answer>> {
+    let mut reader = Reader(reply);
+    let (_clock, now) = (reader.number()?, reader.nanos()?);
+    let answers = entries.iter().map(|entry| reader.answer(entry, now));
+    answers.collect()
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn answer(&mut self, entry: &Entry, now: u64) -> Option<Answer> {
+        let (units, runs, banned_until) = (self.double()?, self.number()?, self.nanos()?);
+        let turns = self.number()? as usize;
+        let turns = self.0.split_off(..turns.checked_mul(TURN_BYTES)?)?;
+        Some(Answer {
+            statement: self.statement(entry, now)?,
+            banned_until,
+            booking: (units >= 0.0).then(|| Booking {
+                units: units as u64,
+                runs,
+                turns: turns.to_vec(),
+            }),
+        })
+    }
+
+    fn statement(&mut self, entry: &Entry, now: u64) -> Option<Statement> {
+        let (_version, _written) = (self.0.try_get_u8().ok()?, self.number()?);
+        let (banned_until, _meters) = (self.nanos()?, self.number()?);
+        let balances = entry.gauges.iter().map(|gauge| self.balance(gauge));
+        Some(Statement {
+            now,
+            banned_until,
+            balances: balances.collect::<Option<_>>()?,
+        })
+    }
+
+    fn balance(&mut self, gauge: &Gauge) -> Option<Balance> {
+        self.0.split_off(..PLAN_FIELDS * size_of::<f64>())?;
+        Some(match gauge.is_window() {
+            true => Balance::Windowed {
+                present: self.nanos()?,
+                origin: self.nanos()?,
+                steps: self.list(|reader| Some((reader.nanos()?, reader.number()?)))?,
+            },
+            false => Balance::Paced {
+                end: self.ticks(gauge)?,
+                warmth: self.double()? as u128,
+                gaps: self.list(|reader| Some(reader.ticks(gauge)?..reader.ticks(gauge)?))?,
+            },
+        })
+    }
+
+    fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        (0..self.number()?).map(|_| item(self)).collect()
+    }
+
+    fn ticks(&mut self, gauge: &Gauge) -> Option<u128> {
+        let whole = u128::from(self.number()?).saturating_mul(micro(gauge));
+        Some(whole.saturating_add(self.double()? as u128))
+    }
+
+    fn nanos(&mut self) -> Option<u64> {
+        Some(self.number()?.saturating_mul(MICRO))
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        Some(self.double()? as u64)
+    }
+
+    fn double(&mut self) -> Option<f64> {
+        self.0.try_get_f64_le().ok()
+    }
+}

@@ -1,0 +1,174 @@
+-- One call. KEYS are the accounts, ARGV[1] is the time after which the node no longer listens, and
+-- ARGV[2] is the order, as `order.rs` writes it. Times are microseconds, and waits nanoseconds.
+
+local CHARGE, LEASE, OWE, REFUND, POSTPONE, UNBAN, RESET = 1, 2, 3, 4, 5, 6, 7
+
+local time = redis.call('TIME')
+local clock = time[1] * 1e6 + time[2]
+if clock > tonumber(ARGV[1]) then
+  return pack('<d', clock)
+end
+
+local order = ARGV[2]
+local action, given_time, delay, at = unpack('<ddd', order)
+local now = given_time > 0 and given_time or clock
+
+local function read_line(key)
+  local cost, enforced, max_wait, timeout, ban, pause, age, ran, count, turns
+  cost, enforced, max_wait, timeout, ban, pause, age, ran, count, turns, at = unpack('<dddddddddd', order, at)
+  local line = {
+    key = key, cost = cost, enforced = enforced == 1, max_wait = max_wait, timeout = timeout,
+    ban = ban, pause = pause, since = now - age, ran = ran, plans = {}, turns = {}, booked = -1,
+  }
+  for index = 1, count do
+    line.plans[index], at = order:sub(at, at + PLAN_BYTES - 1), at + PLAN_BYTES
+  end
+  for index = 1, turns do
+    local a, b, c, d
+    a, b, c, d, at = unpack('<dddd', order, at)
+    line.turns[line.plans[index]] = { { a, b }, { c, d } }
+  end
+  return line
+end
+
+local function open_account(line, stored)
+  local readable, account = false, nil
+  if stored then
+    readable, account = pcall(decode, stored)
+  end
+  account = readable and account or { written = 0, banned = 0 }
+  -- A correction comes late, so its plans may be older than the stored ones.
+  line.account = (action <= LEASE or #account == 0) and follow(account, line.plans, line.since) or account
+  line.changed = line.account ~= account and stored
+  line.before = line.account == account and stored or encode(line.account)
+end
+
+local function save(line)
+  local account, idle_at = line.account, line.account.banned
+  for _, meter in ipairs(account) do
+    idle_at = max(idle_at, meter.rules.idle_at(meter))
+  end
+  -- A test's time stands still while the server's runs on.
+  local spare = given_time > 0 and 3600e3 or 1000
+  local life = string.format('%d', min(ceil(max(idle_at - now, 0) / 1000), 3.2e12) + spare)
+  if line.changed then
+    account.written = max(account.written, now)
+    redis.call('SET', line.key, encode(account), 'PX', life)
+  elseif redis.call('PTTL', line.key) == -1 then
+    redis.call('PEXPIRE', line.key, life)
+  end
+end
+
+-- Sets the line's wait for a request that runs no sooner than `after`, or nil if it refuses.
+local function ask(line, after)
+  local wait = account_wait(line.account, max(line.cost, 1), now, line.pause, after)
+  local banned = line.account.banned > now
+  local refuses = banned or (wait > after and wait > min(line.max_wait, line.timeout))
+  line.ran_out = refuses and not banned and wait > line.max_wait and line.pause == 0
+  line.wait = not refuses and wait or nil
+end
+
+-- The request's wait, or nil if it is refused.
+local function decide(lines)
+  local wait, checked = delay, 0
+  for _, line in ipairs(lines) do
+    ask(line, 0)
+    if line.enforced then
+      wait = wait and line.wait and max(wait, line.wait)
+    end
+  end
+  -- A delayed request counts in the window in which it runs, and waiters may have filled that.
+  while wait and checked < wait do
+    checked = wait
+    for _, line in ipairs(lines) do
+      if wait and line.wait and line.account[1].rules == windowed then
+        ask(line, wait)
+        if line.enforced then
+          wait = line.wait
+        end
+      end
+    end
+  end
+  return wait
+end
+
+local function charge(lines)
+  local wait = decide(lines)
+  for _, line in ipairs(lines) do
+    if wait and line.wait then
+      local after = max(wait, line.wait)
+      line.booked, line.ran = line.cost, now + floor(after / 1000)
+      for index = 1, line.cost > 0 and #line.account or 0 do
+        local meter = line.account[index]
+        local from, to = meter.rules.book(meter, line.cost, now, line.pause, after)
+        line.turns[index] = from and after > 0 and pack('<dddd', from[1], from[2], to[1], to[2]) or nil
+        line.changed = true
+      end
+    elseif line.ran_out and line.ban > 0 then
+      line.account.banned, line.changed = now + line.ban, true
+    end
+  end
+end
+
+-- Grants up to `cost` units for `delay`. Half of what is left stays for the other nodes.
+local function lease(line)
+  local units, ends = line.cost, now + floor(delay / 1000)
+  for _, meter in ipairs(line.account) do
+    local room
+    room, ends = meter.rules.room(meter, now, ends)
+    units = min(units, floor(room / 2))
+  end
+  if units > 0 and line.account.banned <= now then
+    for _, meter in ipairs(line.account) do
+      meter.rules.lease(meter, units, now, ends)
+    end
+    line.booked, line.ran, line.changed = units, ends, true
+  end
+end
+
+local function correct(line)
+  line.changed = true
+  if action == UNBAN then
+    line.account.banned = 0
+  elseif action == RESET then
+    line.account = { written = 0, banned = 0 }
+  end
+  for _, meter in ipairs(line.account) do
+    if action == OWE then
+      meter.rules.owe(meter, line.cost, now)
+    elseif action == REFUND then
+      meter.rules.refund(meter, line.cost, now, line.ran, line.turns[meter.plan])
+    elseif action == POSTPONE and meter.rules == windowed then
+      windowed.refund(meter, line.cost, now, line.ran)
+      windowed.book(meter, line.cost, now, 0, max(line.ran - now, 0) * 1000 + delay)
+    end
+  end
+end
+
+local lines = {}
+for index, key in ipairs(KEYS) do
+  local stored = redis.call('GET', key)
+  -- Bytes from 32 on are text that no version writes, so such a value is replaced.
+  local version = stored and stored:byte(1) or 32
+  if version > VERSION and version < 32 and action ~= RESET then
+    return redis.error_reply('FLOODWALL a key has format ' .. version .. ', which is newer than this node')
+  end
+  lines[index] = read_line(key)
+  open_account(lines[index], version == VERSION and stored)
+end
+
+if action == CHARGE then
+  charge(lines)
+elseif action == LEASE then
+  lease(lines[1])
+else
+  correct(lines[1])
+end
+
+local reply = { pack('<dd', clock, now) }
+for _, line in ipairs(lines) do
+  save(line)
+  local head = pack('<dddd', line.booked, line.ran, line.account.banned, #line.turns)
+  reply[#reply + 1] = head .. table.concat(line.turns) .. line.before
+end
+return table.concat(reply)

@@ -1,0 +1,97 @@
+use bytes::BufMut;
+use floodwall_core::Timestamp;
+use floodwall_rate::backend::{Address, Entry, Gauge};
+use floodwall_rate::{Algorithm, Align};
+
+use super::{Booking, MICRO, PLAN_FIELDS, TURN_BYTES};
+
+/// What the script is to do. All but a charge take one key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    /// Charges all keys or none, for a request that runs no sooner than the delay.
+    Charge = 1,
+    /// Takes a batch that lasts for the delay.
+    Lease,
+    /// Charges units whether or not they fit.
+    Owe,
+    Refund,
+    /// Moves a booking to the window that is later by the delay.
+    Postpone,
+    Unban,
+    Reset,
+}
+
+/// One call of the script.
+#[derive(Debug)]
+pub(crate) struct Order {
+    pub(crate) keys: Vec<Address>,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Order {
+    /// `time` stands in for the store's clock, and `delay` is in nanoseconds.
+    pub(crate) fn new(action: Action, time: Option<Timestamp>, delay: u64) -> Self {
+        let mut order = Self {
+            keys: Vec::new(),
+            body: Vec::with_capacity(256),
+        };
+        let time = time.map_or(0, |time| time.as_nanos() / MICRO);
+        order.put([action as u64, time, delay]);
+        order
+    }
+
+    /// Adds a key, with the booking that is to be corrected.
+    pub(crate) fn with(mut self, entry: &Entry, units: u64, booking: &Booking) -> Self {
+        self.keys.push(entry.address.clone());
+        self.put([
+            units,
+            entry.enforced.into(),
+            entry.max_wait,
+            entry.timeout,
+            entry.ban.div_ceil(MICRO),
+            entry.pause,
+            entry.gauges_age / MICRO,
+            booking.runs,
+            entry.gauges.len() as u64,
+            (booking.turns.len() / TURN_BYTES) as u64,
+        ]);
+        for field in entry.gauges.iter().flat_map(plan) {
+            self.body.put_f64_le(field as f64);
+        }
+        self.body.put_slice(&booking.turns);
+        self
+    }
+
+    fn put<const N: usize>(&mut self, fields: [u64; N]) {
+        for field in fields {
+            self.body.put_f64_le(field as f64);
+        }
+    }
+}
+
+/// The ticks in a microsecond.
+pub(super) fn micro(gauge: &Gauge) -> u128 {
+    gauge.ticks(MICRO)
+}
+
+fn plan(gauge: &Gauge) -> [u128; PLAN_FIELDS] {
+    let (kind, detail) = match gauge.algorithm() {
+        Algorithm::LeakyBucket => (2, 0),
+        Algorithm::Smooth => (3, gauge.ticks(gauge.warmup())),
+        Algorithm::FixedWindow if gauge.is_monthly() => (6, 0),
+        Algorithm::FixedWindow if gauge.align() == Align::FirstRequest => (5, 0),
+        Algorithm::FixedWindow => (4, 0),
+        Algorithm::SlidingWindow => (7, gauge.cells().into()),
+        _ => (1, 0),
+    };
+    let (micro, unit) = (micro(gauge), gauge.price(1));
+    [
+        kind,
+        detail,
+        gauge.period().div_ceil(MICRO).into(),
+        gauge.capacity().into(),
+        micro,
+        unit / micro,
+        unit % micro,
+    ]
+}

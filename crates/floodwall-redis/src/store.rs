@@ -1,0 +1,100 @@
+use std::fmt;
+use std::sync::Arc;
+
+use floodwall_core::{Clock, ConfigError};
+use floodwall_rate::SharedStore;
+
+use crate::client::{Client, Endpoint};
+use crate::engine::{Engine, Setup};
+use crate::{RedisConfig, RedisStats};
+
+/// A Redis or Valkey server, or a Redis Cluster, that holds the quota of a fleet's limits. Clones
+/// share all state.
+///
+/// Hand it to [`RateLimitConfig::store`](floodwall_rate::RateLimitConfig::store). Limits that have
+/// the same name and store are one limit, on whichever node they are.
+///
+/// # Tasks
+///
+/// It spawns tokio tasks: to connect, to send corrections, and one that counts the nodes and
+/// watches the servers until the store and its limits are dropped. That one starts when the store
+/// is built, if a runtime is running, or else with [`start`](Self::start) or the first request.
+#[derive(Clone)]
+pub struct RedisStore(Arc<Engine>);
+
+impl RedisStore {
+    /// A store at `url`, with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// If the URL cannot be read. A server that is down is no error.
+    pub fn new(url: impl Into<String>) -> Result<Self, ConfigError> {
+        RedisConfig::new(url).build()
+    }
+
+    /// Connects and joins the count of nodes, if that has not begun and a runtime is running.
+    pub fn start(&self) {
+        self.0.start_chores();
+    }
+
+    /// Waits until the refunds, settled costs and resets made so far are sent or lost. Call it
+    /// before a process exits.
+    pub async fn flush(&self) {
+        self.0.send_corrections().await;
+    }
+
+    /// A snapshot of its health and statistics.
+    pub fn stats(&self) -> RedisStats {
+        self.0.stats()
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> RedisConfig {
+        self.0.setup.load().config.clone()
+    }
+
+    /// Changes any setting. Connections stay unless the servers or the credentials change.
+    ///
+    /// # Errors
+    ///
+    /// As [`RedisConfig::validate`]. Nothing has changed then.
+    pub fn reconfigure(&self, config: RedisConfig) -> Result<(), ConfigError> {
+        let (endpoint, old) = (config.endpoint()?, self.0.setup.load_full());
+        let client = match config.location == old.config.location {
+            true => Arc::clone(&old.client),
+            false => Arc::new(Client::new(endpoint, config.location.cluster)),
+        };
+        if config != old.config {
+            self.0.setup.store(Arc::new(Setup { config, client }));
+            self.0.memos.clear();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn with(endpoint: Endpoint, config: RedisConfig, clock: Clock) -> Self {
+        let client = Arc::new(Client::new(endpoint, config.location.cluster));
+        let store = Self(Arc::new(Engine::new(Setup { config, client }, clock)));
+        store.start();
+        store
+    }
+}
+
+impl From<RedisStore> for SharedStore {
+    fn from(store: RedisStore) -> Self {
+        Self::new(store.0)
+    }
+}
+
+impl From<&RedisStore> for SharedStore {
+    fn from(store: &RedisStore) -> Self {
+        store.clone().into()
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RedisStore")
+            .field(&self.0.setup.load().config)
+            .finish()
+    }
+}

@@ -1,0 +1,159 @@
+//! Passwords, users and TLS.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use floodwall_redis::RedisConfig;
+
+use crate::servers::Server;
+use crate::{ask, limit, strict};
+
+/// What the docs tell operators to grant.
+const GRANTS: &str = "~floodwall:* +eval +evalsha +time +get +set +pttl +pexpire +zadd +zcard +zremrangebyscore +scan +unlink +asking +cluster|slots";
+
+async fn works(config: RedisConfig) -> bool {
+    ask(&limit(&config.build().unwrap(), "100/s"), "ann")
+        .await
+        .is_ok()
+}
+
+/// Makes `NAME.crt` and `NAME.key`, signed by `authority` or else by itself.
+fn certify(folder: &Path, name: &str, authority: Option<&str>) -> PathBuf {
+    let mut line = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name} -keyout {name}.key -out {name}.crt"
+    );
+    if let Some(by) = authority {
+        line += &format!(
+            " -CA {by}.crt -CAkey {by}.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        );
+    }
+    let made = Command::new("openssl")
+        .args(line.split(' '))
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    assert!(made.status.success(), "{made:?}");
+    folder.join(format!("{name}.crt"))
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_password_or_a_user_with_the_documented_grants_logs_in() {
+    let server = Server::with(|_| format!("--requirepass p@ss --user limits on >sesame {GRANTS}"));
+    let url = |credentials: &str| format!("redis://{credentials}127.0.0.1:{}", server.port);
+    assert!(works(strict(url(":p%40ss@"))).await);
+    assert!(!works(strict(url(""))).await);
+    assert!(!works(strict(url("limits:wrong@"))).await);
+
+    let store = strict(url("limits:sesame@")).build().unwrap();
+    let limit = limit(&store, "1/day");
+    ask(&limit, "bob").await.unwrap();
+    ask(&limit, "bob").await.unwrap_err();
+    limit.reset_all();
+    store.flush().await;
+    ask(&limit, "bob").await.unwrap();
+    assert_eq!(store.stats().last_error, None);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn tls_trusts_the_given_authority_and_no_other() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = temporary.path();
+    let (authority, stranger) = (
+        certify(folder, "authority", None),
+        certify(folder, "stranger", None),
+    );
+    certify(folder, "server", Some("authority"));
+    let files = folder.join("server").display().to_string();
+    let server = Server::with(|port| {
+        format!(
+            "--tls-port {port} --tls-cert-file {files}.crt --tls-key-file {files}.key --tls-auth-clients no"
+        )
+    });
+    let config = strict(format!("rediss://127.0.0.1:{}", server.other_port));
+    assert!(works(config.clone().ca_file(&authority)).await);
+    assert!(!works(config.clone().ca_file(stranger)).await);
+    assert!(!works(config.clone()).await);
+
+    let saved_on_windows = format!(
+        "\u{feff}{}",
+        fs::read_to_string(&authority)
+            .unwrap()
+            .replace('\n', "\r\n")
+    );
+    fs::write(&authority, saved_on_windows).unwrap();
+    assert!(works(config.ca_file(&authority)).await);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn no_secret_is_in_a_log_an_error_or_the_status() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::TRACE)
+        .with_writer(log.reopen().unwrap());
+    // For the whole process, since a subscriber for one thread can miss events that others share.
+    tracing::subscriber::set_global_default(subscriber.finish()).unwrap();
+    let mut shown = String::new();
+    // The second repeats the command that it does not know, with its arguments.
+    for settings in ["--requirepass other", "--rename-command AUTH LOGIN"] {
+        let server = Server::with(|_| settings.into());
+        let config =
+            strict(format!("redis://:hunter2@127.0.0.1:{}", server.port)).key_secret("hunter2");
+        let store = config.clone().build().unwrap();
+        let limit = limit(&store, "1/s");
+        let refusal = ask(&limit, "ann").await.unwrap_err();
+        assert!(store.stats().last_error.is_some());
+        shown += &format!(
+            "{config:?} {store:?} {:?} {:?} {refusal:?}",
+            store.stats(),
+            limit.config()
+        );
+    }
+    shown += &io::read_to_string(log).unwrap();
+    assert!(shown.contains("the store does not answer"));
+    assert!(!shown.contains("hunter2"), "{shown}");
+}
+
+#[test]
+fn bad_settings_are_named_without_repeating_the_url() {
+    let empty = tempfile::NamedTempFile::new().unwrap();
+    let at = |rest: &str| RedisConfig::new(format!("redis://:hunter2@store.invalid{rest}"));
+    let tls = RedisConfig::new("rediss://:hunter2@store.invalid");
+    for (config, setting) in [
+        (RedisConfig::new("http://:hunter2@store.invalid"), "url"),
+        (RedisConfig::new("redis://:hunter2#@store.invalid"), "url"),
+        (
+            RedisConfig::new("rediss://:hunter2@store.invalid/#insecure"),
+            "url",
+        ),
+        (at(":port"), "url"),
+        (at("/3").cluster(true), "url"),
+        (at("").seeds(["other.invalid:7000"]), "seeds"),
+        (
+            at("")
+                .cluster(true)
+                .seeds(["redis://:hunter2@other.invalid:7000"]),
+            "seeds",
+        ),
+        (at("").prefix("{one}"), "prefix"),
+        (at("").timeout(std::time::Duration::ZERO), "timeout"),
+        (at("").ca_file(empty.path()), "ca_file"),
+        (tls.clone().ca_file(empty.path()), "ca_file"),
+        (tls.ca_file(empty.path().join("missing")), "ca_file"),
+    ] {
+        let error = config.validate().unwrap_err();
+        assert_eq!(error.setting(), setting);
+        assert!(!error.to_string().contains("hunter2"));
+    }
+    let store = RedisConfig::new(" REDIS://store.invalid\n")
+        .build()
+        .unwrap();
+    let unnamed = floodwall_rate::RateLimitConfig::new(floodwall_rate::Rate::per_second(1));
+    assert_eq!(
+        unnamed.store(store).validate().unwrap_err().setting(),
+        "name"
+    );
+}
