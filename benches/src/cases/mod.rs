@@ -76,14 +76,19 @@ impl<K: Sync, F: Fn(&K) + Sync> Contender for OverKeys<K, F> {
 ///
 /// # Panics
 ///
-/// If the service fails, or does not answer at once.
+/// If the service fails, or is not ready.
 #[inline]
 pub fn serve<S: Service<Req> + Clone, Req>(service: &S, request: Req) -> S::Response {
     let mut cx = Context::from_waker(Waker::noop());
     let mut service = service.clone();
     assert!(matches!(service.poll_ready(&mut cx), Poll::Ready(Ok(()))));
-    match pin!(service.call(request)).poll(&mut cx) {
-        Poll::Ready(Ok(response)) => response,
-        _ => panic!("the service did not answer at once"),
+    let mut answer = pin!(service.call(request));
+    loop {
+        match answer.as_mut().poll(&mut cx) {
+            Poll::Ready(Ok(response)) => return response,
+            Poll::Ready(Err(_)) => panic!("the service failed"),
+            // A peer may wait for an asynchronous lock. Spinning spares it the cost of a scheduler.
+            Poll::Pending => std::hint::spin_loop(),
+        }
     }
 }
