@@ -38,7 +38,8 @@ impl Windowed {
         let Some(windows) = cost.checked_div(plan.capacity) else {
             return;
         };
-        if windows > 1 {
+        // Months differ in length, and time ends after some 7,000 of them, so they go one by one.
+        if windows > 1 && plan.period != Period::Month {
             // All but the last whole window go in one step, so that a huge cost is no long loop.
             let start = self.tally.end().max(now);
             let last = start.saturating_add((windows - 2).saturating_mul(plan.period.nanos()));

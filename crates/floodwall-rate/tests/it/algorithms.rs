@@ -233,3 +233,18 @@ fn a_cost_that_can_never_fit_is_refused_without_waiting() {
     );
     assert_eq!(passing(&limit, "k", 5), 2);
 }
+
+#[test]
+fn a_debt_fills_whole_calendar_months() {
+    const DAY: u64 = 86_400_000;
+    // The day of 1970 on which five months' worth is spent, and the first day with room again.
+    for (spent, free) in [(0, 151), (30, 151), (181, 334)] {
+        let (limit, time) = start(config("10/month").algorithm(Algorithm::FixedWindow));
+        time.set(at(spent * DAY));
+        limit.try_spend("k", 10).unwrap().settle(50);
+        let retry = limit.try_acquire_for("k").unwrap_err().retry_after();
+        assert_eq!(retry, Some(ms((free - spent) * DAY)), "day {spent}");
+        limit.try_acquire_for("all").unwrap().settle(u64::MAX);
+        assert_eq!(left(&limit, "all"), 0);
+    }
+}
