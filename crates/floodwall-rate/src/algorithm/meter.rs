@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use super::paced::Paced;
 use super::windowed::Windowed;
-use super::{Now, Plan, saturate};
+use super::{Debts, Now, Plan, saturate};
 use crate::backend::Balance;
 
 /// What one key has spent of one rate. Waits are in nanoseconds.
@@ -88,10 +88,18 @@ impl Meter {
     }
 
     /// Charges a cost whether or not it fits, which may leave a debt.
-    pub(crate) fn owe(&mut self, cost: u64, now: Now) {
+    pub(crate) fn owe(&mut self, cost: u64, now: Now, debts: Option<&mut Debts>) {
         match &mut self.state {
             State::Paced(paced) => drop(paced.book(&self.plan, cost, now.steady)),
-            State::Windowed(windowed) => windowed.owe(&self.plan, cost, now.utc),
+            State::Windowed(windowed) => windowed.owe(&self.plan, cost, now.utc, debts),
+        }
+    }
+
+    /// Gives back a cost that was [owed](Self::owe).
+    pub(crate) fn forgive(&mut self, cost: u64, debts: &mut Debts, now: Now) {
+        match &mut self.state {
+            State::Paced(paced) => paced.refund(&self.plan, cost, None, now.steady),
+            State::Windowed(windowed) => windowed.forgive(&self.plan, cost, debts, now.utc),
         }
     }
 
@@ -151,7 +159,7 @@ impl Meter {
                     true => plan.capacity,
                     false => saturate(plan.size() / plan.price(1)),
                 };
-                meter.owe(self.spent(now).min(most), now);
+                meter.owe(self.spent(now).min(most), now, None);
                 meter.state
             }
         };

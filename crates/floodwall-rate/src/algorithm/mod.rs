@@ -4,6 +4,7 @@
 //! [`Schedule`](schedule::Schedule), and differ in how far it may run ahead of the present. The
 //! windows add requests to a [`Tally`](tally::Tally), and differ in how long a request counts.
 
+mod debts;
 mod fixed_window;
 mod leaky_bucket;
 mod meter;
@@ -18,6 +19,7 @@ mod windowed;
 
 use floodwall_core::{Clock, Timestamp};
 
+pub(crate) use self::debts::Debts;
 pub(crate) use self::meter::{Meter, Turn};
 pub(crate) use self::plan::{ExactRate, Plan, Plans, Shape};
 

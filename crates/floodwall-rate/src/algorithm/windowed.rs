@@ -1,7 +1,8 @@
 use std::ops::Range;
 
+use super::debts::Debt;
 use super::tally::Tally;
-use super::{Align, Plan, Shape, fixed_window, sliding_window};
+use super::{Align, Debts, Plan, Shape, fixed_window, sliding_window};
 use crate::rate::Period;
 
 /// One key's state under a fixed or sliding window. Times are nanoseconds of UTC.
@@ -33,8 +34,25 @@ impl Windowed {
     }
 
     /// Adds a cost that was not asked for in advance. What does not fit fills later windows.
-    pub(super) fn owe(&mut self, plan: &Plan, mut cost: u64, now: u64) {
+    pub(super) fn owe(
+        &mut self,
+        plan: &Plan,
+        mut cost: u64,
+        now: u64,
+        mut debts: Option<&mut Debts>,
+    ) {
         let now = self.open(now, 0);
+        let mut add = |this: &mut Self, span: Range<u64>, load, windows| {
+            this.add(span.clone(), load);
+            if let Some(debts) = &mut debts {
+                debts.note(Debt {
+                    plan: *plan,
+                    span,
+                    load,
+                    windows,
+                });
+            }
+        };
         let Some(windows) = cost.checked_div(plan.capacity) else {
             return;
         };
@@ -42,8 +60,8 @@ impl Windowed {
         if windows > 1 && plan.period != Period::Month {
             // All but the last whole window go in one step, so that a huge cost is no long loop.
             let start = self.tally.end().max(now);
-            let last = start.saturating_add((windows - 2).saturating_mul(plan.period.nanos()));
-            self.add(start..self.span(plan, last).end, plan.capacity);
+            let end = self.end_of_windows(plan, start, windows - 1);
+            add(self, start..end, plan.capacity, windows - 1);
             cost -= (windows - 1) * plan.capacity;
         }
         while cost > 0 {
@@ -53,7 +71,7 @@ impl Windowed {
             if room == 0 || at == u64::MAX {
                 break;
             }
-            self.add(span, room.min(cost));
+            add(self, span, room.min(cost), 1);
             cost -= room.min(cost);
         }
     }
@@ -63,6 +81,33 @@ impl Windowed {
         self.tally.advance(now);
         self.tally
             .change(self.span(plan, ran), |load| load.saturating_sub(cost));
+    }
+
+    /// Takes `cost` out of the windows that `debts` went into, the latest first.
+    pub(super) fn forgive(&mut self, plan: &Plan, mut cost: u64, debts: &mut Debts, now: u64) {
+        self.tally.advance(now);
+        while cost > 0
+            && let Some(mut debt) = debts.take_latest(plan)
+        {
+            if debt.windows > 1 {
+                let kept = debt.windows - (cost / debt.load).clamp(1, debt.windows - 1);
+                let cut = self
+                    .end_of_windows(plan, debt.span.start, kept)
+                    .min(debt.span.end);
+                debts.note(Debt {
+                    span: debt.span.start..cut,
+                    windows: kept,
+                    ..debt
+                });
+                (debt.span.start, debt.windows) = (cut, debt.windows - kept);
+            }
+            let taken = debt.load.min(cost / debt.windows);
+            self.tally
+                .change(debt.span.clone(), |load| load.saturating_sub(taken));
+            cost -= taken * debt.windows;
+            debt.load -= taken;
+            debts.note(debt);
+        }
     }
 
     pub(super) fn spent(&self, plan: &Plan, now: u64) -> u64 {
@@ -98,6 +143,12 @@ impl Windowed {
 
     fn add(&mut self, span: Range<u64>, cost: u64) {
         self.tally.change(span, |load| load.saturating_add(cost));
+    }
+
+    /// The end of this many windows in a row.
+    fn end_of_windows(&self, plan: &Plan, start: u64, windows: u64) -> u64 {
+        let last = start.saturating_add((windows - 1).saturating_mul(plan.period.nanos()));
+        self.span(plan, last).end
     }
 
     fn first_fit(&self, plan: &Plan, cost: u64, from: u64) -> u64 {

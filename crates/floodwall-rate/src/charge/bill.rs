@@ -6,6 +6,7 @@ use floodwall_core::{Ledger, Permit, Report, Ticket, Until};
 use parking_lot::Mutex;
 
 use super::Metering;
+use crate::algorithm::Debts;
 use crate::limit::Stub;
 use crate::{RateLimit, backend};
 
@@ -31,6 +32,7 @@ struct Tab {
     limit: RateLimit,
     stub: Stub,
     metering: Metering,
+    debts: Debts,
     /// The charge, if it is in a shared store. The stub then only keeps count.
     shared: Option<Box<dyn backend::Tab>>,
 }
@@ -52,12 +54,12 @@ impl Tab {
 impl Bill {
     /// Replaces what has been charged so far with `cost`. A higher one may leave a debt.
     pub fn settle(&self, cost: u64) {
-        self.each_settled(|tab| tab.stub.settle(&tab.limit.0, cost));
+        self.each_settled(|tab| tab.stub.settle(&tab.limit.0, cost, Some(&mut tab.debts)));
     }
 
     /// Charges `cost` on top of what has been charged so far.
     pub fn add(&self, cost: u64) {
-        self.each_settled(|tab| tab.stub.add(&tab.limit.0, cost));
+        self.each_settled(|tab| tab.stub.add(&tab.limit.0, cost, Some(&mut tab.debts)));
     }
 
     /// Gives back all that has been charged so far.
@@ -80,13 +82,19 @@ impl Bill {
         shared: Option<Box<dyn backend::Tab>>,
     ) {
         let mut stub = stub.with(Stub::SHARED, shared.is_some());
+        let mut debts = Debts::default();
         if metering.request_bytes {
-            stub.add(&limit.0, self.tabs.request_bytes.load(Relaxed));
+            stub.add(
+                &limit.0,
+                self.tabs.request_bytes.load(Relaxed),
+                Some(&mut debts),
+            );
         }
         let mut tab = Tab {
             limit,
             stub,
             metering,
+            debts,
             shared,
         };
         tab.settle_shared();
@@ -108,7 +116,7 @@ impl Bill {
         self.tabs.request_bytes.fetch_add(bytes, Relaxed);
         let mut tabs = self.tabs.open.lock();
         for tab in tabs.iter_mut().filter(|tab| tab.metering.request_bytes) {
-            tab.stub.add(&tab.limit.0, bytes);
+            tab.stub.add(&tab.limit.0, bytes, Some(&mut tab.debts));
             tab.meter_shared();
         }
     }
@@ -130,7 +138,7 @@ impl Ledger for Tabs {
     fn finish(&self, _: Ticket, report: &Report) {
         // A request's body can outlast its response, and its bytes still count.
         self.open.lock().retain_mut(|tab| {
-            tab.stub.finish(&tab.limit.0, report);
+            tab.stub.finish(&tab.limit.0, report, Some(&mut tab.debts));
             tab.settle_shared();
             tab.metering.settled = false;
             tab.metering.request_bytes
@@ -139,14 +147,15 @@ impl Ledger for Tabs {
 
     fn answered(&self, _: &mut Ticket, report: &Report) {
         for tab in self.open.lock().iter_mut() {
-            tab.stub.answered(&tab.limit.0, report);
+            tab.stub
+                .answered(&tab.limit.0, report, Some(&mut tab.debts));
             tab.settle_shared();
         }
     }
 
     fn streamed(&self, _: &mut Ticket, bytes: u64) {
         for tab in self.open.lock().iter_mut() {
-            tab.stub.streamed(&tab.limit.0, bytes);
+            tab.stub.streamed(&tab.limit.0, bytes, Some(&mut tab.debts));
             tab.meter_shared();
         }
     }

@@ -187,7 +187,7 @@ impl Receipt<'_> {
                 inner.now().utc,
             ),
         };
-        stub.settle(inner, cost);
+        stub.settle(inner, cost, None);
     }
 
     /// Gives the whole charge back.

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use floodwall_core::{Ledger, Outcome, Permit, Report, Ticket, Until};
 
 use super::{Inner, RateLimit};
+use crate::algorithm::Debts;
 
 /// One request's charge to one limit. It fits in a [`Ticket`], so a permit allocates nothing.
 #[derive(Clone, Copy, Debug)]
@@ -68,8 +69,9 @@ impl Stub {
         }
     }
 
-    /// Makes `cost` the request's whole cost.
-    pub(crate) fn settle(&mut self, limit: &Inner, cost: u64) {
+    /// Makes `cost` the request's whole cost. Only what is noted in `debts` can be taken back out of
+    /// later windows.
+    pub(crate) fn settle(&mut self, limit: &Inner, cost: u64, debts: Option<&mut Debts>) {
         if self.has(Self::WAIVED) {
             return;
         }
@@ -77,48 +79,50 @@ impl Stub {
             _ if self.has(Self::SHARED) => {}
             Ordering::Equal => {}
             Ordering::Greater => limit.with_account(self.fingerprint, |account, now| {
-                account.owe(cost - self.cost, now);
+                account.owe(cost - self.cost, now, debts);
             }),
             Ordering::Less => limit.with_account(self.fingerprint, |account, now| {
-                account.refund(self.cost - cost, self.runs, &[], now);
+                let back = self.cost - cost;
+                let forgiven = debts.map_or(0, |debts| account.forgive(back, debts, now));
+                account.refund(back - forgiven, self.runs, &[], now);
             }),
         }
         self.cost = cost;
     }
 
-    pub(crate) fn add(&mut self, limit: &Inner, cost: u64) {
-        self.settle(limit, self.cost.saturating_add(cost));
+    pub(crate) fn add(&mut self, limit: &Inner, cost: u64, debts: Option<&mut Debts>) {
+        self.settle(limit, self.cost.saturating_add(cost), debts);
     }
 
-    pub(crate) fn answered(&mut self, limit: &Inner, report: &Report) {
+    pub(crate) fn answered(&mut self, limit: &Inner, report: &Report, debts: Option<&mut Debts>) {
         // A gRPC call has no status until its end.
         if report.code().is_some() {
-            self.judge(limit, report);
+            self.judge(limit, report, debts);
         }
     }
 
-    pub(crate) fn streamed(&mut self, limit: &Inner, bytes: u64) {
+    pub(crate) fn streamed(&mut self, limit: &Inner, bytes: u64, debts: Option<&mut Debts>) {
         if self.has(Self::RESPONSE_BYTES) {
-            self.add(limit, bytes);
+            self.add(limit, bytes, debts);
         }
     }
 
     #[inline]
-    pub(crate) fn finish(&mut self, limit: &Inner, report: &Report) {
-        self.judge(limit, report);
+    pub(crate) fn finish(&mut self, limit: &Inner, report: &Report, debts: Option<&mut Debts>) {
+        self.judge(limit, report, debts);
         if self.has(Self::OPEN) && !self.has(Self::SHARED) {
             limit.with_account(self.fingerprint, |account, _| account.close());
         }
     }
 
     #[inline]
-    fn judge(&mut self, limit: &Inner, report: &Report) {
+    fn judge(&mut self, limit: &Inner, report: &Report, debts: Option<&mut Debts>) {
         if let Some(asked) = report.retry_after().filter(|_| self.has(Self::LISTENING)) {
             let at_most = limit.settings.load().config.respect_retry_after;
             limit.pause(self.fingerprint, asked.min(at_most));
         }
         if self.has(Self::COUNTED) && !counts(limit, report) {
-            self.settle(limit, 0);
+            self.settle(limit, 0, debts);
             self.flags |= Self::WAIVED;
         }
         self.flags &= !(Self::COUNTED | Self::LISTENING);
@@ -156,18 +160,18 @@ impl From<Ticket> for Stub {
 
 impl Ledger for Inner {
     fn finish(&self, ticket: Ticket, report: &Report) {
-        Stub::from(ticket).finish(self, report);
+        Stub::from(ticket).finish(self, report, None);
     }
 
     fn answered(&self, ticket: &mut Ticket, report: &Report) {
         let mut stub = Stub::from(*ticket);
-        stub.answered(self, report);
+        stub.answered(self, report, None);
         *ticket = stub.into();
     }
 
     fn streamed(&self, ticket: &mut Ticket, bytes: u64) {
         let mut stub = Stub::from(*ticket);
-        stub.streamed(self, bytes);
+        stub.streamed(self, bytes, None);
         *ticket = stub.into();
     }
 }

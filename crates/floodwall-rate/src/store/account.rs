@@ -2,7 +2,7 @@ use std::mem;
 
 use smallvec::SmallVec;
 
-use crate::algorithm::{Meter, Now, Plan, Turn};
+use crate::algorithm::{Debts, Meter, Now, Plan, Turn};
 
 /// The weight of a key whose capacity is all spent. Debts weigh up to 64 times that.
 const SPENT: u64 = 1 << 10;
@@ -91,10 +91,23 @@ impl Account {
         turns.filter(|_| after > 0).collect()
     }
 
-    pub(crate) fn owe(&mut self, cost: u64, now: Now) {
-        self.meters
-            .iter_mut()
-            .for_each(|meter| meter.owe(cost, now));
+    pub(crate) fn owe(&mut self, cost: u64, now: Now, mut debts: Option<&mut Debts>) {
+        for meter in &mut self.meters {
+            meter.owe(cost, now, debts.as_deref_mut());
+        }
+        if let Some(debts) = debts {
+            debts.total = debts.total.saturating_add(cost);
+        }
+    }
+
+    /// Gives back up to `cost` of `debts`, and tells how much that was.
+    pub(crate) fn forgive(&mut self, cost: u64, debts: &mut Debts, now: Now) -> u64 {
+        let cost = cost.min(debts.total);
+        debts.total -= cost;
+        for meter in self.meters.iter_mut().filter(|_| cost > 0) {
+            meter.forgive(cost, debts, now);
+        }
+        cost
     }
 
     pub(crate) fn refund(&mut self, cost: u64, ran: u64, turns: &[Turn], now: Now) {

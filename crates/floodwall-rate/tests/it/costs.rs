@@ -140,3 +140,35 @@ async fn stating_two_costs_is_no_way_round() {
         429
     );
 }
+
+#[test]
+fn lowering_a_bill_takes_back_its_own_debt_and_nothing_else() {
+    for algorithm in [
+        Algorithm::TokenBucket,
+        Algorithm::FixedWindow,
+        Algorithm::SlidingWindow,
+    ] {
+        // What the key has left, now and as any debt is paid.
+        let quotas = |totals: &[u64]| {
+            let (limit, time) = start(config("100/s, 5000/min").algorithm(algorithm));
+            limit.try_spend("k", 50).unwrap();
+            let mut charge = Charge::new();
+            charge.add(Claim::new(&limit, "k").cost(10).settled());
+            let mut reservation = charge.reserve(SERVER, time.now()).unwrap();
+            let bill = reservation.bill().unwrap();
+            let _permit = reservation.into_permit();
+            totals.iter().for_each(|&total| bill.settle(total));
+            [0, 1150, 2350, 3550, 4750, 9000].map(|now| {
+                time.set(at(now));
+                left(&limit, "k")
+            })
+        };
+        for total in [0, 10, 30, 120, 275] {
+            assert_eq!(
+                quotas(&[40, 800, 801, total]),
+                quotas(&[total]),
+                "{algorithm:?} {total}"
+            );
+        }
+    }
+}
