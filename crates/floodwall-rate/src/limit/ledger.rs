@@ -84,7 +84,7 @@ impl Stub {
             Ordering::Less => limit.with_account(self.fingerprint, |account, now| {
                 let back = self.cost - cost;
                 let forgiven = debts.map_or(0, |debts| account.forgive(back, debts, now));
-                account.refund(back - forgiven, self.runs, &[], now);
+                account.refund_late(back - forgiven, self.cost, self.runs, now);
             }),
         }
         self.cost = cost;

@@ -116,6 +116,20 @@ impl Account {
         }
     }
 
+    /// Gives back `cost` of the `charged` of a request that ran at the UTC time `ran`.
+    ///
+    /// A bucket that has since had time to refill gives nothing, like a window that has passed.
+    /// Otherwise a caller could save up any amount of quota by holding requests open.
+    pub(crate) fn refund_late(&mut self, cost: u64, charged: u64, ran: u64, now: Now) {
+        for meter in &mut self.meters {
+            let plan = &meter.plan;
+            let refill = plan.nanos(plan.price(plan.capacity.max(charged)));
+            if plan.is_window() || now.utc.saturating_sub(ran) <= refill {
+                meter.refund(cost, ran, &[], now);
+            }
+        }
+    }
+
     /// Notes that a request's cost is final.
     pub(crate) fn close(&mut self) {
         self.open = self.open.map(|open| open.saturating_sub(1));

@@ -172,3 +172,24 @@ fn lowering_a_bill_takes_back_its_own_debt_and_nothing_else() {
         }
     }
 }
+
+#[test]
+fn holding_requests_open_saves_up_no_failed_logins() {
+    let answer = |status| Report::from(Outcome::Success).with_code(Code::Http(status));
+    let (limit, time) = start(config("5/min").count([Code::Http(401)]));
+    let hold = |_| {
+        time.advance(ms(12_000));
+        reserve(&[&limit], 1).unwrap().into_permit()
+    };
+    let held: Vec<_> = (0..100).map(hold).collect();
+    time.advance(ms(61_000));
+    let mut guesses = 0;
+    for permit in held {
+        while let Ok(guess) = reserve(&[&limit], 1) {
+            guess.into_permit().finish(answer(401));
+            guesses += 1;
+        }
+        permit.finish(answer(400));
+    }
+    assert_eq!(guesses, 5);
+}
