@@ -189,11 +189,13 @@ fn claim_all<'l: 'k, 'k, Req: ?Sized + 'static>(
         };
         let mut key = parent.map_or_else(Key::new, |(parent, _)| charge.key(parent).clone());
         let inherited = parent.map_or(Ok(()), |(_, found)| found);
-        let found = inherited.and_then(|()| {
-            rule.key
-                .iter()
-                .try_for_each(|selector| selector.select(request, &mut key))
-        });
+        // An absent part outweighs a conflict, or repeating one part would excuse the lack of another.
+        let mut found = inherited;
+        for selector in &rule.key {
+            if found != Err(NoKey::Absent) {
+                found = selector.select(request, &mut key).and(found);
+            }
+        }
         let missing = (found == Err(NoKey::Absent)).then_some(rule.missing);
         if missing == Some(Missing::Skip) {
             claimed.push(None);

@@ -228,3 +228,21 @@ fn admitting_a_known_key_under_eight_limits_allocates_nothing() {
     admit();
     assert_eq!(allocation_counter::measure(admit).count_total, 0);
 }
+
+#[test]
+fn repeating_one_part_of_a_key_does_not_excuse_the_lack_of_another() {
+    use floodwall_core::{Decision, Gate, Missing, Reason};
+    use floodwall_http::{Head, header};
+
+    let limit = || start(config("9/s")).0;
+    let flat = limit().per(header("a")).per(header("b"));
+    let child = limit().within(limit().per(header("a"))).per(header("b"));
+    for rule in [flat, child] {
+        let request = axum::http::Request::get("/")
+            .header("a", "1")
+            .header("a", "2");
+        let head: &mut dyn Head = &mut request.body(String::new()).unwrap();
+        let decision = rule.missing(Missing::Reject).admit(head, SERVER);
+        assert!(matches!(decision, Decision::Reject(why) if why.reason() == Reason::MissingKey));
+    }
+}
