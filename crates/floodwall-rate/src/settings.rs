@@ -51,7 +51,12 @@ impl Settings {
         let (mut by_text, mut by_address) = (HashMap::default(), HashMap::default());
         for (value, with) in &config.overrides {
             // An IPv6 client's key is its prefix, which people write with its length.
-            let address = value.strip_suffix("/64").unwrap_or(value);
+            let address = match value.split_once('/') {
+                Some((prefix, bits)) if prefix.contains(':') && bits.parse::<u8>().is_ok() => {
+                    prefix
+                }
+                _ => value,
+            };
             if let Ok(address) = address.parse::<IpAddr>() {
                 by_address.insert(address.to_canonical(), with.clone());
             }

@@ -126,3 +126,17 @@ fn ignoring_case_covers_more_than_ascii() {
         [1, 0, 0]
     );
 }
+
+#[test]
+fn an_override_can_name_an_ipv6_prefix_of_any_length() {
+    let network: std::net::IpAddr = "2001:db8:100::".parse().unwrap();
+    for length in [48, 56, 64, 128] {
+        let written = format!("{network}/{length}");
+        let (limit, _) = start(config("1/h").override_key(written, Rate::per_hour(3)));
+        assert_eq!(
+            limit.quota_for(network).unwrap().remaining(),
+            3,
+            "/{length}"
+        );
+    }
+}
