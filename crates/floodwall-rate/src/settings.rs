@@ -200,8 +200,11 @@ pub(crate) fn fold_case(key: &mut Key<'_>, parts: usize) {
 fn lowercase(part: &KeyPart<'_>) -> Option<KeyPart<'static>> {
     let bytes = part.as_bytes()?;
     match str::from_utf8(bytes) {
-        // By way of upper case, so that letters with two lower-case forms get one.
-        Ok(text) if !text.is_ascii() => Some(text.to_uppercase().to_lowercase().into()),
+        // By way of upper case, so that letters with two lower-case forms get one. A capital `ẞ`
+        // gets there only from its lower case.
+        Ok(text) if !text.is_ascii() => {
+            Some(text.to_lowercase().to_uppercase().to_lowercase().into())
+        }
         _ if !bytes.iter().any(u8::is_ascii_uppercase) => None,
         _ => Some(bytes.iter().map(u8::to_ascii_lowercase).collect()),
     }

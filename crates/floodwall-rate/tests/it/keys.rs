@@ -140,3 +140,12 @@ fn an_override_can_name_an_ipv6_prefix_of_any_length() {
         );
     }
 }
+
+#[test]
+fn ignoring_case_joins_a_capital_sharp_s_with_the_small_one() {
+    let (limit, _) = start(config("1/h").ignore_case(true));
+    assert_eq!(
+        ["Strauß", "STRAUẞ", "STRAUSS"].map(|key| passing(&limit, key, 1)),
+        [1, 0, 0]
+    );
+}
