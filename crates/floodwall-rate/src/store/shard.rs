@@ -153,7 +153,9 @@ impl Shard {
         let old = self.settings.replace(Arc::clone(settings));
         let old_plans = old.as_ref().map_or(&[][..], |old| &old.plans);
         if !settings.plans.is_empty() && old_plans != settings.plans.as_slice() {
-            self.repack(settings.plans.first().copied(), now, |account| {
+            // A blank slot unpacks as the packed plan, which must not stand for a list of them.
+            let only = Some(settings.plans[0]).filter(|_| settings.plans.len() == 1);
+            self.repack(only, now, |account| {
                 if account.follows(old_plans) {
                     account.follow(&settings.plans, now);
                 }

@@ -142,3 +142,11 @@ fn switching_between_a_large_and_a_small_rate_gives_no_new_burst() {
     }
     assert_eq!(passed, [20, 20]);
 }
+
+#[test]
+fn the_shared_budget_has_all_its_rates_after_a_reset() {
+    let (limit, _) = start(config("200/min, 10/s"));
+    limit.try_acquire().unwrap();
+    limit.reset_all();
+    assert_eq!(limit.quota().unwrap().remaining(), 10);
+}
