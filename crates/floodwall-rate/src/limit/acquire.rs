@@ -21,7 +21,11 @@ enum Paid {
     /// The limit was off, only observed a refusal, or does not limit the key.
     Nothing,
     /// The usual cost, by the key with this fingerprint.
-    Usual(u64),
+    Usual {
+        key: u64,
+        cost: u64,
+        now: Timestamp,
+    },
     Stub(Stub),
     Shared(Box<dyn Tab>),
 }
@@ -39,7 +43,7 @@ impl RateLimit {
     pub fn try_acquire(&self) -> Result<Receipt<'_>, Rejection> {
         let now = self.0.clock.now();
         match self.try_pay(&[], now) {
-            Some(fingerprint) => Ok(self.receipt(Paid::Usual(fingerprint))),
+            Some((key, cost)) => Ok(self.receipt(Paid::Usual { key, cost, now })),
             None => self.try_claim(&Key::new(), None, now),
         }
     }
@@ -54,7 +58,7 @@ impl RateLimit {
         let now = self.0.clock.now();
         let key = key.into();
         match self.try_pay(key.parts(), now) {
-            Some(fingerprint) => Ok(self.receipt(Paid::Usual(fingerprint))),
+            Some((key, cost)) => Ok(self.receipt(Paid::Usual { key, cost, now })),
             None => self.try_claim(&key, None, now),
         }
     }
@@ -181,11 +185,7 @@ impl Receipt<'_> {
             Paid::Nothing => return,
             Paid::Shared(mut tab) => return tab.settle(cost),
             Paid::Stub(stub) => stub,
-            Paid::Usual(fingerprint) => Stub::new(
-                fingerprint,
-                inner.settings.load().config.cost,
-                inner.now().utc,
-            ),
+            Paid::Usual { key, cost, now } => Stub::new(key, cost, inner.clock.utc(now).as_nanos()),
         };
         stub.settle(inner, cost, None);
     }

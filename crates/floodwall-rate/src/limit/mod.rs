@@ -87,7 +87,7 @@ impl RateLimit {
     #[inline]
     pub fn admit_key(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
         match self.try_pay(key.parts(), now) {
-            Some(fingerprint) => Decision::Admit(self.paid(fingerprint, call)),
+            Some((fingerprint, _)) => Decision::Admit(self.paid(fingerprint, call)),
             None => self.admit_in_full(key, call, now),
         }
     }
@@ -164,9 +164,9 @@ impl RateLimit {
     }
 
     /// The short path: admits a request to a plain bucket that has room, and gives its key's
-    /// fingerprint. It decides as a [`Charge`] would, and leaves all else to one.
+    /// fingerprint and its cost. It decides as a [`Charge`] would, and leaves all else to one.
     #[inline]
-    fn try_pay(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<u64> {
+    fn try_pay(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<(u64, u64)> {
         let inner = &*self.0;
         if !self.is_plain() {
             return None;
@@ -174,9 +174,7 @@ impl RateLimit {
         inner.peak.observe(&inner.store, now);
         let fingerprint = inner.store.fingerprint(key);
         let mut shard = inner.store.shard(fingerprint).lock();
-        shard
-            .try_pay(fingerprint, now.as_nanos())
-            .then_some(fingerprint)
+        Some((fingerprint, shard.try_pay(fingerprint, now.as_nanos())?))
     }
 
     /// The permit of a request that took the short path. Only a client needs to hear the answer.

@@ -51,17 +51,14 @@ impl Shard {
         }
     }
 
-    /// Admits a request of the usual cost to a packed bucket, if it can pass at once.
+    /// Admits a request of the usual cost to a packed bucket, if it can pass at once, and gives
+    /// that cost.
     #[inline]
-    pub(crate) fn try_pay(&mut self, fingerprint: u64, now: u64) -> bool {
-        let (Some(fare), Some(packing)) = (self.fare, &self.vault.packing) else {
-            return false;
-        };
+    pub(crate) fn try_pay(&mut self, fingerprint: u64, now: u64) -> Option<u64> {
+        let (fare, packing) = (self.fare?, self.vault.packing.as_ref()?);
         let slot = self.slots.get_mut(fingerprint);
         let before = slot.as_deref().copied().unwrap_or(Slot::IDLE);
-        let Some(paid) = packing.pay(before, fare, now) else {
-            return false;
-        };
+        let paid = packing.pay(before, fare, now)?;
         match slot {
             Some(slot) => *slot = paid,
             // The limit is a bucket, so nothing that matters reads UTC.
@@ -75,7 +72,7 @@ impl Shard {
             ),
         }
         self.counts.admitted += 1;
-        true
+        Some(fare.cost)
     }
 
     /// The usual cost, if [`try_pay`](Self::try_pay) would admit it.

@@ -150,3 +150,13 @@ fn the_shared_budget_has_all_its_rates_after_a_reset() {
     limit.reset_all();
     assert_eq!(limit.quota().unwrap().remaining(), 10);
 }
+
+#[test]
+fn a_receipt_gives_back_what_was_paid_though_the_usual_cost_has_changed() {
+    let (limit, _) = start(config("100/h"));
+    passing(&limit, "k", 59);
+    let receipt = limit.try_acquire_for("k").unwrap();
+    limit.reconfigure(config("100/h").cost(50)).unwrap();
+    receipt.refund();
+    assert_eq!(left(&limit, "k"), 41);
+}
