@@ -188,7 +188,11 @@ impl<F> fmt::Debug for Borrowing<F> {
 impl<Req: ?Sized, A: Selector<Req>, B: Selector<Req>> Selector<Req> for (A, B) {
     #[inline]
     fn select<'a>(&'a self, request: &'a Req, key: &mut Key<'a>) -> Result<(), NoKey> {
-        self.0.select(request, key).and(self.1.select(request, key))
+        // Absence comes first, or repeating one part would be a way round `Missing::Reject`.
+        match (self.0.select(request, key), self.1.select(request, key)) {
+            (_, Err(NoKey::Absent)) => Err(NoKey::Absent),
+            (first, second) => first.and(second),
+        }
     }
 
     #[inline]

@@ -65,3 +65,22 @@ fn a_pair_of_selectors_needs_both_values() {
     assert_eq!(select(&both, &job(Some(7))), Ok(Key::from(("acme", "7"))));
     assert_eq!(select(&both, &job(None)), Err(NoKey::Absent));
 }
+
+#[test]
+fn a_repeated_part_does_not_hide_a_missing_one() {
+    struct Repeated;
+
+    impl Selector<Job> for Repeated {
+        fn select(&self, _: &Job, _: &mut Key<'_>) -> Result<(), NoKey> {
+            Err(NoKey::Conflicting)
+        }
+    }
+
+    let queue = |job: &Job| job.queue;
+    let job = Job {
+        tenant: String::new(),
+        queue: None,
+    };
+    assert_eq!(select(&(Repeated, queue), &job), Err(NoKey::Absent));
+    assert_eq!(select(&(queue, Repeated), &job), Err(NoKey::Absent));
+}
