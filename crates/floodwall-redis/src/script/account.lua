@@ -1,4 +1,7 @@
 -- All that is stored for one key of one limit: a version byte, and then little-endian doubles.
+--
+-- An account is a list of meters. `aside` are old meters that had spent more than the present plans
+-- hold. They count again if the rate rises, so that a cut and a rise give no new burst.
 
 local VERSION = 1
 local PLAN_BYTES = 56
@@ -15,9 +18,13 @@ local function new_meter(plan)
   return meter
 end
 
-local function decode(stored)
-  local _, written, banned, count, at = unpack('<Bddd', stored)
-  local account = { written = written, banned = banned }
+local function new_account()
+  return { written = 0, banned = 0, aside = {} }
+end
+
+local function decode_meters(stored, at)
+  local meters, count = {}, unpack('<d', stored, at)
+  at = at + 8
   for index = 1, count do
     local meter, a, b, c, d, length = new_meter(stored:sub(at, at + PLAN_BYTES - 1))
     if meter.rules == paced then
@@ -34,14 +41,21 @@ local function decode(stored)
         meter.steps[step] = { a, b }
       end
     end
-    account[index] = meter
+    meters[index] = meter
   end
+  return meters, at
+end
+
+local function decode(stored)
+  local _, written, banned, at = unpack('<Bdd', stored)
+  local account, rest = decode_meters(stored, at)
+  account.written, account.banned, account.aside = written, banned, decode_meters(stored, rest)
   return account
 end
 
-local function encode(account)
-  local parts = { pack('<Bddd', VERSION, account.written, account.banned, #account) }
-  for _, meter in ipairs(account) do
+local function encode_meters(meters)
+  local parts = { pack('<d', #meters) }
+  for _, meter in ipairs(meters) do
     parts[#parts + 1] = meter.plan
     if meter.rules == paced then
       parts[#parts + 1] = pack('<dddd', meter.tail[1], meter.tail[2], meter.warmth, #meter.gaps)
@@ -58,10 +72,22 @@ local function encode(account)
   return table.concat(parts)
 end
 
--- A meter for `plan` with the spending of the account's rate that is most like it.
-local function successor(account, plan, now)
+local function encode(account)
+  return pack('<Bdd', VERSION, account.written, account.banned) .. encode_meters(account) .. encode_meters(account.aside)
+end
+
+local function most_spent(meters, now)
+  local most = 0
+  for _, meter in ipairs(meters) do
+    most = max(most, meter.rules.spent(meter, now))
+  end
+  return most
+end
+
+-- A meter for `plan` with the spending of the one among `meters` that is most like it.
+local function successor(meters, plan, now)
   local meter, old, least = new_meter(plan), nil, math.huge
-  for _, other in ipairs(account) do
+  for _, other in ipairs(meters) do
     local distance = math.abs(other.period - meter.period) + (other.plan == plan and 0 or 0.5)
     if distance < least then
       old, least = other, distance
@@ -70,7 +96,7 @@ local function successor(account, plan, now)
   if not old then
     return meter
   elseif old.plan == plan then
-    return decode(encode({ old, written = 0, banned = 0 }))[1]
+    return decode_meters(encode_meters({ old }), 1)[1]
   elseif old.rules == paced and meter.rules == paced then
     paced.inherit(meter, old, now)
   elseif old.kind == meter.kind and old.detail == meter.detail and old.period == meter.period then
@@ -93,9 +119,17 @@ local function follow(account, plans, since)
   if same then
     return account
   end
-  local new = { written = max(account.written, since), banned = account.banned }
+  local now = max(account.written, since)
+  local new = { written = now, banned = account.banned, aside = account.aside }
   for index, plan in ipairs(plans) do
-    new[index] = successor(account, plan, new.written)
+    local meter, revived = successor(account, plan, now), successor(account.aside, plan, now)
+    new[index] = most_spent({ revived }, now) > most_spent({ meter }, now) and revived or meter
+  end
+  local old, aside = most_spent(account, now), most_spent(account.aside, now)
+  if max(old, aside) <= most_spent(new, now) then
+    new.aside = {}
+  elseif old > aside then
+    new.aside = account
   end
   return new
 end

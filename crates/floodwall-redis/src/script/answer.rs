@@ -39,10 +39,10 @@ struct Reader<'a>(&'a [u8]);
 impl Reader<'_> {
     fn answer(&mut self, entry: &Entry, now: u64) -> Option<Answer> {
         let (units, runs, banned_until) = (self.double()?, self.number()?, self.nanos()?);
-        let turns = self.number()? as usize;
+        let (turns, state) = (self.number()? as usize, self.number()? as usize);
         let turns = self.0.split_off(..turns.checked_mul(TURN_BYTES)?)?;
         Some(Answer {
-            statement: self.statement(entry, now)?,
+            statement: Reader(self.0.split_off(..state)?).statement(entry, now)?,
             banned_until,
             booking: (units >= 0.0).then(|| Booking {
                 units: units as u64,

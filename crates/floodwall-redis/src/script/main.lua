@@ -36,7 +36,7 @@ local function open_account(line, stored)
   if stored then
     readable, account = pcall(decode, stored)
   end
-  account = readable and account or { written = 0, banned = 0 }
+  account = readable and account or new_account()
   -- A correction comes late, so its plans may be older than the stored ones.
   line.account = (action <= LEASE or #account == 0) and follow(account, line.plans, line.since) or account
   line.changed = line.account ~= account and stored
@@ -47,6 +47,13 @@ local function save(line)
   local account, idle_at = line.account, line.account.banned
   for _, meter in ipairs(account) do
     idle_at = max(idle_at, meter.rules.idle_at(meter))
+  end
+  for index = #account.aside, 1, -1 do
+    local meter = account.aside[index]
+    idle_at = max(idle_at, meter.rules.idle_at(meter))
+    if line.booked >= 0 and meter.rules.idle_at(meter) <= now then
+      table.remove(account.aside, index)
+    end
   end
   -- A test's time stands still while the server's runs on.
   local spare = given_time > 0 and 3600e3 or 1000
@@ -131,7 +138,7 @@ local function correct(line)
   if action == UNBAN then
     line.account.banned = 0
   elseif action == RESET then
-    line.account = { written = 0, banned = 0 }
+    line.account = new_account()
   end
   for _, meter in ipairs(line.account) do
     if action == OWE then
@@ -168,7 +175,7 @@ end
 local reply = { pack('<dd', clock, now) }
 for _, line in ipairs(lines) do
   save(line)
-  local head = pack('<dddd', line.booked, line.ran, line.account.banned, #line.turns)
+  local head = pack('<ddddd', line.booked, line.ran, line.account.banned, #line.turns, #line.before)
   reply[#reply + 1] = head .. table.concat(line.turns) .. line.before
 end
 return table.concat(reply)
