@@ -40,6 +40,8 @@ pub use floodwall_guard::Guard;
 pub use floodwall_http as http;
 pub use floodwall_priority as priority;
 pub use floodwall_rate as rate;
+#[cfg(feature = "redis")]
+pub use floodwall_redis as redis;
 #[cfg(feature = "reqwest")]
 pub use floodwall_reqwest as reqwest;
 pub use floodwall_retry as retry;

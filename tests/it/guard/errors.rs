@@ -79,7 +79,7 @@ fn a_setting_that_cannot_take_effect_is_an_error_in_its_place() {
         ("exempt.path = []", "exempt.path"),
         ("refusal.status = 99", "refusal.status"),
         ("refusal.content_type = 'text/html'", "refusal.content_type"),
-        ("store.url = 'redis://localhost'", "store"),
+        ("store.url = 'store.invalid'", "store.url"),
         ("client_ip = []", "client_ip"),
         ("client_ip.header = 'forwarded'", "client_ip.header"),
         (

@@ -12,6 +12,8 @@ const SHOWN: usize = 80;
 pub(super) struct Places<'a> {
     source: &'a Source,
     line_starts: Vec<usize>,
+    /// The text with no passwords in it.
+    shown: String,
 }
 
 impl<'a> Places<'a> {
@@ -24,16 +26,23 @@ impl<'a> Places<'a> {
         Self {
             source,
             line_starts,
+            shown: source
+                .text
+                .split_inclusive('\n')
+                .map(without_password)
+                .collect(),
         }
     }
 
     pub(super) fn at(&self, span: Range<usize>, mut diagnostic: Diagnostic) -> Diagnostic {
-        let slice = |range| self.source.text.get(range).unwrap_or_default();
+        let slice = |range| self.shown.get(range).unwrap_or_default();
         let line = self
             .line_starts
             .partition_point(|&start| start <= span.start);
         let before: &str = slice(self.line_starts[line - 1]..span.start);
-        let width = before.chars().count();
+        let written = self.source.text.get(self.line_starts[line - 1]..span.start);
+        let width = written.unwrap_or_default().chars().count();
+        diagnostic.message = without_password(&diagnostic.message);
         let text = first_line(slice(span.clone()));
         diagnostic.file.clone_from(&self.source.file);
         diagnostic.excerpt = Some(Box::new(Excerpt {
@@ -45,6 +54,22 @@ impl<'a> Places<'a> {
         }));
         diagnostic
     }
+}
+
+/// `line` with a star for each byte of a URL's credentials, even if the URL is mistyped.
+fn without_password(line: &str) -> String {
+    let after = |mark: &str| line.find(mark).map(|start| start + mark.len());
+    let start = after("://")
+        .or_else(|| after("url ="))
+        .or_else(|| after("url="));
+    let mut line = line.to_owned();
+    if let Some((start, end)) = start
+        .zip(line.rfind('@'))
+        .filter(|(start, end)| start < end)
+    {
+        line.replace_range(start..end, &"*".repeat(end - start));
+    }
+    line
 }
 
 /// Where `setting` is written, or if it is not, the name of the nearest table that could hold it.

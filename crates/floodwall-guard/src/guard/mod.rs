@@ -126,6 +126,12 @@ impl Guard {
     pub fn degrade(&self) -> &Degrade {
         &self.0.parts.degrade
     }
+
+    /// The policy's store, if it has one.
+    #[cfg(feature = "redis")]
+    pub fn store(&self) -> Option<floodwall_redis::RedisStore> {
+        self.0.rules.load().store.clone()
+    }
 }
 
 impl Mechanism for Guard {

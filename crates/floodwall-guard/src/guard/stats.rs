@@ -31,6 +31,9 @@ pub struct GuardStats {
     pub admission: Option<AdmissionStats>,
     /// The tiers, their switches, the cache and the journal.
     pub degrade: DegradeStats,
+    /// The store, if the policy has one.
+    #[cfg(feature = "redis")]
+    pub store: Option<floodwall_redis::RedisStats>,
     /// The bytes that count towards `key_memory`.
     pub key_memory_used: u64,
     /// The bytes that count towards `body_memory`.
@@ -61,6 +64,8 @@ impl Guard {
             breakers: rules.breakers.all().map(Breaker::stats).collect(),
             admission: rules.admission.as_ref().map(|rule| rule.admission.stats()),
             degrade,
+            #[cfg(feature = "redis")]
+            store: rules.store.as_ref().map(floodwall_redis::RedisStore::stats),
             key_memory_used: parts.key_memory.used() as u64,
             body_memory_used: parts.body.memory_used(),
         }

@@ -15,6 +15,8 @@ mod admission;
 mod breakers;
 mod limits;
 mod reader;
+#[cfg(feature = "redis")]
+pub(crate) mod store;
 mod tiers;
 
 use std::sync::Arc;
@@ -70,6 +72,11 @@ impl Plan {
         if let Some(section) = &policy.client_ip {
             reader.client_ip = client_ip(&mut reader, section).unwrap_or_default();
         }
+        #[cfg(feature = "redis")]
+        if let Some(section) = &policy.store {
+            store::check(&mut reader, section);
+        }
+        #[cfg(not(feature = "redis"))]
         if policy.store.is_some() {
             reader.error(
                 Setting::top("store"),

@@ -55,6 +55,7 @@ mod collections;
 mod keywords;
 mod limit;
 mod sections;
+mod store;
 mod values;
 
 use serde::{Deserialize, Serialize};
@@ -64,9 +65,8 @@ pub use self::keywords::{
     Algorithm, Align, Cause, Headers, Hold, Missing, Mode, OnError, Read, Scope, Writes,
 };
 pub use self::limit::{Limit, Override, Refusal};
-pub use self::sections::{
-    Admission, Breaker, Class, ClientIp, Degrade, Fallback, Pressure, Store, Tier,
-};
+pub use self::sections::{Admission, Breaker, Class, ClientIp, Degrade, Fallback, Pressure, Tier};
+pub use self::store::Store;
 pub use self::values::{Amount, Fraction, MaxWait, Text, Time};
 
 /// Everything that a [`Guard`](crate::Guard) enforces. What no rule matches is not limited.

@@ -1,8 +1,7 @@
 use std::path::PathBuf;
 
 use super::{
-    Amount, Cause, Condition, Fraction, Hold, List, MaxWait, Mode, OnError, Read, Text, Time,
-    Writes,
+    Amount, Cause, Condition, Fraction, Hold, List, MaxWait, Mode, Read, Text, Time, Writes,
 };
 
 section! {
@@ -180,25 +179,5 @@ section! {
         journal: PathBuf,
         /// The most that the journal holds. The default is `1GiB`.
         journal_size: Amount,
-    }
-}
-
-section! {
-    /// The Redis or Valkey server through which nodes share fleet limits.
-    Store {
-        /// A `redis://` or `rediss://` URL.
-        url: String,
-        /// Instead of `url`: the environment variable that holds it.
-        url_env: String,
-        /// The certificates to trust for `rediss://`.
-        ca_file: PathBuf,
-        /// Whether the server is a cluster.
-        cluster: bool,
-        /// What all keys start with. The default is `floodwall`.
-        prefix: String,
-        /// How long a call to the store may take. The default is `50ms`.
-        timeout: Time,
-        /// What fleet limits do while it cannot be reached. The default is `local`.
-        on_error: OnError,
     }
 }

@@ -3,6 +3,8 @@
 mod admission;
 mod breakers;
 mod limits;
+#[cfg(feature = "redis")]
+mod store;
 mod traffic;
 
 use std::sync::Arc;
@@ -34,6 +36,8 @@ pub(crate) struct Rules {
     pub(crate) breakers: Breakers,
     pub(crate) admission: Option<AdmissionRule>,
     traffic: Arc<Traffic>,
+    #[cfg(feature = "redis")]
+    pub(crate) store: Option<floodwall_redis::RedisStore>,
     exempt: FirstOf<()>,
     tiers: FirstOf<TierHandle>,
     no_tier: TierHandle,
@@ -89,21 +93,27 @@ impl Rules {
         old: Option<&Self>,
     ) -> Result<Self, PolicyError> {
         let coded: Vec<_> = parts.coded_fallbacks.iter().map(String::as_str).collect();
-        let plan = Plan::new(input, &parts.body, &coded)?;
+        #[cfg_attr(not(feature = "redis"), expect(unused_mut))]
+        let mut plan = Plan::new(input, &parts.body, &coded)?;
 
-        // Only these two depend on the machine, and neither changes anything if it fails.
+        // Only these depend on the machine, and none changes anything if it fails.
         let failed = |section, error: ConfigError| {
             let at = Setting::top(section).at(error.setting());
             PolicyError::new(input.locate(vec![Diagnostic::error(at, error.problem())]))
         };
         let admission = plan.admission.map(admission::with_pressure).transpose();
         let admission = admission.map_err(|error| failed("pressure", error))?;
+        #[cfg(feature = "redis")]
+        let store =
+            store::prepare(input, &parts.clock, old).map_err(|error| failed("store", error))?;
         let Parts { clock, degrade, .. } = parts;
         parts
             .traffic
             .across(degrade, || degrade.reconfigure(plan.degrade.config))
             .map_err(|error| failed("degrade", error))?;
 
+        #[cfg(feature = "redis")]
+        let store = store.install(&mut plan.limits);
         parts.body.reconfigure(plan.body).expect(VALID);
         parts.key_memory.set_limit(plan.key_memory);
         let kept = old.and_then(|old| old.admission.as_ref());
@@ -118,6 +128,8 @@ impl Rules {
         Ok(Self {
             policy: plan.policy,
             clock: clock.clone(),
+            #[cfg(feature = "redis")]
+            store,
             limits: Limits::install(
                 plan.limits,
                 clock,

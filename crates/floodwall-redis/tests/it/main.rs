@@ -5,6 +5,7 @@ mod corrections;
 mod keys;
 mod leases;
 mod outages;
+mod policy;
 mod processes;
 mod proxy;
 mod security;

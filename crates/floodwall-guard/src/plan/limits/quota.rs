@@ -216,8 +216,11 @@ fn rate_config(
     } = limit;
     let mut config = RateLimitConfig::new(rates.usual.rate.clone().unwrap_or(Allowance::Unlimited))
         .name(reading.name.clone())
-        .algorithm(rates.algorithm)
-        .nodes(rates.nodes.unwrap_or(1));
+        .algorithm(rates.algorithm);
+    // Otherwise the nodes count each other through the store.
+    if rates.nodes.is_none() || policy.nodes.is_some() || policy.store.is_none() {
+        config = config.nodes(rates.nodes.unwrap_or(1));
+    }
     set!(config from policy: headers: headers);
     set!(config from section:
         burst: number, queue: u64::from, align: align, cells, warmup: duration, max_wait: wait,

@@ -132,7 +132,7 @@ fn take_in_steps(
             .reserve(within(longest.unwrap_or_default()), now)?
             .into_owned(),
     };
-    if !quota.wait().is_zero() {
+    if !quota.is_ready() {
         return Ok(Step::Resume(Box::pin(async move {
             progress.quota = Some(quota.ready().await?);
             Ok(Box::new(progress))
