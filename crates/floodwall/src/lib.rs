@@ -28,6 +28,8 @@
 //! or `for_reqwest()` (feature `reqwest`). All but `Guard` also fit any other tower service, with
 //! `for_service()`.
 
+#[cfg(feature = "admin")]
+pub use floodwall_admin as admin;
 pub use floodwall_breaker as breaker;
 pub use floodwall_concurrency as concurrency;
 pub use floodwall_core as core;

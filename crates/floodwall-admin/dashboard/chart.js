@@ -1,0 +1,84 @@
+// Draws the remembered points over time.
+
+import { byId, h } from "./dom.js";
+import { count } from "./format.js";
+import { points } from "./history.js";
+
+const SHORTEST_SPAN = 20;
+const MARGIN = { left: 40, right: 2, top: 8, bottom: 20 };
+
+/** Each series has a `tone`, a `read` that takes its value from a point, and perhaps a `style`. */
+export function chart({ label, width, height, series, stacked = false }) {
+  const end = points.at(-1)?.at ?? 0;
+  // A page that has just been opened has little to show, and spreads that out.
+  const known = 10 * Math.ceil((end - (points[0]?.at ?? 0)) / 10);
+  const span = Math.min(Number(byId("span").value), Math.max(SHORTEST_SPAN, known));
+  const shown = points.filter((point) => point.at >= end - span);
+  const bands = toBands(shown, series, stacked);
+  const highest = Math.max(0, ...bands.flat().map((band) => band.high ?? 0));
+  const step = roundStep(highest / 4);
+  const steps = Math.max(1, Math.ceil(highest / step));
+
+  const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
+  const x = (at) => (right - ((end - at) / span) * (right - MARGIN.left)).toFixed(1);
+  const y = (value) => (bottom - (value / (step * steps)) * (bottom - MARGIN.top)).toFixed(1);
+
+  const levels = Array.from({ length: steps + 1 }, (_, number) => number * step).map((value) => [
+    h("line", { x1: MARGIN.left, x2: right, y1: y(value), y2: y(value) }),
+    h("text", { x: MARGIN.left - 6, y: y(value), dy: "0.32em", "text-anchor": "end" }, count(value)),
+  ]);
+  const times = [[span, "start"], [span / 2, "middle"], [0, "end"]].map(([ago, anchor]) =>
+    h("text", { x: x(end - ago), y: height - 4, "text-anchor": anchor }, agoInWords(ago)),
+  );
+  const shapes = series.map((one, number) => shape(one, runs(bands[number]), x, y));
+  return h(
+    "svg.chart",
+    { role: "img", "aria-label": label, height, viewBox: `0 0 ${width} ${height}` },
+    h("g", levels, times),
+    // The first series is drawn last, so that it shows where the others are zero.
+    shapes.reverse(),
+  );
+}
+
+function toBands(shown, series, stacked) {
+  const floors = shown.map(() => 0);
+  return series.map(({ read }) =>
+    shown.map((point, number) => {
+      const [low, value] = [floors[number], read(point) ?? null];
+      if (stacked) floors[number] += value;
+      return { at: point.at, follows: point.follows, low, high: value === null ? null : low + value };
+    }),
+  );
+}
+
+/** Splits a series where the server was lost, or had no value. */
+function runs(bands) {
+  const all = [[]];
+  for (const band of bands) {
+    if (!band.follows || band.high === null) all.push([]);
+    if (band.high !== null) all.at(-1).push(band);
+  }
+  return all.filter((run) => run.length > 0);
+}
+
+function shape({ tone, style = "area" }, all, x, y) {
+  const along = (run, side) => run.map((band) => `${x(band.at)},${y(band[side])}`).join(" ");
+  const edge = all.map((run) => `M${along(run, "high")}`).join("");
+  const area = all.map((run) => `M${along(run, "high")} ${along(run.toReversed(), "low")}Z`).join("");
+  return h(
+    `g.${tone}`,
+    style === "area" && h("path.area", { d: area }),
+    h(style === "dashed" ? "path.edge.dashed" : "path.edge", { d: edge }),
+  );
+}
+
+/** The least of 1, 2, 5, 10, 20 and so on that is at least `least`. */
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(1, least)));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= least);
+}
+
+function agoInWords(seconds) {
+  if (seconds === 0) return "now";
+  return seconds <= 60 || seconds % 30 ? `−${seconds} s` : `−${seconds / 60} min`;
+}

@@ -1,0 +1,121 @@
+// The quota tree, with each limit's use against its quota and its hardest-hit keys.
+
+import { button, editButton, manualBadge } from "./controls.js";
+import { badge, gauge, h } from "./dom.js";
+import { count, duration, plural } from "./format.js";
+import { named, perSecond } from "./history.js";
+
+const MOST_SHOWN = 200;
+const COLUMNS = ["Admitted", "Delayed", "Refused"];
+
+export function limits({ limits }) {
+  const heading = h("div.heading", h("h2", "Quotas"), h("span.muted", "on this node"));
+  if (limits.length === 0) return [heading, h("p.muted", "There are no limits.")];
+  const children = Map.groupBy(limits, (limit) => limit.within);
+  const below = (parent, depth) =>
+    (children.get(parent) ?? []).flatMap((limit) => [{ limit, depth }, ...below(limit.name, depth + 1)]);
+  const all = below(null, 0);
+  const shown = all.length > MOST_SHOWN ? busiest(all) : all;
+  return [
+    heading,
+    h(
+      "div.quota-head.muted",
+      { "aria-hidden": "true" },
+      h("span", "Limit"),
+      h("span", "Use against quota"),
+      h("span.counts", COLUMNS.map((text) => h("span", text))),
+    ),
+    h("ul", shown.map(row)),
+    shown !== all && h("p.muted", `These are the ${MOST_SHOWN} busiest of ${count(all.length)} limits.`),
+  ];
+}
+
+function busiest(all) {
+  const requests = ({ limit }) => limit.admitted + limit.refused;
+  const kept = new Set(all.toSorted((a, b) => requests(b) - requests(a)).slice(0, MOST_SHOWN));
+  return all.filter((one) => kept.has(one));
+}
+
+function row({ limit, depth }) {
+  let title = h(
+    "div",
+    h(
+      "div.row",
+      h("h3.name", limit.name),
+      limit.mode !== "enforce" && badge(limit.mode === "off" ? "plain" : "warn", limit.mode),
+      manualBadge(limit.manual),
+    ),
+    h("p.muted", terms(limit)),
+  );
+  for (let level = 0; level < depth; level++) title = h("div.branch", title);
+  return h(
+    "li.item",
+    { "data-key": limit.name },
+    h("div.quota", title, h("div.use", rateUse(limit), slotUse(limit)), counts(limit), editButton(limit)),
+    hardestHit(limit),
+  );
+}
+
+function terms({ rate, concurrency, key }) {
+  const perNode = rate?.per_node.join(", ");
+  const quota = [
+    rate && (perNode && perNode !== rate.configured ? `${rate.configured} (${perNode} here)` : rate.configured),
+    concurrency?.limit && `${count(concurrency.limit)} in flight`,
+  ];
+  return quota.filter(Boolean).join(", ") + (key.length > 0 ? ` per ${key.join(" and ")}` : "");
+}
+
+/** Each key has the whole quota, so with many keys the bar shows their mean. */
+function rateUse({ name, rate }) {
+  if (!rate) return null;
+  const used = perSecond((status) => named(status.limits, name)?.admitted);
+  const [quota, keys] = [rate.node_quota_per_second, Math.max(1, rate.keys)];
+  const peak = h("span.muted.end", `peak ${count(rate.peak_per_second)}/s`);
+  const share = quota === null ? "" : keys > 1 ? ` over ${plural(keys, "key")}` : ` of ${count(quota)}/s`;
+  return [
+    h("div.row", h("span", h("strong", `${count(used)}/s`), h("span.muted", share)), peak),
+    quota !== null && gauge(keys > 1 ? "Mean use of a key's quota" : "Use of the quota", used / keys / quota),
+  ];
+}
+
+function slotUse({ concurrency }) {
+  if (!concurrency) return null;
+  const { in_flight, queued, keys, limit } = concurrency;
+  return [
+    h("span", h("strong", count(in_flight)), h("span.muted", ` in flight, ${count(queued)} queued`)),
+    limit !== null && gauge("Use of the slots", in_flight / Math.max(1, keys) / limit),
+  ];
+}
+
+function counts(limit) {
+  const isRefusing = perSecond((status) => named(status.limits, limit.name)?.refused) > 0;
+  const cell = (selector, label, value, note) => h(selector, h("span.label.muted", label), count(value), note);
+  const observed = limit.would_have_refused > 0 && h("p.muted", `would: ${count(limit.would_have_refused)}`);
+  return h(
+    "div.counts",
+    cell("div", COLUMNS[0], limit.admitted),
+    cell("div", COLUMNS[1], limit.delayed),
+    cell(isRefusing ? "div.toned.bad" : "div", COLUMNS[2], limit.refused, observed),
+  );
+}
+
+function hardestHit({ name, rate }) {
+  if (!rate?.hardest_hit.length) return null;
+  const item = ({ key, id, refused, quota }) => {
+    const control = (action) => ({ action, limit: name, key: { id } });
+    const left = quota ? ` · ${count(quota.remaining)} of ${count(quota.limit)} per ${duration(quota.period_seconds)} left` : "";
+    return h(
+      "li",
+      { "data-key": id },
+      h("code", key),
+      h("span.muted", `over its quota ${plural(refused, "time")}${left}`),
+      h(
+        "span.actions",
+        button("Reset", `Reset ${key}`, control("reset-key")),
+        rate.bans > 0 && button("Unban", `Unban ${key}`, control("unban-key")),
+      ),
+    );
+  };
+  const summary = h("summary.muted", plural(rate.hardest_hit.length, "hardest-hit key"));
+  return h("details.hot", summary, h("ul", rate.hardest_hit.map(item)));
+}

@@ -1,0 +1,63 @@
+// The cache, the journal and the shared store.
+
+import { button } from "./controls.js";
+import { badge, gauge, h } from "./dom.js";
+import { bytes, count, plural } from "./format.js";
+
+export function storage({ degrade, store }, setAside) {
+  const items = [degrade && cache(degrade.cache), degrade?.journal && journal(degrade.journal, setAside), store && shared(store)];
+  return items.some(Boolean) && [h("div.heading", h("h2", "Storage")), items];
+}
+
+function cache({ entries, hits, misses, ...size }) {
+  const facts = `${plural(entries, "response")} · ${plural(hits, "hit")} · ${count(misses)} missed`;
+  return filling("Cache", size, [], h("p.muted", facts));
+}
+
+function journal({ waiting, set_aside, completed, refused, draining, ...size }, setAside) {
+  const badges = [
+    waiting > 0 && badge("warn", `${count(waiting)} waiting`),
+    set_aside > 0 && badge("bad", `${count(set_aside)} set aside`),
+    !draining && badge("bad", "not running"),
+  ];
+  const facts = `${plural(completed, "deferred write")} completed · ${count(refused)} refused`;
+  return filling("Journal", size, badges, h("p.muted", facts), set_aside > 0 && writes(setAside));
+}
+
+function writes(setAside) {
+  const write = ({ id, method, path, problem }) =>
+    h(
+      "div.item",
+      { "data-key": id },
+      h(
+        "div.row",
+        h("code", `${method} ${path}`),
+        h("span.muted", problem),
+        h("span.end", button("Retry", `Retry ${method} ${path}`, { action: "retry-writes", id })),
+      ),
+    );
+  return [
+    h("div.actions", button("Retry all", "Retry all writes that are set aside", { action: "retry-writes" })),
+    h("details.hot", h("summary.muted", "The oldest writes set aside"), setAside.map(write)),
+  ];
+}
+
+function shared({ healthy, nodes, errors, last_error }) {
+  return h(
+    "div.item",
+    { "data-key": "Store" },
+    h("div.row", h("h3", "Shared store"), healthy ? badge("good", "healthy") : badge("bad", "not answering")),
+    h("p.muted", `${plural(nodes, "node")} · ${plural(errors, "error")}`),
+    !healthy && last_error && h("code", last_error),
+  );
+}
+
+function filling(title, size, badges, ...rest) {
+  return h(
+    "div.item",
+    { "data-key": title },
+    h("div.row", h("h3", title), badges, h("span.muted.end", `${bytes(size.bytes)} of ${bytes(size.capacity)}`)),
+    gauge(`${title} in use`, size.bytes / size.capacity),
+    rest,
+  );
+}

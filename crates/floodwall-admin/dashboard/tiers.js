@@ -1,0 +1,70 @@
+// Each level with its switch, and what its tiers' requests get.
+
+import { manualBadge, toggle } from "./controls.js";
+import { h, meter } from "./dom.js";
+import { count } from "./format.js";
+import { named, perSecond } from "./history.js";
+
+const ANSWERS = [
+  ["good", "live", "live"],
+  ["warn", "cached", "cached"],
+  ["warn", "fallbacks", "fallback"],
+  ["warn", "deferred", "deferred"],
+  ["bad", "refused", "refused"],
+  ["bad", "failed", "failed"],
+];
+
+export function tiers({ degrade }) {
+  if (!degrade) return [];
+  const hasRequests = ANSWERS.some(([, field]) => degrade.no_tier[field] > 0);
+  const all = hasRequests || degrade.tiers.length === 0 ? [...degrade.tiers, degrade.no_tier] : degrade.tiers;
+  const byLevel = Map.groupBy(all, (tier) => tier.level);
+  const levels = degrade.levels.filter(({ level, manual }) => byLevel.has(level) || manual);
+  return [
+    h("div.heading", h("h2", "Tiers"), h("span.muted", "most important first")),
+    levels.map((one) => level(one, byLevel.get(one.level) ?? [])),
+    h(
+      "div.item",
+      { "data-key": "read-only" },
+      h(
+        "div.setting",
+        h("div.row", h("h3", "Read-only mode"), manualBadge(degrade.read_only_manual)),
+        toggle("warn", "Read-only mode", degrade.read_only, { action: "set-read-only" }),
+      ),
+    ),
+  ];
+}
+
+function level({ level, on, manual }, members) {
+  const isAlone = members.length === 1;
+  return h(
+    "div.item",
+    { "data-key": level },
+    h(
+      "div.setting",
+      h(
+        "div.row",
+        h("h3.name", isAlone ? nameOf(members[0]) : `Level ${level}`),
+        isAlone && h("span.muted", `level ${level}`),
+        manualBadge(manual),
+      ),
+      toggle("good", `Level ${level}`, on, { action: "set-level", level }),
+    ),
+    members.map((tier) => answers(tier, isAlone)),
+  );
+}
+
+function answers(tier, isAlone) {
+  const find = ({ degrade }) => (tier.name ? named(degrade?.tiers, tier.name) : degrade?.no_tier);
+  const rates = ANSWERS.map(([tone, field, word]) => ({ tone, word, rate: perSecond((status) => find(status)?.[field]) }));
+  const seen = rates.filter(({ rate }) => rate > 0);
+  const total = seen.reduce((sum, { rate }) => sum + rate, 0);
+  const text = seen.map(({ rate, word }) => `${count(rate)}/s ${word}`).join(" · ") || "no requests";
+  return h(
+    "div.use",
+    meter(text, ...seen.map(({ tone, rate }) => [tone, rate / total])),
+    h("p.muted", !isAlone && h("span.name", `${nameOf(tier)}: `), text),
+  );
+}
+
+const nameOf = (tier) => tier.name || "in no tier";

@@ -1,0 +1,109 @@
+//! The status as metrics, for Prometheus and for the `metrics` crate.
+
+mod families;
+
+use std::fmt;
+use std::time::Duration;
+
+use metrics::Label;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use self::families::{Family, Kind};
+use crate::Admin;
+use crate::status::Detail;
+
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+
+impl Admin {
+    /// The metrics in Prometheus's text format, as `GET metrics` gives them.
+    ///
+    /// To have them in a `prometheus_client` registry of your own, register the `Admin` as a
+    /// collector.
+    pub fn metrics(&self) -> String {
+        let (mut registry, mut text) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(self.clone()));
+        prometheus_text::encode(&mut text, &registry).expect("a string takes all text");
+        text
+    }
+
+    /// Hands every metric's present value to the [`metrics`] crate's recorder, under the names that
+    /// Prometheus gets. Call it before a scrape, or spawn [`feed_metrics`](Self::feed_metrics).
+    pub fn record_metrics(&self) {
+        for Family {
+            name,
+            help,
+            kind,
+            samples,
+        } in self.families()
+        {
+            let name = match kind {
+                Kind::Counter => format!("{name}_total"),
+                Kind::Gauge => name,
+            };
+            match kind {
+                Kind::Counter => metrics::describe_counter!(name.clone(), help),
+                Kind::Gauge => metrics::describe_gauge!(name.clone(), help),
+            }
+            for (labels, value) in samples {
+                let labels: Vec<_> = labels
+                    .into_iter()
+                    .map(|(key, value)| Label::new(key, value))
+                    .collect();
+                match kind {
+                    Kind::Counter => metrics::counter!(name.clone(), labels).absolute(value as u64),
+                    Kind::Gauge => metrics::gauge!(name.clone(), labels).set(value),
+                }
+            }
+        }
+    }
+
+    /// Calls [`record_metrics`](Self::record_metrics) now and then every `interval`, which is at
+    /// least 10 ms. Spawn it. It never ends.
+    pub fn feed_metrics(
+        &self,
+        interval: Duration,
+    ) -> impl Future<Output = ()> + Send + 'static + use<> {
+        let admin = self.clone();
+        async move {
+            loop {
+                admin.record_metrics();
+                tokio::time::sleep(interval.max(SHORTEST_INTERVAL)).await;
+            }
+        }
+    }
+
+    fn families(&self) -> Vec<Family> {
+        families::all(&self.snapshot(Detail::Counts))
+    }
+}
+
+impl Collector for Admin {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for Family {
+            name,
+            help,
+            kind,
+            samples,
+        } in self.families()
+        {
+            let metric_type = match kind {
+                Kind::Counter => MetricType::Counter,
+                Kind::Gauge => MetricType::Gauge,
+            };
+            let mut family = encoder.encode_descriptor(&name, help, None, metric_type)?;
+            for (labels, value) in samples {
+                let sample = family.encode_family(&labels)?;
+                match kind {
+                    Kind::Counter => ConstCounter::new(value as u64).encode(sample)?,
+                    Kind::Gauge => ConstGauge::new(value).encode(sample)?,
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+use std::time::SystemTime;
+
+use floodwall_degrade::{DegradeStats, SwitchStats, TierStats};
+
+use super::Manual;
+use crate::wire;
+
+snapshot! {
+    /// Degradation: the switches, the tiers, the cache and the journal.
+    DegradeStatus {
+        /// The switches of levels 1 to 9, in that order.
+        levels: Vec<LevelStatus>,
+        /// Whether writes are off.
+        read_only: bool,
+        /// Present if `read_only` is set by hand.
+        read_only_manual: Option<Manual>,
+        /// Each tier, the most important first.
+        tiers: Vec<TierStatus>,
+        /// The requests in no tier. The name is empty.
+        no_tier: TierStatus,
+        /// The last good responses.
+        cache: CacheStatus,
+        /// The deferred writes, if there is a journal.
+        journal: Option<JournalStatus>,
+    }
+
+    /// The switch of one level.
+    LevelStatus {
+        /// The level, from 1 (most important) to 9.
+        level: u8,
+        /// Whether it is on.
+        on: bool,
+        /// Present if that is set by hand.
+        manual: Option<Manual>,
+    }
+
+    /// What has become of a tier's requests.
+    TierStatus {
+        /// Its name.
+        name: String,
+        /// Its level.
+        level: u8,
+        /// Whether that level is on.
+        on: bool,
+        /// Requests that the service answered without failing.
+        live: u64,
+        /// Requests that got a stored response.
+        cached: u64,
+        /// Requests that got a fallback.
+        fallbacks: u64,
+        /// Writes that were kept for later.
+        deferred: u64,
+        /// Requests that were refused and got no substitute.
+        refused: u64,
+        /// Requests that failed and got no substitute.
+        failed: u64,
+    }
+
+    /// The cache of last good responses.
+    CacheStatus {
+        /// Distinct requests with a stored response.
+        entries: u64,
+        /// The bytes that they take.
+        bytes: u64,
+        /// The most bytes that they may take.
+        capacity: u64,
+        /// Degraded reads that found a copy.
+        hits: u64,
+        /// Degraded reads that looked for a copy and found none.
+        misses: u64,
+    }
+
+    /// The journal of deferred writes.
+    JournalStatus {
+        /// Writes that are waiting or running.
+        waiting: u64,
+        /// Writes that are set aside for an operator.
+        set_aside: u64,
+        /// The bytes that both kinds count for.
+        bytes: u64,
+        /// The most bytes that they may count for.
+        capacity: u64,
+        /// Whether `run_deferred` is running. If not, nothing is deferred.
+        draining: bool,
+        /// Writes that have run to success since the file was opened.
+        completed: u64,
+        /// Writes refused since then because the journal or the disk was full, or failed.
+        refused: u64,
+    }
+
+    /// A deferred write that will not run unless it is retried.
+    SetAside {
+        /// The id that the caller was given.
+        id: String,
+        /// The name of its tier.
+        tier: String,
+        /// The request's method.
+        method: String,
+        /// The request's URI without its query, which can hold credentials.
+        path: String,
+        /// When it was accepted.
+        #[serde(with = "wire")]
+        accepted_at: SystemTime,
+        /// How often it has been run and failed.
+        attempts: u32,
+        /// What last went wrong with it, such as `status 422` or `expired`.
+        problem: Option<String>,
+    }
+}
+
+impl DegradeStatus {
+    pub(super) fn new(stats: &DegradeStats) -> Self {
+        let manual =
+            |switch: &SwitchStats| switch.manual.map(|manual| Manual::new(manual.expires_in));
+        let level = |(level, switch): (u8, &SwitchStats)| LevelStatus {
+            level,
+            on: switch.on,
+            manual: manual(switch),
+        };
+        Self {
+            levels: (1..).zip(&stats.levels).map(level).collect(),
+            read_only: stats.read_only.on,
+            read_only_manual: manual(&stats.read_only),
+            tiers: stats.tiers.iter().map(tier).collect(),
+            no_tier: tier(&stats.no_tier),
+            cache: CacheStatus {
+                entries: stats.cache.entries,
+                bytes: stats.cache.bytes,
+                capacity: stats.cache.capacity,
+                hits: stats.cache.hits,
+                misses: stats.cache.misses,
+            },
+            journal: stats.journal.map(|journal| JournalStatus {
+                waiting: journal.waiting,
+                set_aside: journal.set_aside,
+                bytes: journal.bytes,
+                capacity: journal.capacity,
+                draining: journal.draining,
+                completed: journal.completed,
+                refused: journal.refused,
+            }),
+        }
+    }
+
+    pub(crate) fn all_tiers(&self) -> impl Iterator<Item = &TierStatus> {
+        self.tiers.iter().chain([&self.no_tier])
+    }
+}
+
+fn tier(stats: &TierStats) -> TierStatus {
+    TierStatus {
+        name: stats.name.to_string(),
+        level: stats.level,
+        on: stats.on,
+        live: stats.live,
+        cached: stats.cached,
+        fallbacks: stats.fallbacks,
+        deferred: stats.deferred,
+        refused: stats.refused,
+        failed: stats.failed,
+    }
+}

@@ -1,0 +1,111 @@
+use std::time::Duration;
+
+use floodwall_core::Mode;
+use floodwall_rate::Allowance;
+
+use super::{BreakerStatus, DegradeStatus, LimitStatus, Status};
+use crate::{Control, Which, wire};
+
+snapshot! {
+    /// Marks a setting as made by hand. It stands, across reloads, until it expires or is cleared.
+    #[derive(Copy, Eq)]
+    Manual {
+        /// How much longer it stands; `None` if until it is cleared.
+        #[serde(with = "wire", rename = "expires_in_seconds")]
+        expires_in: Option<Duration>,
+    }
+
+    /// One setting that is made by hand.
+    Override {
+        /// What is set, such as `level 3 is off`. It can hold a caller's text.
+        description: String,
+        /// How much longer it stands; `None` if until it is cleared.
+        #[serde(with = "wire", rename = "expires_in_seconds")]
+        expires_in: Option<Duration>,
+        /// The control that clears it.
+        clear: Control,
+    }
+}
+
+impl Manual {
+    pub(crate) fn new(expires_in: Option<Duration>) -> Self {
+        Self { expires_in }
+    }
+
+    fn describe(self, description: String, clear: Control) -> Override {
+        Override {
+            description,
+            expires_in: self.expires_in,
+            clear,
+        }
+    }
+}
+
+impl LimitStatus {
+    pub(crate) fn override_in_words(mode: Option<Mode>, rate: Option<&Allowance>) -> String {
+        let mode = mode.map(|mode| format!("mode {}", mode.as_str()));
+        let rate = rate.map(|rate| format!("rate {rate}"));
+        Vec::from_iter(mode.into_iter().chain(rate)).join(" and ")
+    }
+}
+
+pub(super) fn all(status: &Status) -> Vec<Override> {
+    let switches = status.degrade.iter().flat_map(switches);
+    let limits = status.limits.iter().filter_map(limit);
+    let circuits = status.breakers.iter().flat_map(circuits);
+    switches.chain(limits).chain(circuits).collect()
+}
+
+fn switches(degrade: &DegradeStatus) -> impl Iterator<Item = Override> {
+    let word = |on| if on { "on" } else { "off" };
+    let levels = degrade.levels.iter().filter_map(move |switch| {
+        let (level, manual) = (switch.level, switch.manual?);
+        Some(manual.describe(
+            format!("level {level} is {}", word(switch.on)),
+            Control::ClearLevel { level },
+        ))
+    });
+    levels.chain(degrade.read_only_manual.map(|manual| {
+        manual.describe(
+            format!("read-only mode is {}", word(degrade.read_only)),
+            Control::ClearReadOnly {},
+        )
+    }))
+}
+
+fn limit(limit: &LimitStatus) -> Option<Override> {
+    let manual = limit.manual?;
+    let settings = LimitStatus::override_in_words(limit.manual_mode, limit.manual_rate.as_ref());
+    let description = format!("limit {} has {settings}", limit.name);
+    Some(manual.describe(
+        description,
+        Control::ClearLimit {
+            limit: limit.name.clone(),
+        },
+    ))
+}
+
+fn circuits(breaker: &BreakerStatus) -> Vec<Override> {
+    let name = &breaker.name;
+    let clear = |circuit| Control::ClearCircuit {
+        breaker: name.clone(),
+        circuit,
+    };
+    let whole = breaker.manual.zip(breaker.forced);
+    let apart = breaker
+        .circuits
+        .iter()
+        .filter(|circuit| Some(circuit.state) != breaker.forced);
+    let apart = apart.filter_map(|circuit| {
+        let (manual, key) = (
+            circuit.manual?,
+            circuit.key.as_deref().unwrap_or("(no key)"),
+        );
+        let description = format!("circuit {key} of {name} is held {}", circuit.state);
+        Some(manual.describe(description, clear(Some(Which::Id(circuit.id.clone())))))
+    });
+    let whole = whole.map(|(manual, state)| {
+        manual.describe(format!("breaker {name} is held {state}"), clear(None))
+    });
+    whole.into_iter().chain(apart).collect()
+}

@@ -1,0 +1,9 @@
+//! The admin router beside a guarded service, in memory and in a browser.
+
+mod browser;
+mod controls;
+mod dashboard;
+mod metrics;
+mod security;
+mod site;
+mod status;
