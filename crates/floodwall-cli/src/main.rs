@@ -3,6 +3,7 @@
 mod check;
 mod init;
 mod journal;
+mod remote;
 mod replay;
 mod report;
 mod suggest;
@@ -16,7 +17,7 @@ use anyhow::Result;
 use clap::Parser;
 use floodwall_guard::{Policy, PolicyError};
 
-/// Check a floodwall policy, try it on recorded traffic, and look after deferred writes
+/// Check a floodwall policy, try it on recorded traffic, and see and steer a running service
 #[derive(Debug, Parser)]
 #[command(name = "floodwall", version)]
 enum Command {
@@ -33,6 +34,10 @@ enum Command {
     Journal(journal::Command),
     /// Print the policy file's JSON Schema, for editors
     Schema,
+    /// Show what a running service's rules are doing
+    Status(remote::status::Args),
+    #[command(flatten)]
+    Control(remote::control::Command),
 }
 
 fn main() -> ExitCode {
@@ -60,6 +65,8 @@ impl Command {
             Self::Suggest(args) => suggest::run(&args, out),
             Self::Journal(command) => journal::run(command, out),
             Self::Schema => write_json(&Policy::json_schema(), out),
+            Self::Status(args) => remote::status::run(&args, out),
+            Self::Control(command) => remote::control::run(command, out),
         }
     }
 }

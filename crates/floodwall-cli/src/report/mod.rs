@@ -5,7 +5,7 @@ mod page;
 mod table;
 
 pub(crate) use self::page::Page;
-pub(crate) use self::table::write_table;
+pub(crate) use self::table::{table, write_table};
 use crate::replay::{LimitReport, Report};
 use crate::text::{counted, date_time, span};
 

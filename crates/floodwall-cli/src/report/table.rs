@@ -82,7 +82,7 @@ fn cells(counts: Counts) -> impl Iterator<Item = String> {
     ])
 }
 
-fn table<'a>(
+pub(crate) fn table<'a>(
     header: impl Iterator<Item = &'a str>,
     rows: impl Iterator<Item = Vec<String>>,
     text_columns: usize,

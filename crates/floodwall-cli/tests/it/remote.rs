@@ -1,0 +1,189 @@
+//! The commands that talk to a running service, against a real one on loopback.
+
+use std::net::SocketAddr;
+
+use floodwall_admin::{Access, Admin};
+use floodwall_guard::Guard;
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+
+use crate::{Folder, assert_has};
+
+const TOKEN: &str = "the-operators-token";
+const POLICY: &str = r#"
+    version = 1
+    admission = { limit = 10 }
+    limit.app = { within = "user", rate = "50%" }
+    limit.user = { key = "header:x-user", missing = "shared", rate = "2/h", ban = "1h" }
+    breaker.upstream = { key = "host" }
+    tier.reviews = { level = 3, when.path = "/reviews" }
+"#;
+
+struct Service {
+    guard: Guard,
+    address: SocketAddr,
+    folder: Folder,
+    _runtime: Runtime,
+}
+
+impl Service {
+    fn start() -> Self {
+        let (runtime, guard) = (Runtime::new().unwrap(), Guard::from_toml(POLICY).unwrap());
+        let admin = Admin::new(&guard).router(Access::token(TOKEN).unwrap());
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap();
+        runtime.spawn(async {
+            axum::serve(listener, axum::Router::new().nest("/admin", admin)).await
+        });
+        Self {
+            guard,
+            address,
+            folder: Folder::new(""),
+            _runtime: runtime,
+        }
+    }
+
+    fn with_address(&self, command: &str) -> String {
+        format!(
+            "{command} --url http://{}/admin --token {TOKEN}",
+            self.address
+        )
+    }
+
+    fn ok(&self, command: &str) -> String {
+        self.folder.ok(&self.with_address(command), "")
+    }
+
+    fn error(&self, command: &str) -> String {
+        self.folder.error(&self.with_address(command), "")
+    }
+
+    fn admits(&self, user: &str) -> bool {
+        self.guard
+            .limit("user")
+            .unwrap()
+            .rate()
+            .try_acquire_for(user)
+            .is_ok()
+    }
+}
+
+#[test]
+fn status_shows_the_tree_and_keeps_a_callers_text_from_the_terminal() {
+    let service = Service::start();
+    let _ = [(); 3].map(|()| service.admits("\u{1b}[2Jann"));
+    service
+        .guard
+        .apply_toml("version = 1\nnodes = 0")
+        .unwrap_err();
+
+    let text = service.ok("status");
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(
+        &words,
+        &[
+            "user enforce 2/h 2/h 2 0 1 0",
+            "app enforce 50% 1/h 0",
+            r"\u{1b}[2Jann user",
+            "fixed limit 10",
+            "reviews 3 (on)",
+            "reload FAILED: line 2",
+        ],
+    );
+    assert!(
+        text.find(" user ") < text.find("   app ") && !text.contains('\u{1b}'),
+        "{text}"
+    );
+    let json: Value = serde_json::from_str(&service.ok("status --json")).unwrap();
+    assert_eq!(json["limits"][1]["refused"], 1);
+}
+
+#[test]
+fn each_override_is_set_shown_and_cleared() {
+    let service = Service::start();
+    for (set, shown, clear) in [
+        (
+            "level 3 OFF --for 15M",
+            "level 3 is off (1",
+            "level 3 clear",
+        ),
+        (
+            "read-only on",
+            "read-only mode is on (until cleared)",
+            "read-only clear",
+        ),
+        (
+            "circuit upstream open",
+            "breaker upstream is held open",
+            "circuit upstream clear",
+        ),
+        (
+            "circuit upstream closed db.example",
+            "circuit db.example of upstream is held closed",
+            "circuit upstream reset db.example",
+        ),
+        (
+            "limit user --mode observe --rate 9/s",
+            "limit user has mode observe and rate 9/s",
+            "limit user --clear",
+        ),
+        ("level 1 on", "level 1 is on", "clear"),
+    ] {
+        service.ok(set);
+        assert_has(&service.ok("status"), &[&format!("Set by hand: {shown}")]);
+        service.ok(clear);
+        assert!(!service.ok("status").contains("Set by hand"), "{clear}");
+    }
+    assert_eq!(
+        service.ok("level 3 off --for 15M"),
+        "Done: level 3 is off for 15m.\n"
+    );
+}
+
+#[test]
+fn a_key_is_unbanned_and_reset() {
+    let service = Service::start();
+    assert_eq!([(); 3].map(|()| service.admits("ann")), [true, true, false]);
+    assert_has(&service.ok("unban user ann"), &["no longer banned"]);
+    assert_has(&service.error("unban user ann"), &["is not banned"]);
+
+    let json: Value = serde_json::from_str(&service.ok("status --json")).unwrap();
+    let id = json["limits"][1]["rate"]["hardest_hit"][0]["id"]
+        .as_str()
+        .unwrap();
+    service.ok(&format!("reset user --id {id}"));
+    assert!(service.admits("ann"));
+}
+
+#[test]
+fn the_dashboards_address_will_do_and_a_slip_is_named() {
+    let service = Service::start();
+    let (folder, address) = (&service.folder, service.address);
+    for url in [
+        format!("http://{address}/admin/dashboard#token={TOKEN}"),
+        format!("{address}/admin/#token={TOKEN}"),
+    ] {
+        assert_has(
+            &folder.ok(&format!("status --url {url}"), ""),
+            &["Requests: 0 admitted"],
+        );
+    }
+    assert_has(
+        &folder.error(&format!("status --url {address}/admin#token=wrong"), ""),
+        &["FLOODWALL_TOKEN"],
+    );
+    assert_has(
+        &folder.error(&format!("status --url {address}/elsewhere"), ""),
+        &["404", "mounted"],
+    );
+    assert_has(
+        &service.error("limit usr --mode off"),
+        &["no limit \"usr\"", "app, user"],
+    );
+    assert_has(
+        &service.error("level 3 clear --for 1h"),
+        &["--for goes with an override"],
+    );
+    assert_has(&service.error("retry"), &["no journal"]);
+}
