@@ -12,7 +12,7 @@ use crate::shop::{Protection, Shop};
 /// Runs a flash sale against a shop on loopback, first unprotected and then behind floodwall.
 #[derive(Parser)]
 struct Options {
-    /// Only serve the protected shop, until Ctrl-C
+    /// Only serve the protected shop and its dashboard, until Ctrl-C
     #[arg(long)]
     serve: bool,
     /// The port to serve on; by default a free one
@@ -40,6 +40,7 @@ async fn compare() -> Result<()> {
 
 async fn serve(port: u16) -> Result<()> {
     let shop = Shop::open(Protection::Floodwall, port).await?;
+    println!("Dashboard: {}", shop.dashboard_url());
     println!("Shop:      curl -i {}", shop.url("/products/1"));
     println!(
         "Policy:    {} (edits apply at once)",

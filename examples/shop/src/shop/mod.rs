@@ -13,11 +13,13 @@ use std::{fmt, fs};
 use anyhow::{Context, Result};
 use axum::middleware;
 use axum::serve::ListenerExt;
+use floodwall::admin::{Access, Admin};
 use floodwall::prelude::*;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tower::ServiceBuilder;
+use uuid::Uuid;
 
 pub(crate) use self::customers::{Customer, Plan};
 pub(crate) use self::database::Database;
@@ -39,6 +41,7 @@ pub(crate) struct Shop {
     pub(crate) database: Database,
     pub(crate) provider: PaymentProvider,
     address: SocketAddr,
+    admin_token: String,
     _tasks: JoinSet<()>,
     /// Holds a copy of the policy, and the journal beside it.
     folder: TempDir,
@@ -48,6 +51,7 @@ impl Shop {
     pub(crate) async fn open(protection: Protection, port: u16) -> Result<Self> {
         let (database, provider) = (Database::new(), PaymentProvider::default());
         let folder = tempfile::tempdir()?;
+        let admin_token = Uuid::new_v4().simple().to_string();
         let mut tasks = JoinSet::new();
         let payments = ServiceBuilder::new()
             .timeout(PAYMENT_TIMEOUT)
@@ -70,7 +74,11 @@ impl Shop {
                 let app = routes::router(database.clone(), payments).layer(guard.for_server());
                 tasks.spawn(guard.watch());
                 tasks.spawn(guard.run_deferred(app.clone()));
-                app
+
+                // The dashboard is added after the guard, so that it answers during the rush.
+                let admin = Admin::new(&guard);
+                admin.register("payments", &breaker);
+                app.nest("/admin", admin.router(Access::token(&admin_token)?))
             }
         };
         // Authentication goes outside the guard, so that rules can read who the customer is.
@@ -91,6 +99,7 @@ impl Shop {
             database,
             provider,
             address,
+            admin_token,
             _tasks: tasks,
             folder,
         })
@@ -98,6 +107,10 @@ impl Shop {
 
     pub(crate) fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
+    }
+
+    pub(crate) fn dashboard_url(&self) -> String {
+        self.url(&format!("/admin#token={}", self.admin_token))
     }
 
     pub(crate) fn policy_path(&self) -> PathBuf {
