@@ -104,7 +104,8 @@ impl Admin {
         self
     }
 
-    /// Shows what `health` says of a store that single layers share. It is asked for each status,
+    /// Shows what `health` says of a store that single layers share, in place of the guard's.
+    /// It is asked for each status,
     /// so it should not wait for the store.
     pub fn register_store(
         &self,

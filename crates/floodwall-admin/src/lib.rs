@@ -22,7 +22,8 @@
 //! # Ok::<_, floodwall_core::BoxError>(())
 //! ```
 //!
-//! The feature `journal` adds what lists and retries writes that are set aside.
+//! The feature `journal` adds what lists and retries writes that are set aside, and `redis` the
+//! health of a policy's store.
 
 mod admin;
 mod control;

@@ -94,14 +94,15 @@ impl Admin {
                 Ok(format!("limit {limit} follows the settings again"))
             }
             Control::ResetKey { limit, key } => {
-                let (rate, id, what) = self.key(&limit, key)?;
-                rate.reset_id(id);
+                let ((), what) = self.on_key(&limit, key, RateLimit::reset, RateLimit::reset_id)?;
                 Ok(format!("{what} has its whole quota again"))
             }
-            Control::UnbanKey { limit, key } => match self.key(&limit, key)? {
-                (rate, id, what) if rate.unban_id(id) => Ok(format!("{what} is no longer banned")),
-                (.., what) => Err(ControlError::NotFound(format!("{what} is not banned"))),
-            },
+            Control::UnbanKey { limit, key } => {
+                match self.on_key(&limit, key, RateLimit::unban, RateLimit::unban_id)? {
+                    (true, what) => Ok(format!("{what} is no longer banned")),
+                    (false, what) => Err(ControlError::NotFound(format!("{what} is not banned"))),
+                }
+            }
             Control::RetryWrites { id } => self.retry_writes(id).await,
             Control::ClearAll {} => self.clear_all(),
         }
@@ -135,44 +136,43 @@ impl Admin {
         limits.get(name).cloned().ok_or_else(missing)
     }
 
-    /// Finds a key of a limit, and words that name it and reveal no credential.
-    fn key(
+    /// Acts on a key of a limit, and names that key without revealing a credential.
+    ///
+    /// A shared store knows a key only by its text, so text is never turned into an id.
+    fn on_key<T>(
         &self,
         limit: &str,
         which: Option<Which>,
-    ) -> Result<(RateLimit, KeyId, String), ControlError> {
+        by_text: fn(&RateLimit, Key<'static>) -> T,
+        by_id: fn(&RateLimit, KeyId) -> T,
+    ) -> Result<(T, String), ControlError> {
         let rule = self.limit(limit)?;
         let no_rate = || ControlError::Invalid(format!("limit {limit} has no rate"));
-        let rate = rule.rate.ok_or_else(no_rate)?;
-        let (id, key) = match which {
-            None => (rate.key_id(Key::new()), "the shared budget".into()),
-            Some(Which::Text(_)) if !rule.keys.are_possible() => {
-                return Err(ControlError::Invalid(format!(
-                    "limit {limit} has no `key`, so name none"
-                )));
-            }
-            Some(Which::Text(text)) => (
-                rate.key_id(rule.keys.parse(&text)?),
-                format!("key {}", rule.keys.show(&text)),
-            ),
+        let rate = &rule.rate.ok_or_else(no_rate)?;
+        let named = |key: &str| format!("key {} of limit {limit}", rule.keys.show(key));
+        match which {
+            None => Ok((
+                by_text(rate, Key::new()),
+                format!("the shared budget of limit {limit}"),
+            )),
+            Some(Which::Text(_)) if !rule.keys.are_possible() => Err(ControlError::Invalid(
+                format!("limit {limit} has no `key`, so name none"),
+            )),
+            Some(Which::Text(text)) => Ok((by_text(rate, rule.keys.parse(&text)?), named(&text))),
             Some(Which::Id(id)) => {
-                let invalid = |_| ControlError::Invalid("an id is 16 hexadecimal digits".into());
-                let id = KeyId::from(u64::from_str_radix(id.trim(), 16).map_err(invalid)?);
-                let known = rate
+                let id = u64::from_str_radix(id.trim(), 16).ok().map(KeyId::from);
+                let hot = rate
                     .stats()
                     .hardest_hit
                     .into_iter()
-                    .find(|hot| hot.id == id);
+                    .find(|hot| Some(hot.id) == id);
                 let unknown = || {
                     ControlError::NotFound(format!("limit {limit} lists no key with that id now"))
                 };
-                (
-                    id,
-                    format!("key {}", rule.keys.show(&known.ok_or_else(unknown)?.key)),
-                )
+                let hot = hot.ok_or_else(unknown)?;
+                Ok((by_id(rate, hot.id), named(&hot.key)))
             }
-        };
-        Ok((rate, id, format!("{key} of limit {limit}")))
+        }
     }
 
     /// Does `whole` to a breaker or `one` to a circuit of it, and names which that was.

@@ -79,7 +79,7 @@ pub(super) fn all(status: &Status) -> Vec<Family> {
     if let Some(store) = &status.store {
         sheet.gauge(
             "store_up",
-            "Whether the shared store is in use.",
+            "Whether the shared store answers.",
             store.healthy.into(),
         );
         sheet.gauge(

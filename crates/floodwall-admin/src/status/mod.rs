@@ -78,7 +78,7 @@ snapshot! {
 
     /// The health of the shared store.
     StoreStatus {
-        /// Whether it is in use. If not, fleet limits do as `on_error` says.
+        /// Whether all its servers are known to answer. Where one does not, `on_error` decides.
         healthy: bool,
         /// How many nodes share it, as far as this one knows.
         nodes: u32,
@@ -126,6 +126,10 @@ impl Admin {
                 .map(|degrade| DegradeStatus::new(&degrade.stats())),
             store: store.map(|health| health()),
         };
+        #[cfg(feature = "redis")]
+        if let Some(store) = stats.and_then(|stats| stats.store.as_ref()) {
+            status.store.get_or_insert_with(|| store.into());
+        }
         status.traffic = stats.map_or_else(|| Traffic::of_layers(&status), Traffic::of_guard);
         status.overrides = overrides::all(&status);
         status
@@ -140,6 +144,18 @@ impl StoreStatus {
             nodes,
             errors,
             last_error: None,
+        }
+    }
+}
+
+#[cfg(feature = "redis")]
+impl From<&floodwall_redis::RedisStats> for StoreStatus {
+    fn from(stats: &floodwall_redis::RedisStats) -> Self {
+        Self {
+            healthy: stats.health == floodwall_redis::Health::Up,
+            nodes: stats.nodes,
+            errors: stats.errors + stats.timeouts,
+            last_error: stats.last_error.clone(),
         }
     }
 }

@@ -7,3 +7,4 @@ mod metrics;
 mod security;
 mod site;
 mod status;
+mod store;

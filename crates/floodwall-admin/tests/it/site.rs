@@ -33,7 +33,7 @@ pub(crate) const POLICY: &str = r#"
 "#;
 
 pub(crate) struct Site {
-    pub(crate) clock: ManualClock,
+    clock: ManualClock,
     pub(crate) guard: Guard,
     pub(crate) admin: Admin,
     pub(crate) app: Router,
@@ -47,15 +47,21 @@ pub(crate) struct Answer {
 
 impl Site {
     pub(crate) fn new(policy: &str) -> Self {
-        Self::with_access(
-            policy,
-            Access::token(TOKEN).unwrap().viewer_token(VIEWER).unwrap(),
-        )
+        Self::with_access(policy, operators_and_viewers())
     }
 
     pub(crate) fn with_access(policy: &str, access: Access) -> Self {
         let clock = ManualClock::new();
         let guard = Guard::builder().clock(&clock).load_toml(policy).unwrap();
+        Self {
+            clock,
+            ..Self::around(guard, access)
+        }
+    }
+
+    /// A site whose guard has a clock of its own.
+    pub(crate) fn around(guard: Guard, access: Access) -> Self {
+        let clock = ManualClock::new();
         let admin = Admin::new(&guard);
         let app = Router::new()
             .route("/{page}", any(async || "live"))
@@ -145,4 +151,8 @@ pub(crate) fn control_as(token: &str) -> Builder {
     Request::post("/ops/admin/api/control")
         .header("content-type", "application/json")
         .header("authorization", format!("Bearer {token}"))
+}
+
+pub(crate) fn operators_and_viewers() -> Access {
+    Access::token(TOKEN).unwrap().viewer_token(VIEWER).unwrap()
 }

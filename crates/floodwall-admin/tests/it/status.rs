@@ -196,6 +196,24 @@ fn a_reload_error_quotes_no_credential() {
 }
 
 #[tokio::test]
+async fn a_store_that_does_not_answer_is_shown_without_its_password() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    let site = Site::new(&format!(
+        "version = 1\nstore.url = 'redis://app:SECRET@{address}'"
+    ));
+
+    let status = site.read("api/status").await;
+    assert!(!status.text.contains("SECRET"), "{}", status.text);
+    let status = status.json();
+    assert_eq!(status["store"]["healthy"], false);
+    assert_eq!(
+        status["policy"]["settings"]["store"]["url"],
+        format!("redis://••••@{address}")
+    );
+}
+
+#[tokio::test]
 async fn lists_of_keys_and_circuits_are_bounded() {
     let site = Site::new(
         "version = 1\nlimit.all = { key = 'path', rate = '1/h' }\nbreaker.all.key = 'path'",
