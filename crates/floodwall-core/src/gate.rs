@@ -11,7 +11,7 @@ use crate::{Permit, Rejection, Until};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot decide about requests of type `{Req}`",
     note = "HTTP selectors need `for_server()` or one of the client methods, not `for_service()`",
-    note = "a closure that reads HTTP requests takes `&dyn Head`"
+    note = "a closure that reads HTTP requests takes `&Head`"
 )]
 pub trait Gate<Req: ?Sized> {
     /// Decides about `request`, without blocking. It may add to the request what the app needs.

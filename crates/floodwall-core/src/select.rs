@@ -12,7 +12,7 @@ use crate::{Decision, Key, KeyPart, Pause, Rejection};
 /// gives one budget for each combination of their values.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot select a key from `{Req}`",
-    note = "a closure must name its argument's type: `|head: &dyn Head| ..` for HTTP and gRPC"
+    note = "a closure must name its argument's type: `|head: &Head| ..` for HTTP and gRPC"
 )]
 pub trait Selector<Req: ?Sized>: Send + Sync + 'static {
     /// Adds the request's value to `key`.

@@ -29,7 +29,7 @@ pub struct DegradeConfig {
 pub(crate) struct Reading {
     pub(crate) max_body: u64,
     pub(crate) body_reader: Option<Opaque<BodyReader>>,
-    pub(crate) client_ip: Option<Opaque<dyn Selector<dyn Head>>>,
+    pub(crate) client_ip: Option<Opaque<dyn Selector<Head>>>,
 }
 
 impl DegradeConfig {
@@ -136,7 +136,7 @@ impl DegradeConfig {
 
     /// Selects the address by which the deferred writes of a caller with no attrs are ordered. The
     /// default is the peer's.
-    pub fn client_ip(mut self, selector: impl Selector<dyn Head>) -> Self {
+    pub fn client_ip(mut self, selector: impl Selector<Head>) -> Self {
         self.reading.client_ip = Some(Opaque(Arc::new(selector)));
         self
     }

@@ -232,7 +232,7 @@ impl Degrade {
     }
 
     /// The most important tier that matches the request.
-    pub(crate) fn tier_of(&self, request: &mut dyn Head) -> Result<TierHandle, Unready> {
+    pub(crate) fn tier_of(&self, request: &mut Head) -> Result<TierHandle, Unready> {
         let plan = self.0.plan.load();
         for tier in &plan.tiers {
             if tier.settings().matches(request)? {

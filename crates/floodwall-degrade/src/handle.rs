@@ -128,7 +128,7 @@ impl TierHandle {
     }
 
     /// The request's whole body, or `None` if it cannot be had.
-    pub(crate) fn body(&self, request: &mut dyn Head) -> Result<Option<Bytes>, Pause> {
+    pub(crate) fn body(&self, request: &mut Head) -> Result<Option<Bytes>, Pause> {
         if request.body_len() == Some(0) {
             return Ok(Some(Bytes::new()));
         }

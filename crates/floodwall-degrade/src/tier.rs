@@ -17,12 +17,12 @@ use crate::{Cause, Fallback};
 pub struct Tier {
     pub(crate) name: Name,
     pub(crate) level: u8,
-    when: Option<Opaque<dyn Condition<dyn Head>>>,
-    unless: Option<Opaque<dyn Condition<dyn Head>>>,
-    pub(crate) read_when: Option<Opaque<dyn Condition<dyn Head>>>,
+    when: Option<Opaque<dyn Condition<Head>>>,
+    unless: Option<Opaque<dyn Condition<Head>>>,
+    pub(crate) read_when: Option<Opaque<dyn Condition<Head>>>,
     pub(crate) reads: Vec<Reads>,
     pub(crate) writes: Writes,
-    pub(crate) order_by: Option<Opaque<dyn Selector<dyn Head>>>,
+    pub(crate) order_by: Option<Opaque<dyn Selector<Head>>>,
     pub(crate) expire_after: Duration,
     pub(crate) fallback: Option<Fallback>,
     pub(crate) max_stale: Duration,
@@ -55,13 +55,13 @@ impl Tier {
     }
 
     /// Narrows the tier to the requests for which `condition` holds.
-    pub fn when(mut self, condition: impl Condition<dyn Head>) -> Self {
+    pub fn when(mut self, condition: impl Condition<Head>) -> Self {
         self.when = Some(Opaque(Arc::new(condition)));
         self
     }
 
     /// Leaves out the requests for which `condition` holds.
-    pub fn unless(mut self, condition: impl Condition<dyn Head>) -> Self {
+    pub fn unless(mut self, condition: impl Condition<Head>) -> Self {
         self.unless = Some(Opaque(Arc::new(condition)));
         self
     }
@@ -70,7 +70,7 @@ impl Tier {
     /// method. A read's body is part of its cache key.
     ///
     /// A GET or HEAD that this leaves out is neither a read nor a write, and gets no substitute.
-    pub fn read_when(mut self, condition: impl Condition<dyn Head>) -> Self {
+    pub fn read_when(mut self, condition: impl Condition<Head>) -> Self {
         self.read_when = Some(Opaque(Arc::new(condition)));
         self
     }
@@ -89,7 +89,7 @@ impl Tier {
 
     /// Deferred writes with one value of `selector` run in order. The default is the caller: its
     /// attrs, or else its address.
-    pub fn order_by(mut self, selector: impl Selector<dyn Head>) -> Self {
+    pub fn order_by(mut self, selector: impl Selector<Head>) -> Self {
         self.order_by = Some(Opaque(Arc::new(selector)));
         self
     }
@@ -117,7 +117,7 @@ impl Tier {
     ///
     /// Copies outlive [`reconfigure`](crate::Degrade::reconfigure) if the new tier is a clone of
     /// this one, changed or not.
-    pub fn cache_by(self, selector: impl Selector<dyn Head>) -> Self {
+    pub fn cache_by(self, selector: impl Selector<Head>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let unique = NEXT.fetch_add(1, Ordering::Relaxed);
         self.add_cache_by(format!("#{unique}"), selector)
@@ -125,7 +125,7 @@ impl Tier {
 
     /// As [`cache_by`](Self::cache_by), for tiers that are built anew on each reload: copies are
     /// kept for as long as `name` stays the same, so it must change whenever the selector does.
-    pub fn cache_by_named(self, name: &str, selector: impl Selector<dyn Head>) -> Self {
+    pub fn cache_by_named(self, name: &str, selector: impl Selector<Head>) -> Self {
         self.add_cache_by(format!("={name}"), selector)
     }
 
@@ -174,9 +174,9 @@ impl Tier {
 
     /// Whether the request is in this tier. Repeating a value neither gets a request into a tier
     /// that ranks high, nor out of one that ranks low.
-    pub(crate) fn matches(&self, request: &mut dyn Head) -> Result<bool, Unready> {
+    pub(crate) fn matches(&self, request: &mut Head) -> Result<bool, Unready> {
         let is_privilege = self.level <= Rank::DEFAULT.level();
-        let mut test = |condition: &dyn Condition<dyn Head>, every_copy| {
+        let mut test = |condition: &dyn Condition<Head>, every_copy| {
             condition.prepare(request)?;
             Ok(match every_copy {
                 true => condition.holds(request),
@@ -209,8 +209,8 @@ impl Tier {
             && labels.eq(other.cache_by.iter().map(|by| &by.label))
     }
 
-    fn add_cache_by(mut self, label: String, selector: impl Selector<dyn Head>) -> Self {
-        let selector = Opaque(Arc::new(selector) as Arc<dyn Selector<dyn Head>>);
+    fn add_cache_by(mut self, label: String, selector: impl Selector<Head>) -> Self {
+        let selector = Opaque(Arc::new(selector) as Arc<dyn Selector<Head>>);
         self.cache_by.push(CacheBy { label, selector });
         self
     }
@@ -245,7 +245,7 @@ pub enum Writes {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct CacheBy {
     label: String,
-    pub(crate) selector: Opaque<dyn Selector<dyn Head>>,
+    pub(crate) selector: Opaque<dyn Selector<Head>>,
 }
 
 /// The user's code, as part of a value: it equals only its own clones.

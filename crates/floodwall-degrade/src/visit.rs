@@ -63,7 +63,7 @@ impl Visit {
     #[inline]
     pub(crate) fn new(
         tier: TierHandle,
-        request: &dyn Head,
+        request: &Head,
         side: Side,
         rank: Option<Rank>,
     ) -> Self {
@@ -88,7 +88,7 @@ impl Visit {
     }
 
     /// Decides whether the service is called. After a pause it must be asked again.
-    pub(crate) fn start(&mut self, request: &mut dyn Head) -> Result<Start, Pause> {
+    pub(crate) fn start(&mut self, request: &mut Head) -> Result<Start, Pause> {
         self.prepare(request)?;
         let (settings, off) = (self.tier.settings(), self.tier.shared().off());
         let read_only = off.contains(WRITES);
@@ -213,7 +213,7 @@ impl Visit {
     }
 
     /// Takes from the request all that will be needed once the service has it.
-    fn prepare(&mut self, request: &mut dyn Head) -> Result<(), Pause> {
+    fn prepare(&mut self, request: &mut Head) -> Result<(), Pause> {
         self.role = self.role_of(request)?;
         let settings = self.tier.settings();
         // gRPC-Web's status is inside the body, where neither the cache nor the journal looks.
@@ -244,7 +244,7 @@ impl Visit {
         Ok(())
     }
 
-    fn role_of(&self, request: &mut dyn Head) -> Result<Role, Pause> {
+    fn role_of(&self, request: &mut Head) -> Result<Role, Pause> {
         let is_read = match &self.tier.settings().read_when {
             Some(read_when) => {
                 prepared(read_when.prepare(request))?.is_some() && read_when.holds(request)
@@ -289,7 +289,7 @@ impl Visit {
 }
 
 /// The URI as it was sent, also inside a nested router, but without a user name or password.
-pub(crate) fn whole_uri(request: &dyn Head) -> Uri {
+pub(crate) fn whole_uri(request: &Head) -> Uri {
     let uri = request.uri();
     let mut parts = uri.clone().into_parts();
     if request.full_path() != uri.path() {

@@ -105,7 +105,7 @@ impl Replay {
     pub fn decide(
         &mut self,
         at: Timestamp,
-        request: &mut dyn Head,
+        request: &mut Head,
         each: impl FnMut(Covered<'_>),
     ) -> Ruling {
         self.time.set(at);
@@ -128,7 +128,7 @@ impl Replay {
     /// If the request is refused whatever the rates: it lacks a key, or its body cannot be read.
     pub fn cover(
         &self,
-        request: &mut dyn Head,
+        request: &mut Head,
         each: impl FnMut(Covered<'_>),
     ) -> Result<(), Rejection> {
         self.run(request, each, |_| Ok(())).map(drop)
@@ -142,7 +142,7 @@ impl Replay {
     /// Gives the request's claims to `decide`, unless it is exempt.
     fn run<T>(
         &self,
-        request: &mut dyn Head,
+        request: &mut Head,
         mut each: impl FnMut(Covered<'_>),
         decide: impl FnOnce(&mut Charge<'_, '_>) -> Result<T, Rejection>,
     ) -> Result<Option<T>, Rejection> {

@@ -1,39 +1,78 @@
 use std::any::Any;
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
 use http::header::AsHeaderName;
 use http::{Extensions, HeaderMap, HeaderValue, Method, Request, Uri};
 use http_body::Body;
+use ref_cast::{RefCastCustom, ref_cast_custom};
 
 use crate::Attrs;
 
 /// An HTTP or gRPC request as gates see it, whatever its body's type.
 ///
-/// Closures that select keys or test conditions take `&dyn Head`. Every `http::Request` is one.
-pub trait Head: sealed::Sealed + 'static {
+/// Closures that select keys or test conditions take `&Head`.
+// This is a struct, and not the trait object itself, because `dyn` carries a lifetime. With that in
+// a layer's type, rustc cannot prove that an `async` block which awaits the service is `Send`.
+#[derive(RefCastCustom)]
+#[repr(transparent)]
+pub struct Head(dyn AnyRequest);
+
+impl Head {
+    /// The view of `request`.
+    #[inline]
+    pub fn of<B: Body + 'static>(request: &Request<B>) -> &Self {
+        Self::wrap(request)
+    }
+
+    /// The view of `request`, through which it can be changed.
+    #[inline]
+    pub fn of_mut<B: Body + 'static>(request: &mut Request<B>) -> &mut Self {
+        Self::wrap_mut(request)
+    }
+
     /// The method.
-    fn method(&self) -> &Method;
+    #[inline]
+    pub fn method(&self) -> &Method {
+        self.0.method()
+    }
 
     /// The URI. Inside a nested axum router it lacks the prefix.
-    fn uri(&self) -> &Uri;
+    #[inline]
+    pub fn uri(&self) -> &Uri {
+        self.0.uri()
+    }
 
     /// The headers, which for gRPC are the metadata.
-    fn headers(&self) -> &HeaderMap;
+    #[inline]
+    pub fn headers(&self) -> &HeaderMap {
+        self.0.headers()
+    }
 
     /// The headers, to be changed.
-    fn headers_mut(&mut self) -> &mut HeaderMap;
+    #[inline]
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.0.headers_mut()
+    }
 
     /// The extensions.
-    fn extensions(&self) -> &Extensions;
+    #[inline]
+    pub fn extensions(&self) -> &Extensions {
+        self.0.extensions()
+    }
 
     /// The extensions, to be changed.
-    fn extensions_mut(&mut self) -> &mut Extensions;
+    #[inline]
+    pub fn extensions_mut(&mut self) -> &mut Extensions {
+        self.0.extensions_mut()
+    }
 
     /// The body's length in bytes, if that is known before it is read.
-    fn body_len(&self) -> Option<u64>;
-}
+    #[inline]
+    pub fn body_len(&self) -> Option<u64> {
+        self.0.body_len()
+    }
 
-impl dyn Head {
     /// The first header of this name.
     #[inline]
     pub fn header(&self, name: impl AsHeaderName) -> Option<&HeaderValue> {
@@ -83,9 +122,43 @@ impl dyn Head {
     pub fn attr(&self, name: &str) -> Option<&str> {
         self.extensions().get::<Attrs>()?.get(name)
     }
+
+    /// The body, for the code that reads it and puts back one of the same type.
+    pub(crate) fn body_as_any(&mut self) -> &mut dyn Any {
+        self.0.body_as_any()
+    }
+
+    #[ref_cast_custom]
+    #[inline]
+    fn wrap(request: &dyn AnyRequest) -> &Self;
+
+    #[ref_cast_custom]
+    #[inline]
+    fn wrap_mut(request: &mut dyn AnyRequest) -> &mut Self;
 }
 
-impl<B: Body + 'static> Head for Request<B> {
+/// It leaves out the headers, which can hold credentials.
+impl fmt::Debug for Head {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Head")
+            .field("method", self.method())
+            .field("path", &self.full_path())
+            .finish_non_exhaustive()
+    }
+}
+
+trait AnyRequest: 'static {
+    fn method(&self) -> &Method;
+    fn uri(&self) -> &Uri;
+    fn headers(&self) -> &HeaderMap;
+    fn headers_mut(&mut self) -> &mut HeaderMap;
+    fn extensions(&self) -> &Extensions;
+    fn extensions_mut(&mut self) -> &mut Extensions;
+    fn body_len(&self) -> Option<u64>;
+    fn body_as_any(&mut self) -> &mut dyn Any;
+}
+
+impl<B: Body + 'static> AnyRequest for Request<B> {
     #[inline]
     fn method(&self) -> &Method {
         self.method()
@@ -120,9 +193,7 @@ impl<B: Body + 'static> Head for Request<B> {
     fn body_len(&self) -> Option<u64> {
         self.body().size_hint().exact()
     }
-}
 
-impl<B: 'static> sealed::Sealed for Request<B> {
     fn body_as_any(&mut self) -> &mut dyn Any {
         self.body_mut()
     }
@@ -151,13 +222,4 @@ pub(crate) fn peer(extensions: &Extensions) -> Option<&SocketAddr> {
         return Some(peer);
     }
     None
-}
-
-mod sealed {
-    #[expect(unnameable_types, reason = "it seals `Head`")]
-    pub trait Sealed {
-        /// The body, for the code that reads it and puts back one of the same type.
-        #[doc(hidden)]
-        fn body_as_any(&mut self) -> &mut dyn std::any::Any;
-    }
 }

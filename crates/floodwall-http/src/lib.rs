@@ -26,7 +26,6 @@ mod attrs;
 mod body;
 #[cfg(feature = "axum")]
 mod connections;
-mod gate;
 mod head;
 mod ip;
 mod protocol;
@@ -36,7 +35,6 @@ pub use self::attrs::Attrs;
 pub use self::body::{BodyReader, BodyReaderConfig, body_from_bytes, meter_body};
 #[cfg(feature = "axum")]
 pub use self::connections::{CappedIo, CappedListener, ConnectionCap};
-pub use self::gate::HttpGate;
 pub use self::head::Head;
 pub use self::ip::{ClientIp, ClientIpConfig, IpRange, RankTrust};
 pub use self::protocol::*;

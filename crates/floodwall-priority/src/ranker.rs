@@ -9,8 +9,8 @@ use floodwall_core::{Condition, Rank, Unready};
 /// [`class`](crate::Admission::class) and [`rank_from`](crate::Admission::rank_from).
 #[diagnostic::on_unimplemented(
     message = "these classes cannot rank requests of type `{Req}`",
-    note = "a closure must name its argument's type: `|head: &dyn Head| ..` for `class`, and \
-            `|head: &mut dyn Head| ..` for `rank_from`"
+    note = "a closure must name its argument's type: `|head: &Head| ..` for `class`, and \
+            `|head: &mut Head| ..` for `rank_from`"
 )]
 pub trait Ranker<Req: ?Sized>: Send + Sync + 'static {
     #[doc(hidden)]

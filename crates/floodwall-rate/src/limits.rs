@@ -50,20 +50,11 @@ impl<Req: ?Sized + 'static> Gate<Req> for Limits<Req> {
     }
 }
 
-impl<Req> Mechanism for Limits<Req> {
+impl<Req: ?Sized> Mechanism for Limits<Req> {
     type Layer<P> = GateLayer<Self, P>;
 
     fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
         GateLayer::new(self.clone(), protocol)
-    }
-}
-
-#[cfg(feature = "http")]
-impl Mechanism for Limits<dyn floodwall_http::Head> {
-    type Layer<P> = GateLayer<floodwall_http::HttpGate, P>;
-
-    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
-        GateLayer::new(floodwall_http::HttpGate::new(self.clone()), protocol)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::limits::admit_all;
 use crate::{Limits, RateLimit, Reservation};
 
 /// A [`RateLimit`], with which requests of type `Req` it covers and how their keys and costs are
-/// read. It shares the limit's state. For HTTP and gRPC, `Req` is `dyn Head`.
+/// read. It shares the limit's state. For HTTP and gRPC, `Req` is `Head`.
 ///
 /// Start from [`RateLimit::per`], [`RateLimit::when`] or `Rule::from(limit)`.
 ///
@@ -123,7 +123,7 @@ impl<Req: ?Sized + 'static> Rule<Req> {
 }
 
 #[cfg(feature = "http")]
-impl Rule<dyn floodwall_http::Head> {
+impl Rule<floodwall_http::Head> {
     /// Charges the bytes of each request's body: in advance if its length is known, or else as
     /// they pass, which may leave a debt.
     pub fn request_bytes(self) -> Self {
@@ -161,20 +161,11 @@ impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
     }
 }
 
-impl<Req> Mechanism for Rule<Req> {
+impl<Req: ?Sized> Mechanism for Rule<Req> {
     type Layer<P> = GateLayer<Self, P>;
 
     fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
         GateLayer::new(self.clone(), protocol)
-    }
-}
-
-#[cfg(feature = "http")]
-impl Mechanism for Rule<dyn floodwall_http::Head> {
-    type Layer<P> = GateLayer<floodwall_http::HttpGate, P>;
-
-    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
-        GateLayer::new(floodwall_http::HttpGate::new(self.clone()), protocol)
     }
 }
 

@@ -10,7 +10,7 @@ use http_body::Body;
 use tower::retry::Policy;
 use tower::retry::budget::{Budget, TpsBudget};
 
-type IsSafe = Arc<dyn Fn(&dyn Head) -> bool + Send + Sync>;
+type IsSafe = Arc<dyn Fn(&Head) -> bool + Send + Sync>;
 type IsPassing = Arc<dyn Fn(Code) -> bool + Send + Sync>;
 
 /// Says which calls tower's `Retry` repeats, and when. Clones share one budget.
@@ -95,7 +95,7 @@ impl RetryPolicy {
     }
 
     /// Also takes a request as safe to repeat if `is_safe` says so, say for its `Idempotency-Key`.
-    pub fn safe_when(self, is_safe: impl Fn(&dyn Head) -> bool + Send + Sync + 'static) -> Self {
+    pub fn safe_when(self, is_safe: impl Fn(&Head) -> bool + Send + Sync + 'static) -> Self {
         self.with(|settings| settings.safe.push(Arc::new(is_safe)))
     }
 
@@ -113,7 +113,7 @@ impl RetryPolicy {
         self.settings.max_body
     }
 
-    pub(crate) fn may_repeat(&self, request: &dyn Head) -> bool {
+    pub(crate) fn may_repeat(&self, request: &Head) -> bool {
         let named = || self.settings.safe.iter().any(|is_safe| is_safe(request));
         self.settings.attempts > 1 && (request.method().is_safe() || named())
     }

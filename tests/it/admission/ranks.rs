@@ -13,7 +13,7 @@ use tower::{Layer, ServiceExt};
 /// Answers with the rank that it serves the request at.
 async fn back_end(trusted: &str) -> TestServer {
     let trust = RankTrust::new([trusted.parse().unwrap()]);
-    let admission = Admission::default().rank_from(move |head: &mut dyn Head| trust.read(head));
+    let admission = Admission::default().rank_from(move |head: &mut Head| trust.read(head));
     let app = Router::new().fallback(async || Rank::current().unwrap().to_string());
     TestServer::axum(app.layer(admission.for_server())).await
 }
@@ -24,7 +24,7 @@ async fn front_end(back_end: &TestServer) -> TestServer {
     let url = back_end.url("/");
     let forward = async move || text(client.oneshot(get(&url)).await.unwrap()).await;
     let admission =
-        Admission::default().class(1, |head: &dyn Head| head.headers().contains_key("x-gold"));
+        Admission::default().class(1, |head: &Head| head.headers().contains_key("x-gold"));
     TestServer::axum(
         Router::new()
             .fallback(forward)

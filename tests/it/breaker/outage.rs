@@ -187,7 +187,7 @@ async fn unary_and_streaming_grpc_fail_fast_and_recover() {
         survives(|breaker, urls| {
             let channels = urls.map(|url| {
                 let channel = Endpoint::new(url.clone()).unwrap().connect_lazy();
-                let breaker = breaker.clone().per(move |_: &dyn Head| url.clone());
+                let breaker = breaker.clone().per(move |_: &Head| url.clone());
                 breaker.for_grpc_client().layer(channel)
             });
             async move |to: usize| {

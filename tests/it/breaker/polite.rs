@@ -96,7 +96,7 @@ async fn a_throttle_sheds_the_lowest_rank_at_a_refusing_host_alone() {
     let ((busy, seen), (other, _)) = (answering(429, &[]).await, answering(200, &[]).await);
     let throttle =
         floodwall::breaker::ThrottleConfig::default().build_with_clock(ManualClock::new());
-    let rank = |head: &dyn Head| match head.uri().path() {
+    let rank = |head: &Head| match head.uri().path() {
         "/pay" => Rank::FIRST,
         _ => Rank::LAST,
     };

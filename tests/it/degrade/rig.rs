@@ -145,8 +145,8 @@ impl Refuser {
     }
 }
 
-impl Gate<dyn Head> for Refuser {
-    fn admit(&self, _: &mut dyn Head, _: Call) -> Decision {
+impl Gate<Head> for Refuser {
+    fn admit(&self, _: &mut Head, _: Call) -> Decision {
         match *self.0.lock().unwrap() {
             Some(reason) => Decision::Reject(Rejection::new(reason)),
             None => Decision::Admit(Permit::empty()),

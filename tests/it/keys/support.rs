@@ -33,7 +33,7 @@ pub(super) fn post<B>(body: B) -> Request<B> {
 
 /// The key, as text, of a request that needs no waiting.
 pub(super) fn key(
-    selector: &impl Selector<dyn Head>,
+    selector: &impl Selector<Head>,
     mut head: impl Head,
 ) -> Result<String, NoKey> {
     selector.prepare(&mut head).unwrap();
@@ -41,8 +41,8 @@ pub(super) fn key(
 }
 
 pub(super) fn selected(
-    selector: &impl Selector<dyn Head>,
-    head: &dyn Head,
+    selector: &impl Selector<Head>,
+    head: &Head,
 ) -> Result<String, NoKey> {
     let mut key = Key::new();
     selector.select(head, &mut key).map(|()| key.to_string())
@@ -50,7 +50,7 @@ pub(super) fn selected(
 
 /// Prepares a request as a gate does.
 pub(super) async fn prepare(
-    selector: &impl Selector<dyn Head>,
+    selector: &impl Selector<Head>,
     head: &mut impl Head,
 ) -> Result<(), Reason> {
     loop {

@@ -113,7 +113,7 @@ fn protect(app: Router, stack: Stack) -> Router {
             ))
         }
         Stack::Floodwall => {
-            let is_gold = |head: &dyn Head| {
+            let is_gold = |head: &Head| {
                 head.headers()
                     .get("x-plan")
                     .is_some_and(|plan| plan == "gold")

@@ -22,7 +22,7 @@ const FORWARDED: [&str; 3] = [
 pub(crate) struct Resource(pub(super) Digest);
 
 impl Resource {
-    pub(crate) fn of(request: &dyn Head, side: Side) -> Self {
+    pub(crate) fn of(request: &Head, side: Side) -> Self {
         let uri = request.uri();
         // A server sees a scheme over HTTP/2 only.
         let scheme = uri.scheme_str().filter(|_| side == Side::Client);
@@ -51,7 +51,7 @@ impl CacheKey {
     /// The request's key, or `None` if it must neither be stored nor served from the cache.
     pub(crate) fn of(
         tier: &TierHandle,
-        request: &mut dyn Head,
+        request: &mut Head,
         side: Side,
     ) -> Result<Option<Self>, Pause> {
         let settings = tier.settings();
@@ -79,7 +79,7 @@ impl CacheKey {
 }
 
 /// Adds who is asking, and says if that is one caller. It is `None` if callers cannot be told apart.
-fn add_caller(fields: &mut Fields, tier: &Tier, request: &dyn Head) -> Option<bool> {
+fn add_caller(fields: &mut Fields, tier: &Tier, request: &Head) -> Option<bool> {
     let mut is_identified = !tier.cache_by.is_empty();
     for by in &tier.cache_by {
         let mut key = Key::new();
@@ -97,14 +97,14 @@ fn add_caller(fields: &mut Fields, tier: &Tier, request: &dyn Head) -> Option<bo
     }
 }
 
-fn has_credentials(request: &dyn Head) -> bool {
+fn has_credentials(request: &Head) -> bool {
     let attrs = request.extensions().get::<Attrs>();
     request.headers().keys().any(is_credential)
         || attrs.is_some_and(|attrs| !attrs.is_empty())
         || (request.uri().authority()).is_some_and(|authority| authority.as_str().contains('@'))
 }
 
-fn add_message(fields: &mut Fields, request: &dyn Head, body: &[u8]) {
+fn add_message(fields: &mut Fields, request: &Head, body: &[u8]) {
     let (method, headers) = (request.method(), request.headers());
     let is_get = method == Method::GET || method == Method::HEAD;
     fields.add(if is_get { "GET" } else { method.as_str() });

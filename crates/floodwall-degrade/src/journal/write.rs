@@ -48,7 +48,7 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// It is `None` if nothing would run the write.
-    pub(crate) fn new(tier: &TierHandle, request: &mut dyn Head) -> Result<Option<Self>, Pause> {
+    pub(crate) fn new(tier: &TierHandle, request: &mut Head) -> Result<Option<Self>, Pause> {
         let deferrals = &tier.shared().deferrals;
         let Some(journal) = deferrals.journal().filter(|_| deferrals.is_draining()) else {
             return Ok(None);
@@ -129,7 +129,7 @@ impl Write {
 }
 
 /// Requests with no single value to be ordered by share one lane.
-fn lane_of(tier: &TierHandle, request: &mut dyn Head) -> Result<Lane, Pause> {
+fn lane_of(tier: &TierHandle, request: &mut Head) -> Result<Lane, Pause> {
     let mut fields = Fields::default();
     fields.add(tier.name());
     let peer = client_ip();
@@ -137,7 +137,7 @@ fn lane_of(tier: &TierHandle, request: &mut dyn Head) -> Result<Lane, Pause> {
         .extensions()
         .get::<Attrs>()
         .filter(|attrs| !attrs.is_empty());
-    let selector: Option<&dyn Selector<dyn Head>> = match (&tier.settings().order_by, attrs) {
+    let selector: Option<&dyn Selector<Head>> = match (&tier.settings().order_by, attrs) {
         (Some(order_by), _) => Some(&**order_by),
         (None, None) => Some(tier.reading().client_ip.as_deref().unwrap_or(&peer)),
         (None, Some(attrs)) => {

@@ -55,7 +55,7 @@ struct Held<S, Req> {
 impl<F, S, P, Req, Out> ResponseFuture<F, S, P, Req, Out>
 where
     S: Service<Req, Future = F> + Clone,
-    P: Protocol<Req, S::Response, S::Error, View = dyn Head>,
+    P: Protocol<Req, S::Response, S::Error, View = Head>,
 {
     #[inline]
     pub(super) fn in_any_tier(
@@ -183,7 +183,7 @@ where
             Req,
             Response<B>,
             S::Error,
-            View = dyn Head,
+            View = Head,
             Response = Response<ResponseBody<B>>,
             Error = E,
         >,

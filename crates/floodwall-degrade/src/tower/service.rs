@@ -59,7 +59,7 @@ impl<S, P> DegradeService<S, P> {
 impl<S, P, Req, B> Service<Req> for DegradeService<S, P>
 where
     S: Service<Req, Response = Response<B>> + Clone,
-    P: Protocol<Req, Response<B>, S::Error, View = dyn Head, Response = Response<ResponseBody<B>>>,
+    P: Protocol<Req, Response<B>, S::Error, View = Head, Response = Response<ResponseBody<B>>>,
     B: Body<Data = Bytes>,
 {
     type Response = P::Response;
@@ -99,7 +99,7 @@ impl TierHandle {
     ) -> ResponseFuture<S::Future, S, P, Req, Result<P::Response, P::Error>>
     where
         S: Service<Req, Response = Response<B>> + Clone,
-        P: Protocol<Req, Response<B>, S::Error, View = dyn Head>,
+        P: Protocol<Req, Response<B>, S::Error, View = Head>,
     {
         ResponseFuture::in_tier(self.clone(), service, protocol, request)
     }

@@ -30,7 +30,7 @@ impl<T> FirstOf<T> {
     /// The first rule that covers the request. A body that cannot be read earns no privilege, and
     /// is an error only for a rule that restricts.
     #[inline]
-    pub(crate) fn find(&self, head: &mut dyn Head) -> Result<Option<&T>, Unready> {
+    pub(crate) fn find(&self, head: &mut Head) -> Result<Option<&T>, Unready> {
         let mut first = usize::MAX;
         if !self.by_head.is_empty() {
             first = self.first_before(first, &self.by_head, head)?;
@@ -45,7 +45,7 @@ impl<T> FirstOf<T> {
         &self,
         end: usize,
         index: &Index,
-        head: &mut dyn Head,
+        head: &mut Head,
     ) -> Result<usize, Unready> {
         let candidates = index.candidates(head).map_err(Unready::Pending)?;
         for &number in candidates.iter().take_while(|&&number| number < end) {

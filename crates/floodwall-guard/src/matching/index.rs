@@ -82,7 +82,7 @@ impl Index {
 
     /// The rules that may cover the request, or else what to wait for before asking again.
     #[inline]
-    pub(crate) fn candidates(&self, head: &mut dyn Head) -> Result<Candidates, Pause> {
+    pub(crate) fn candidates(&self, head: &mut Head) -> Result<Candidates, Pause> {
         let mut found = Candidates::new();
         self.collect(head, &mut found)?;
         if found.len() > 1 {
@@ -92,7 +92,7 @@ impl Index {
         Ok(found)
     }
 
-    fn collect(&self, head: &mut dyn Head, found: &mut Candidates) -> Result<(), Pause> {
+    fn collect(&self, head: &mut Head, found: &mut Candidates) -> Result<(), Pause> {
         found.extend(self.rules.iter().copied());
         self.forks
             .iter()
@@ -168,7 +168,7 @@ impl Fork {
         }
     }
 
-    fn collect(&self, head: &mut dyn Head, found: &mut Candidates) -> Result<(), Pause> {
+    fn collect(&self, head: &mut Head, found: &mut Candidates) -> Result<(), Pause> {
         if self
             .needed
             .as_ref()

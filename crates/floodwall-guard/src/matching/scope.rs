@@ -45,7 +45,7 @@ impl Scope {
 
     /// Whether the request is covered. The body is read only if the rest leaves that open.
     #[inline]
-    pub(crate) fn covers(&self, head: &mut dyn Head) -> Result<bool, Unready> {
+    pub(crate) fn covers(&self, head: &mut Head) -> Result<bool, Unready> {
         let grants = self.effect == Effect::Grants;
         let mut test = |condition: &Option<When>, every_copy| match condition {
             Some(condition) => condition.prepare(head).map(|()| match every_copy {

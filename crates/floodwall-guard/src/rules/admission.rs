@@ -34,7 +34,7 @@ impl AdmissionRule {
     #[inline]
     pub(super) fn admit(
         &self,
-        head: &mut dyn Head,
+        head: &mut Head,
         rank: Rank,
         call: Call,
         now: Timestamp,

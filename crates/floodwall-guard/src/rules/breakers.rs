@@ -75,7 +75,7 @@ impl Breakers {
     #[inline]
     pub(super) fn admit(
         &self,
-        head: &mut dyn Head,
+        head: &mut Head,
         call: Call,
         now: Timestamp,
         permit: &mut Permit,
@@ -101,7 +101,7 @@ impl Breakers {
 
 impl Rule {
     #[inline]
-    fn decide(&self, head: &mut dyn Head, call: Call, now: Timestamp) -> Result<Decision, Unready> {
+    fn decide(&self, head: &mut Head, call: Call, now: Timestamp) -> Result<Decision, Unready> {
         if !self.scope.covers(head)? {
             return Ok(Decision::Admit(Permit::empty()));
         }

@@ -154,7 +154,7 @@ impl Rules {
 
     /// The request's tier, or `None` if it is exempt.
     #[inline]
-    pub(crate) fn tier(&self, head: &mut dyn Head) -> Result<Option<&TierHandle>, Unready> {
+    pub(crate) fn tier(&self, head: &mut Head) -> Result<Option<&TierHandle>, Unready> {
         if self.exempt.find(head)?.is_some() {
             return Ok(None);
         }
@@ -165,7 +165,7 @@ impl Rules {
     #[inline]
     pub(crate) fn take(
         &self,
-        head: &mut dyn Head,
+        head: &mut Head,
         call: Call,
         progress: Option<Box<Progress>>,
     ) -> Step {
@@ -183,7 +183,7 @@ impl Rules {
 
     /// Asks the breakers and admission, whose refusals the request's tier may replace.
     #[inline]
-    pub(crate) fn admit(&self, head: &mut dyn Head, call: Call) -> Decision {
+    pub(crate) fn admit(&self, head: &mut Head, call: Call) -> Decision {
         let rank = match self.rank(head, call.side()) {
             Ok(rank) => rank,
             Err(unready) => return unready.into(),
@@ -213,7 +213,7 @@ impl Rules {
 
     /// The request's rank, if it is not just its tier's.
     #[inline]
-    fn rank(&self, head: &mut dyn Head, side: Side) -> Result<Option<Rank>, Unready> {
+    fn rank(&self, head: &mut Head, side: Side) -> Result<Option<Rank>, Unready> {
         let trust = self.admission.as_ref().filter(|_| side == Side::Server);
         if let Some(rank) = trust.and_then(|admission| admission.trust.read(head)) {
             return Ok((!is_deferred(head)).then_some(rank));
@@ -235,7 +235,7 @@ impl Rules {
 
 #[cfg(feature = "journal")]
 #[inline]
-fn is_deferred(head: &dyn Head) -> bool {
+fn is_deferred(head: &Head) -> bool {
     head.extensions()
         .get::<floodwall_degrade::Replayed>()
         .is_some()
@@ -243,6 +243,6 @@ fn is_deferred(head: &dyn Head) -> bool {
 
 #[cfg(not(feature = "journal"))]
 #[inline]
-fn is_deferred(_: &dyn Head) -> bool {
+fn is_deferred(_: &Head) -> bool {
     false
 }

@@ -22,9 +22,9 @@ impl Clone for Lease {
     }
 }
 
-impl Gate<dyn Head> for Lease {
+impl Gate<Head> for Lease {
     #[inline]
-    fn admit(&self, head: &mut dyn Head, call: Call) -> Decision {
+    fn admit(&self, head: &mut Head, call: Call) -> Decision {
         self.0.admit(head, call)
     }
 }
@@ -58,7 +58,7 @@ impl<S, P> Inside<S, P> {
 impl<S, P, Req> Service<Req> for Inside<S, P>
 where
     S: Service<Req> + Clone,
-    P: Protocol<Req, S::Response, S::Error, View = dyn Head>,
+    P: Protocol<Req, S::Response, S::Error, View = Head>,
 {
     type Response = P::Response;
     type Error = P::Error;

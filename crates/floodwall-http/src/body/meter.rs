@@ -21,7 +21,7 @@ use crate::Head;
 /// [`Misconfigured`](floodwall_core::Reason::Misconfigured) if the body's type is not among those
 /// that [`BodyReader`](crate::BodyReader) lists. The fix is logged once.
 pub fn meter_body(
-    head: &mut dyn Head,
+    head: &mut Head,
     mut on_bytes: impl FnMut(u64) + Send + Sync + 'static,
 ) -> Result<(), Rejection> {
     static LOGGED: AtomicBool = AtomicBool::new(false);

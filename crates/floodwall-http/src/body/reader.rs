@@ -94,7 +94,7 @@ impl BodyReader {
     ///
     /// [`Unready::Pending`] while the body is on its way: run the pause, and call again.
     /// [`Unready::Failed`] if it cannot be had. The request is whole in either case.
-    pub fn read(&self, head: &mut dyn Head, limit: u64) -> Result<Bytes, Unready> {
+    pub fn read(&self, head: &mut Head, limit: u64) -> Result<Bytes, Unready> {
         let need = Need {
             max_body: limit,
             ..self.need(Format::Raw)
@@ -103,14 +103,14 @@ impl BodyReader {
         Ok(seen.and_then(|seen| seen.whole.clone()).unwrap_or_default())
     }
 
-    pub(crate) fn prepare_form(&self, head: &mut dyn Head) -> Result<(), Unready> {
+    pub(crate) fn prepare_form(&self, head: &mut Head) -> Result<(), Unready> {
         let format = Format::of_form(head.headers());
         self.load_plain(head, self.need(format)).map(drop)
     }
 
     pub(crate) fn prepare_json(
         &self,
-        head: &mut dyn Head,
+        head: &mut Head,
         pointer: &Pointer,
     ) -> Result<(), Unready> {
         let need = self.need(Format::Json);
@@ -157,7 +157,7 @@ impl BodyReader {
 
     fn load_plain<'a>(
         &self,
-        head: &'a mut dyn Head,
+        head: &'a mut Head,
         need: Need,
     ) -> Result<Option<&'a mut Seen>, Unready> {
         if seen::is_compressed(head) && head.body_len() != Some(0) {
@@ -169,7 +169,7 @@ impl BodyReader {
     /// Reads the whole body. It is `None` if it is empty or in another format.
     fn load<'a>(
         &self,
-        head: &'a mut dyn Head,
+        head: &'a mut Head,
         need: Need,
     ) -> Result<Option<&'a mut Seen>, Unready> {
         if !Seen::is_current(head) {
@@ -196,7 +196,7 @@ impl BodyReader {
         Ok(Some(seen))
     }
 
-    fn begin(&self, head: &mut dyn Head) -> Result<Seen, Rejection> {
+    fn begin(&self, head: &mut Head) -> Result<Seen, Rejection> {
         let lease = self.0.memory.lease();
         let body = head.body_as_any();
         let buffer = if let Some(bytes) = InMemory::of(body) {

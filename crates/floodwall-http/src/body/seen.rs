@@ -26,7 +26,7 @@ pub(super) struct Seen {
 impl Seen {
     /// Whether the request has one, and no layer has since consumed, replaced or decompressed the
     /// body that it describes.
-    pub(super) fn is_current(head: &mut dyn Head) -> bool {
+    pub(super) fn is_current(head: &mut Head) -> bool {
         let Some(seen) = head.extensions().get::<Self>() else {
             return false;
         };
@@ -51,12 +51,12 @@ impl Seen {
 }
 
 /// The values at `pointer`, if the body has been prepared for it.
-pub(crate) fn json_copies<'a>(head: &'a dyn Head, pointer: &Pointer) -> Option<&'a Copies> {
+pub(crate) fn json_copies<'a>(head: &'a Head, pointer: &Pointer) -> Option<&'a Copies> {
     head.extensions().get::<Seen>()?.json_copies(pointer)
 }
 
 /// The body if it has been read and can be a form, or else an empty form.
-pub(crate) fn form(head: &dyn Head) -> &[u8] {
+pub(crate) fn form(head: &Head) -> &[u8] {
     let seen = head.extensions().get::<Seen>();
     let body = seen.and_then(|seen| seen.whole.as_deref());
     body.filter(|body| sniff::can_be_form(body) || Format::of_form(head.headers()) == Format::Raw)
@@ -67,7 +67,7 @@ pub(super) fn without_bom(body: &[u8]) -> &[u8] {
     body.strip_prefix(BOM).unwrap_or(body)
 }
 
-pub(super) fn is_compressed(head: &dyn Head) -> bool {
+pub(super) fn is_compressed(head: &Head) -> bool {
     let lines = head.headers().get_all(CONTENT_ENCODING).into_iter();
     lines
         .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))

@@ -50,7 +50,7 @@ impl ClientIp {
 
     /// The client's whole address. As a key, an IPv6 address is cut to its prefix.
     #[inline]
-    pub fn address(&self, head: &dyn Head) -> Option<IpAddr> {
+    pub fn address(&self, head: &Head) -> Option<IpAddr> {
         let config = self.config();
         let client = match head.peer_ip() {
             // Counting needs no peer address, so it also works on a Unix socket.
@@ -91,12 +91,12 @@ impl ClientIp {
         proxies.iter().any(|range| range.contains(hop))
     }
 
-    fn after_hops(&self, head: &dyn Head) -> Option<IpAddr> {
+    fn after_hops(&self, head: &Head) -> Option<IpAddr> {
         let hops = forwarded::hops(head.headers(), &self.config().header);
         hops.take(self.config().trusted_hops).last()
     }
 
-    fn first_untrusted(&self, head: &dyn Head, peer: IpAddr) -> IpAddr {
+    fn first_untrusted(&self, head: &Head, peer: IpAddr) -> IpAddr {
         let mut client = peer;
         for hop in forwarded::hops(head.headers(), &self.config().header) {
             client = hop;
@@ -107,19 +107,19 @@ impl ClientIp {
         client
     }
 
-    fn select_in_full(&self, head: &dyn Head, key: &mut Key<'_>) -> Result<(), NoKey> {
+    fn select_in_full(&self, head: &Head, key: &mut Key<'_>) -> Result<(), NoKey> {
         key.push(self.network(self.address(head).ok_or(NoKey::Absent)?));
         Ok(())
     }
 
     #[inline]
-    fn check_untrusted(&self, head: &dyn Head, peer: IpAddr) {
+    fn check_untrusted(&self, head: &Head, peer: IpAddr) {
         if is_private(peer) && !self.0.warned_of_proxy.load(Relaxed) {
             self.look_for_proxy(head, peer);
         }
     }
 
-    fn look_for_proxy(&self, head: &dyn Head, peer: IpAddr) {
+    fn look_for_proxy(&self, head: &Head, peer: IpAddr) {
         // One pass over the names is quicker than hashing four of them.
         let header = head.headers().keys().find(|name| {
             matches!(name.as_str(), "x-forwarded-for" | "forwarded" | "x-real-ip")
@@ -151,9 +151,9 @@ impl ClientIp {
     }
 }
 
-impl Selector<dyn Head> for ClientIp {
+impl Selector<Head> for ClientIp {
     #[inline]
-    fn select<'a>(&'a self, head: &'a dyn Head, key: &mut Key<'a>) -> Result<(), NoKey> {
+    fn select<'a>(&'a self, head: &'a Head, key: &mut Key<'a>) -> Result<(), NoKey> {
         // The usual case stays an `Ipv4Addr`, which fits a register where an `IpAddr` is copied.
         if let Some(SocketAddr::V4(peer)) = head::peer(head.extensions())
             && self.config().trusts_nobody()

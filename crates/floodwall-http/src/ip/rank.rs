@@ -31,7 +31,7 @@ impl RankTrust {
     /// A header that is not believed, or is no rank, is removed, so that a handler which copies
     /// headers to another service cannot pass it on.
     #[inline]
-    pub fn read(&self, head: &mut dyn Head) -> Option<Rank> {
+    pub fn read(&self, head: &mut Head) -> Option<Rank> {
         if !head.headers().contains_key(RANK_HEADER) {
             return None;
         }
@@ -42,7 +42,7 @@ impl RankTrust {
         rank
     }
 
-    fn believed(&self, head: &dyn Head) -> Option<Rank> {
+    fn believed(&self, head: &Head) -> Option<Rank> {
         let peer = head.peer_ip()?;
         if !self.peers.iter().any(|range| range.contains(peer)) {
             return None;

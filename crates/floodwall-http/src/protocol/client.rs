@@ -55,13 +55,13 @@ where
     ResBody: Body,
     E: Into<BoxError>,
 {
-    type View = dyn Head;
+    type View = Head;
     type Response = Response<ResponseBody<ResBody>>;
     type Error = Error;
 
     #[inline]
-    fn view(request: &mut Request<ReqBody>) -> &mut dyn Head {
-        request
+    fn view(request: &mut Request<ReqBody>) -> &mut Head {
+        Head::of_mut(request)
     }
 
     #[inline]

@@ -89,13 +89,13 @@ where
     ReqBody: Body + 'static,
     ResBody: Body,
 {
-    type View = dyn Head;
+    type View = Head;
     type Response = Response<ResponseBody<ResBody>>;
     type Error = E;
 
     #[inline]
-    fn view(request: &mut Request<ReqBody>) -> &mut dyn Head {
-        request
+    fn view(request: &mut Request<ReqBody>) -> &mut Head {
+        Head::of_mut(request)
     }
 
     #[inline]

@@ -24,7 +24,7 @@ impl Choice {
 
     /// The ordinary case, found quickly: the request has one copy, and it needs no rewriting.
     #[inline]
-    pub(super) fn plain<'a>(&self, head: &'a dyn Head) -> Option<&'a [u8]> {
+    pub(super) fn plain<'a>(&self, head: &'a Head) -> Option<&'a [u8]> {
         match &self.source {
             _ if self.folds_case => None,
             Source::Header(name) => {
@@ -41,7 +41,7 @@ impl Choice {
 
     /// Shows each copy of the value to `visit`, and says whether there was any.
     #[inline]
-    pub(super) fn visit<'a>(&self, head: &'a dyn Head, mut visit: impl FnMut(KeyPart<'a>)) -> bool {
+    pub(super) fn visit<'a>(&self, head: &'a Head, mut visit: impl FnMut(KeyPart<'a>)) -> bool {
         let mut is_present = false;
         self.source.visit(head, |copy| {
             is_present = true;
@@ -51,7 +51,7 @@ impl Choice {
     }
 
     /// The value that all copies agree on, as it stands in a key.
-    pub(super) fn value<'a>(&self, head: &'a dyn Head) -> Result<KeyPart<'a>, NoKey> {
+    pub(super) fn value<'a>(&self, head: &'a Head) -> Result<KeyPart<'a>, NoKey> {
         let mut value = Err(NoKey::Absent);
         self.visit(head, |copy| match &value {
             Err(NoKey::Absent) => value = Ok(copy),

@@ -139,7 +139,7 @@ impl Entry {
         (is_all && !self.patterns.is_empty()).then_some(&self.patterns)
     }
 
-    pub(super) fn holds(&self, head: &dyn Head, copies: Copies) -> bool {
+    pub(super) fn holds(&self, head: &Head, copies: Copies) -> bool {
         if let Some(value) = self.field.choices[0].plain(head) {
             return self.accepts(&value.into());
         }

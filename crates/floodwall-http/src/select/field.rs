@@ -119,7 +119,7 @@ impl Field {
     /// # Errors
     ///
     /// If it is absent, or its copies differ.
-    pub fn value<'a>(&self, head: &'a dyn Head) -> Result<KeyPart<'a>, NoKey> {
+    pub fn value<'a>(&self, head: &'a Head) -> Result<KeyPart<'a>, NoKey> {
         for choice in &self.choices {
             match choice.value(head) {
                 Err(NoKey::Absent) => {}
@@ -133,7 +133,7 @@ impl Field {
     /// whole, a host with and without its port, a path as sent and with its escapes decoded.
     ///
     /// This is for indexes; see [`Entry::exact_values`](crate::Entry::exact_values).
-    pub fn for_each_value(&self, head: &dyn Head, mut visit: impl FnMut(&KeyPart<'_>)) {
+    pub fn for_each_value(&self, head: &Head, mut visit: impl FnMut(&KeyPart<'_>)) {
         if let Some(value) = self.choices[0].plain(head) {
             return visit(&value.into());
         }
@@ -170,7 +170,7 @@ impl Field {
         }
     }
 
-    fn prepare_body(&self, head: &mut dyn Head) -> Result<(), Unready> {
+    fn prepare_body(&self, head: &mut Head) -> Result<(), Unready> {
         let (last, earlier) = self.choices.split_last().expect("a field has a choice");
         for choice in earlier {
             choice.source.prepare(head)?;
@@ -182,9 +182,9 @@ impl Field {
     }
 }
 
-impl Selector<dyn Head> for Field {
+impl Selector<Head> for Field {
     #[inline]
-    fn select<'a>(&'a self, head: &'a dyn Head, key: &mut Key<'a>) -> Result<(), NoKey> {
+    fn select<'a>(&'a self, head: &'a Head, key: &mut Key<'a>) -> Result<(), NoKey> {
         let first = &self.choices[0];
         if let (Source::Ip(client_ip), 1) = (&first.source, self.choices.len()) {
             return client_ip.select(head, key);
@@ -197,7 +197,7 @@ impl Selector<dyn Head> for Field {
     }
 
     #[inline]
-    fn prepare(&self, head: &mut dyn Head) -> Result<(), Unready> {
+    fn prepare(&self, head: &mut Head) -> Result<(), Unready> {
         match self.reads_body() {
             true => self.prepare_body(head),
             false => Ok(()),

@@ -42,9 +42,9 @@ impl Fields {
     }
 }
 
-impl Selector<dyn Head> for Fields {
+impl Selector<Head> for Fields {
     #[inline]
-    fn select<'a>(&'a self, head: &'a dyn Head, key: &mut Key<'a>) -> Result<(), NoKey> {
+    fn select<'a>(&'a self, head: &'a Head, key: &mut Key<'a>) -> Result<(), NoKey> {
         // An absent part outweighs a conflict, or repeating one part would excuse the lack of another.
         let mut selected = Ok(());
         for field in &self.0 {
@@ -58,7 +58,7 @@ impl Selector<dyn Head> for Fields {
     }
 
     #[inline]
-    fn prepare(&self, head: &mut dyn Head) -> Result<(), Unready> {
+    fn prepare(&self, head: &mut Head) -> Result<(), Unready> {
         self.0.iter().try_for_each(|field| field.prepare(head))
     }
 }

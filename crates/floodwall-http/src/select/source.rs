@@ -70,7 +70,7 @@ impl Source {
         }
     }
 
-    pub(super) fn prepare(&self, head: &mut dyn Head) -> Result<(), Unready> {
+    pub(super) fn prepare(&self, head: &mut Head) -> Result<(), Unready> {
         match self {
             Self::Json(pointer, reader) => reader.prepare_json(head, pointer),
             Self::Form(_, reader) => reader.prepare_form(head),
@@ -80,7 +80,7 @@ impl Source {
 
     /// Shows each copy of the value to `visit`.
     #[inline]
-    pub(super) fn visit<'a>(&self, head: &'a dyn Head, mut visit: impl FnMut(KeyPart<'a>)) {
+    pub(super) fn visit<'a>(&self, head: &'a Head, mut visit: impl FnMut(KeyPart<'a>)) {
         let lines = |name| head.headers().get_all(name).into_iter();
         match self {
             Self::Ip(client) => client
@@ -115,7 +115,7 @@ impl Source {
 
     /// Whether a repeated JSON member lacks the value in one of its copies.
     #[inline]
-    pub(super) fn has_gap(&self, head: &dyn Head) -> bool {
+    pub(super) fn has_gap(&self, head: &Head) -> bool {
         match self {
             Self::Json(pointer, _) => body::json_copies(head, pointer).is_some_and(|c| c.has_gap()),
             _ => false,

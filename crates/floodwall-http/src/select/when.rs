@@ -98,7 +98,7 @@ impl When {
         self
     }
 
-    fn prepare_body(&self, head: &mut dyn Head) -> Result<(), Unready> {
+    fn prepare_body(&self, head: &mut Head) -> Result<(), Unready> {
         let is_settled = self.tables().any(|table| {
             let reads_body = table.last().is_some_and(|entry| entry.field.reads_body());
             !reads_body && table.iter().all(|entry| entry.holds(head, Copies::Every))
@@ -117,25 +117,25 @@ impl When {
         Ok(())
     }
 
-    fn holds_for(&self, head: &dyn Head, copies: Copies) -> bool {
+    fn holds_for(&self, head: &Head, copies: Copies) -> bool {
         self.tables()
             .any(|table| table.iter().all(|entry| entry.holds(head, copies)))
     }
 }
 
-impl Condition<dyn Head> for When {
+impl Condition<Head> for When {
     #[inline]
-    fn holds(&self, head: &dyn Head) -> bool {
+    fn holds(&self, head: &Head) -> bool {
         self.holds_for(head, Copies::Every)
     }
 
     #[inline]
-    fn may_hold(&self, head: &dyn Head) -> bool {
+    fn may_hold(&self, head: &Head) -> bool {
         self.holds_for(head, Copies::Any)
     }
 
     #[inline]
-    fn prepare(&self, head: &mut dyn Head) -> Result<(), Unready> {
+    fn prepare(&self, head: &mut Head) -> Result<(), Unready> {
         match self.reads_body {
             true => self.prepare_body(head),
             false => Ok(()),

@@ -117,7 +117,7 @@ impl Reservation<'_> {
     ///
     /// If an enforced limit needs the body metered, and its type does not allow that.
     #[cfg(feature = "http")]
-    pub fn attach(&mut self, head: &mut dyn floodwall_http::Head) -> Result<(), Rejection> {
+    pub fn attach(&mut self, head: &mut floodwall_http::Head) -> Result<(), Rejection> {
         if let Some(bill) = self.bill() {
             let outer = head.extensions_mut().remove::<Bill>();
             head.extensions_mut().insert(bill.inside(outer));

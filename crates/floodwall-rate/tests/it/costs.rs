@@ -70,7 +70,7 @@ fn a_settled_cost_can_leave_a_debt_or_give_back() {
 }
 
 /// Sends a request through `rule` to a handler that echoes its body, and keeps any bill.
-async fn echo(rule: &Rule<dyn Head>, request: Request<Body>) -> Response<Body> {
+async fn echo(rule: &Rule<Head>, request: Request<Body>) -> Response<Body> {
     let handler = service_fn(|request: Request<Body>| async {
         let (head, body) = request.into_parts();
         let mut response = Response::new(Body::from(to_bytes(body, usize::MAX).await.unwrap()));

@@ -27,7 +27,7 @@ impl Limits {
     #[inline]
     pub(crate) fn cover<'r>(
         &'r self,
-        head: &mut dyn Head,
+        head: &mut Head,
         covers: &mut Covers<'r>,
     ) -> Result<(), Unready> {
         self.cover_among(&self.roots, None, head, covers)
@@ -37,7 +37,7 @@ impl Limits {
         &'r self,
         siblings: &Index,
         parent: Option<usize>,
-        head: &mut dyn Head,
+        head: &mut Head,
         covers: &mut Covers<'r>,
     ) -> Result<(), Unready> {
         if siblings.is_empty() {
@@ -68,7 +68,7 @@ impl Limits {
     #[inline]
     pub(crate) fn claim<'r: 'k, 'k>(
         covers: &mut [Cover<'r>],
-        head: &'k dyn Head,
+        head: &'k Head,
         charge: &mut Charge<'r, 'k>,
     ) -> Result<(), Rejection> {
         let mut keyless = None;
@@ -106,7 +106,7 @@ impl Limits {
 impl Reading {
     /// The request's key, which is the shared one if it has none, and then what is to be done.
     #[inline]
-    pub(crate) fn key<'k>(&'k self, head: &'k dyn Head) -> (Key<'k>, Option<Missing>) {
+    pub(crate) fn key<'k>(&'k self, head: &'k Head) -> (Key<'k>, Option<Missing>) {
         let mut key = Key::new();
         match self.key.select(head, &mut key) {
             Ok(()) => (key, None),
@@ -115,7 +115,7 @@ impl Reading {
     }
 
     /// The request's cost, as far as it is known in advance.
-    pub(crate) fn cost(&self, head: &dyn Head) -> Option<u64> {
+    pub(crate) fn cost(&self, head: &Head) -> Option<u64> {
         match &self.cost {
             Cost::Fixed(cost) => Some(*cost),
             Cost::RequestBytes => head.body_len(),
@@ -131,7 +131,7 @@ impl Reading {
 
     /// Whether the conditions hold. If so, the request is ready for the selectors.
     #[inline]
-    fn prepare(&self, head: &mut dyn Head) -> Result<bool, Unready> {
+    fn prepare(&self, head: &mut Head) -> Result<bool, Unready> {
         if !self.scope.covers(head)? {
             return Ok(false);
         }
@@ -143,7 +143,7 @@ impl Reading {
     }
 
     #[inline]
-    fn priced<'r, 'k>(&self, claim: Claim<'r, 'k>, head: &dyn Head) -> Claim<'r, 'k> {
+    fn priced<'r, 'k>(&self, claim: Claim<'r, 'k>, head: &Head) -> Claim<'r, 'k> {
         let mut claim = match self.cost {
             Cost::Fixed(_) => claim,
             Cost::Selected { default, .. } => claim.cost(self.cost(head).unwrap_or(default)),

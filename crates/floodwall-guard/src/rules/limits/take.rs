@@ -34,7 +34,7 @@ impl Limits {
     #[inline]
     pub(crate) fn take(
         &self,
-        head: &mut dyn Head,
+        head: &mut Head,
         call: Call,
         clock: &Clock,
         progress: Option<Box<Progress>>,
@@ -91,7 +91,7 @@ impl Rule {
 #[inline]
 fn charge(
     covers: &mut [Cover<'_>],
-    head: &dyn Head,
+    head: &Head,
     call: Call,
     now: Timestamp,
 ) -> Result<Decision, Rejection> {
@@ -102,7 +102,7 @@ fn charge(
 
 fn take_in_steps(
     covers: &mut [Cover<'_>],
-    head: &mut dyn Head,
+    head: &mut Head,
     call: Call,
     now: Timestamp,
     progress: Option<Box<Progress>>,
