@@ -1,7 +1,7 @@
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
+use std::{fmt, mem};
 
 use crate::{Permit, Rejection, Until};
 
@@ -34,8 +34,8 @@ pub enum Decision {
 }
 
 impl Decision {
-    /// Adds a permit from an earlier gate. If this decision is or becomes a refusal, that permit
-    /// ends as [`Ignored`](crate::Outcome::Ignored).
+    /// Adds a permit from an earlier gate. If the request is refused, or dropped while it waits,
+    /// that permit ends as [`Ignored`](crate::Outcome::Ignored).
     #[inline]
     pub fn after(self, mut earlier: Permit) -> Self {
         match self {
@@ -43,23 +43,36 @@ impl Decision {
                 earlier.join(permit);
                 Self::Admit(earlier)
             }
-            Self::Wait(wait) => Self::Wait(Wait::new(async move {
-                match wait.await {
-                    Ok(permit) => {
-                        earlier.join(permit);
-                        Ok(earlier)
-                    }
-                    Err(rejection) => {
-                        earlier.cancel();
-                        Err(rejection)
-                    }
-                }
-            })),
+            Self::Wait(wait) => {
+                let mut parked = Parked(earlier);
+                Self::Wait(Wait::new(async move {
+                    let permit = wait.await?;
+                    let mut earlier = parked.resume();
+                    earlier.join(permit);
+                    Ok(earlier)
+                }))
+            }
             Self::Reject(_) | Self::AskAgain(_) => {
                 earlier.cancel();
                 self
             }
         }
+    }
+}
+
+/// The permit of a request that waits at a later gate, and so says nothing about the service yet.
+struct Parked(Permit);
+
+impl Parked {
+    fn resume(&mut self) -> Permit {
+        self.0.resumed();
+        mem::take(&mut self.0)
+    }
+}
+
+impl Drop for Parked {
+    fn drop(&mut self) {
+        mem::take(&mut self.0).cancel();
     }
 }
 

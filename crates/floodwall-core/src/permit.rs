@@ -23,6 +23,9 @@ pub trait Ledger: Send + Sync + 'static {
     /// The request has ended.
     fn finish(&self, ticket: Ticket, report: &Report);
 
+    /// The request has waited at a later gate, and reaches the service only now.
+    fn resumed(&self, _ticket: &mut Ticket) {}
+
     /// The service has been polled for the first time, and has no answer yet.
     fn first_polled(&self, _ticket: &mut Ticket) {}
 
@@ -174,6 +177,10 @@ impl Permit {
     #[inline]
     pub fn cancel(self) {
         self.finish(Outcome::Ignored);
+    }
+
+    pub(crate) fn resumed(&mut self) {
+        self.each_hold(|hold| hold.ledger.resumed(&mut hold.ticket));
     }
 
     #[inline]

@@ -93,3 +93,16 @@ fn a_listener_hears_once_of_breakers_that_were_kept_or_added() {
     rig.send(get("/").answered(500));
     assert_eq!(heard.load(Relaxed), 2);
 }
+
+#[test]
+fn time_in_admissions_queue_is_not_the_apps() {
+    let rig = Rig::new("breaker.a.slow_call = '5s'\nadmission = { limit = 1, max_wait = '1min' }");
+    let slot = rig.guard.admission().unwrap().try_acquire().unwrap();
+    let (served, dropped) = (rig.hold(get("/")), rig.hold(get("/")));
+    rig.time.advance(10 * SECOND);
+    drop((dropped, slot));
+    assert_eq!(served.finish(), 200);
+
+    let stats = rig.guard.breaker("a").unwrap().stats();
+    assert_eq!((stats.admitted, stats.slow, stats.failed), (2, 0, 0));
+}

@@ -237,6 +237,12 @@ impl Core {
 }
 
 impl Ledger for Core {
+    fn resumed(&self, ticket: &mut Ticket) {
+        *ticket = Stub::from(*ticket)
+            .restarted(self.common.clock.now())
+            .into();
+    }
+
     fn answered(&self, ticket: &mut Ticket, report: &Report) {
         let mut stub = Stub::from(*ticket);
         if stub.is_settled() {

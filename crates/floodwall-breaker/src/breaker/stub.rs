@@ -29,6 +29,10 @@ impl Stub {
         }
     }
 
+    pub(super) fn restarted(self, started: Timestamp) -> Self {
+        Self { started, ..self }
+    }
+
     #[inline]
     pub(super) fn probe(self) -> Option<u64> {
         Some(self.marks >> FLAG_BITS).filter(|&id| id != 0)
