@@ -72,7 +72,9 @@ impl<const N: usize> Report<N> {
     /// A table with these headings.
     pub fn new(headings: [&str; N]) -> Self {
         let mut table = Table::new();
-        table.load_style(presets::ASCII_MARKDOWN).set_header(headings);
+        table
+            .load_style(presets::ASCII_MARKDOWN)
+            .set_header(headings);
         Self(table)
     }
 

@@ -32,7 +32,10 @@ pub fn interleave<A: FnMut(), B: FnMut()>(
     let (ours, peer) = thread::scope(|scope| {
         let start = |thread| scope.spawn(move || take_turns(thread));
         let workers: Vec<_> = (0..threads).map(start).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).unzip()
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
+            .unzip()
     });
     Timing {
         ours: median(ours),

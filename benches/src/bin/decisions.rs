@@ -26,7 +26,11 @@ impl Instrument for Stopwatch {
         }
         let (ours, peer) = set_up();
         let [one, two] = [1, 2].map(|threads| {
-            interleave(threads, |thread| ours.caller(thread), |thread| peer.caller(thread))
+            interleave(
+                threads,
+                |thread| ours.caller(thread),
+                |thread| peer.caller(thread),
+            )
         });
         self.report.row([
             case.name.into(),
@@ -80,7 +84,15 @@ fn slowest(insert: impl Fn(u32) -> bool) -> f64 {
 fn main() {
     let mut stopwatch = Stopwatch {
         filter: Args::parse().filter,
-        report: Report::new(["Case", "floodwall", "Peer", "Ratio", "Target", "Result", "On two threads"]),
+        report: Report::new([
+            "Case",
+            "floodwall",
+            "Peer",
+            "Ratio",
+            "Target",
+            "Result",
+            "On two threads",
+        ]),
     };
     cases::run(&mut stopwatch);
     stopwatch.slowest_insert();

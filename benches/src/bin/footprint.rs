@@ -28,7 +28,11 @@ impl Instrument for Allocations {
         if self.filter.starts(case.name) {
             let (ours, peer) = set_up();
             let (ours, peer) = (allocations(&ours), allocations(&peer));
-            self.report.row([case.name.into(), format!("{ours:.1}"), format!("{peer:.1} ({})", case.peer)]);
+            self.report.row([
+                case.name.into(),
+                format!("{ours:.1}"),
+                format!("{peer:.1} ({})", case.peer),
+            ]);
         }
     }
 }
@@ -57,7 +61,11 @@ fn memory(keys: u32) -> (f64, f64) {
 fn main() {
     let mut allocations = Allocations {
         filter: Args::parse().filter,
-        report: Report::new(["Allocations, with building the request", "floodwall", "Peer"]),
+        report: Report::new([
+            "Allocations, with building the request",
+            "floodwall",
+            "Peer",
+        ]),
     };
     cases::run(&mut allocations);
     println!("{}", allocations.report);
@@ -66,7 +74,13 @@ fn main() {
     for (keys, most) in [(1000, 256.0), (640_000, 20.0 * KIB)] {
         let (ours, peer) = memory(keys);
         let [ours_text, peer, target] = [ours, peer, most].map(|size| format!("{size:.0} KiB"));
-        report.row([format!("{keys} keys of 24 bytes"), ours_text, peer, target, verdict(ours <= most)]);
+        report.row([
+            format!("{keys} keys of 24 bytes"),
+            ours_text,
+            peer,
+            target,
+            verdict(ours <= most),
+        ]);
     }
     println!("{report}");
 }

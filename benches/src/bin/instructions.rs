@@ -36,7 +36,10 @@ impl Instrument for Callgrind {
         let folder = tempfile::tempdir().unwrap();
         let run = Command::new("valgrind")
             .args(["--tool=callgrind", "--quiet", "--callgrind-out-file=counts"])
-            .args(["--toggle-collect=*counted_calls*", "--dump-after=instructions::dump"])
+            .args([
+                "--toggle-collect=*counted_calls*",
+                "--dump-after=instructions::dump",
+            ])
             .arg(env::current_exe().unwrap())
             .args(["--case", case.name])
             .current_dir(&folder)
@@ -47,7 +50,11 @@ impl Instrument for Callgrind {
             let total = dump.lines().find_map(|line| line.strip_prefix("summary: "));
             total.unwrap().parse::<u64>().unwrap() / u64::from(CALLS)
         });
-        self.report.row([case.name.into(), ours.to_string(), format!("{peer} ({})", case.peer)]);
+        self.report.row([
+            case.name.into(),
+            ours.to_string(),
+            format!("{peer} ({})", case.peer),
+        ]);
     }
 }
 

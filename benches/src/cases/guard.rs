@@ -15,15 +15,32 @@ const MATCHING: usize = 3;
 const RATE: &str = r#"rate = "1000000000/s""#;
 
 pub(super) fn run(instrument: &mut impl Instrument) {
-    let case = |name| Case { name, peer: "10 rules", target: AtMost(1.5) };
-    instrument.measure(case("Guard, 1,000 path rules"), || (by_path(1000), by_path(10)));
-    instrument.measure(case("Guard, 1,000 campaign rules"), || (by_campaign(1000), by_campaign(10)));
+    let case = |name| Case {
+        name,
+        peer: "10 rules",
+        target: AtMost(1.5),
+    };
+    instrument.measure(case("Guard, 1,000 path rules"), || {
+        (by_path(1000), by_path(10))
+    });
+    instrument.measure(case("Guard, 1,000 campaign rules"), || {
+        (by_campaign(1000), by_campaign(10))
+    });
 }
 
 /// A guard whose rules come in groups of three with the same condition.
 fn guard(rules: usize, condition: impl Fn(usize) -> String) -> Guard {
-    let rule = |rule| format!("[limit.r{rule}]\nwhen = {}\n{RATE}\n", condition(rule / MATCHING));
-    Guard::from_toml(&format!("version = 1\n{}", (0..rules).map(rule).collect::<String>())).unwrap()
+    let rule = |rule| {
+        format!(
+            "[limit.r{rule}]\nwhen = {}\n{RATE}\n",
+            condition(rule / MATCHING)
+        )
+    };
+    Guard::from_toml(&format!(
+        "version = 1\n{}",
+        (0..rules).map(rule).collect::<String>()
+    ))
+    .unwrap()
 }
 
 /// Sends the same three kinds of request, whatever the number of rules.
@@ -37,7 +54,10 @@ fn calling<K: Clone + Sync>(
     let contender = OverKeys::new(&variants, move |variant| {
         let mut request = request_from(address(1));
         fill(variant, &mut request);
-        assert_eq!(black_box(&serve(&service, request)).status(), StatusCode::OK);
+        assert_eq!(
+            black_box(&serve(&service, request)).status(),
+            StatusCode::OK
+        );
     });
     let limits = guard.stats().limits.into_iter();
     let charged: u64 = limits.map(|limit| limit.rate.admitted).sum();
@@ -46,13 +66,17 @@ fn calling<K: Clone + Sync>(
 }
 
 fn by_path(rules: usize) -> impl Contender {
-    let guard = guard(rules, |group| format!(r#"{{ path = "/api/things{group}/{{id}}" }}"#));
+    let guard = guard(rules, |group| {
+        format!(r#"{{ path = "/api/things{group}/{{id}}" }}"#)
+    });
     let uri = |group| Uri::from_static(format!("/api/things{group}/42").leak());
     calling(guard, uri, |uri, request| *request.uri_mut() = uri.clone())
 }
 
 fn by_campaign(rules: usize) -> impl Contender {
-    let guard = guard(rules, |group| format!(r#"{{ "json:/act_id" = "campaign-{group}" }}"#));
+    let guard = guard(rules, |group| {
+        format!(r#"{{ "json:/act_id" = "campaign-{group}" }}"#)
+    });
     let body = |group| &*format!(r#"{{"act_id": "campaign-{group}", "method": "draw"}}"#).leak();
     calling(guard, body, |body, request| {
         *request.method_mut() = Method::POST;

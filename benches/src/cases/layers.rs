@@ -19,9 +19,22 @@ const PER_SECOND: u32 = 1_000_000_000;
 
 pub(super) fn run(instrument: &mut impl Instrument) {
     let case = |name, peer, target| Case { name, peer, target };
-    instrument.measure(case("Fixed concurrency layer", "tower", AtMost(1.0)), concurrency);
-    instrument.measure(case("Closed breaker layer", "tower-resilience", Faster(3.0)), breaker);
-    instrument.measure(case("Rate + concurrency + breaker", "tower-resilience", Faster(5.0)), three);
+    instrument.measure(
+        case("Fixed concurrency layer", "tower", AtMost(1.0)),
+        concurrency,
+    );
+    instrument.measure(
+        case("Closed breaker layer", "tower-resilience", Faster(3.0)),
+        breaker,
+    );
+    instrument.measure(
+        case(
+            "Rate + concurrency + breaker",
+            "tower-resilience",
+            Faster(5.0),
+        ),
+        three,
+    );
 }
 
 fn no_op(number: u64) -> Ready<io::Result<u64>> {
@@ -43,20 +56,29 @@ impl<S: Service<u64, Response = u64> + Clone + Sync> Contender for InRuntime<S> 
 }
 
 fn calling<S: Service<u64, Response = u64> + Clone + Sync>(service: S) -> impl Contender {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
     InRuntime { runtime, service }
 }
 
 fn concurrency() -> (impl Contender, impl Contender) {
     let ours = ServiceBuilder::new().layer(ConcurrencyLimit::new(SLOTS).for_service());
     let peer = ServiceBuilder::new().load_shed().concurrency_limit(SLOTS);
-    (calling(ours.service_fn(no_op)), calling(peer.service_fn(no_op)))
+    (
+        calling(ours.service_fn(no_op)),
+        calling(peer.service_fn(no_op)),
+    )
 }
 
 fn breaker() -> (impl Contender, impl Contender) {
     let ours = ServiceBuilder::new().layer(Breaker::default().for_service());
     let peer = ServiceBuilder::new().layer(CircuitBreakerLayer::builder().build().unwrap());
-    (calling(ours.service_fn(no_op)), calling(peer.service_fn(no_op)))
+    (
+        calling(ours.service_fn(no_op)),
+        calling(peer.service_fn(no_op)),
+    )
 }
 
 fn three() -> (impl Contender, impl Contender) {
@@ -68,10 +90,15 @@ fn three() -> (impl Contender, impl Contender) {
         .limit_for_period(PER_SECOND as usize)
         .refresh_period(Duration::from_secs(1))
         .timeout_duration(Duration::ZERO);
-    let slots = BulkheadLayer::builder().max_concurrent_calls(SLOTS).reject_when_full();
+    let slots = BulkheadLayer::builder()
+        .max_concurrent_calls(SLOTS)
+        .reject_when_full();
     let peer = ServiceBuilder::new()
         .layer(rate.build().unwrap())
         .layer(slots.build().unwrap())
         .layer(CircuitBreakerLayer::builder().build().unwrap());
-    (calling(ours.service_fn(no_op)), calling(peer.service_fn(no_op)))
+    (
+        calling(ours.service_fn(no_op)),
+        calling(peer.service_fn(no_op)),
+    )
 }

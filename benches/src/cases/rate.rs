@@ -24,14 +24,31 @@ const INTERVAL: Duration = Duration::from_secs(60);
 const BURST: u32 = 1_000_000;
 
 pub(super) fn run(instrument: &mut impl Instrument) {
-    let case = |name, target| Case { name, peer: "governor", target };
+    let case = |name, target| Case {
+        name,
+        peer: "governor",
+        target,
+    };
     instrument.measure(case("Bare token bucket", AtMost(1.25)), bare);
-    instrument.measure(case("Keyed by IP, 10,000 keys", Faster(1.3)), || by_ip(10_000));
-    instrument.measure(case("Keyed by IP, 1,000,000 keys", Faster(1.6)), || by_ip(1_000_000));
-    instrument.measure(case("Keyed by 24-byte string, 1,000,000 keys", Faster(2.5)), || by_string(1_000_000));
+    instrument.measure(case("Keyed by IP, 10,000 keys", Faster(1.3)), || {
+        by_ip(10_000)
+    });
+    instrument.measure(case("Keyed by IP, 1,000,000 keys", Faster(1.6)), || {
+        by_ip(1_000_000)
+    });
+    instrument.measure(
+        case("Keyed by 24-byte string, 1,000,000 keys", Faster(2.5)),
+        || by_string(1_000_000),
+    );
 
-    let case = |name, target| Case { name, peer: "tower_governor", target };
-    instrument.measure(case("Per-IP layer, admit", Faster(1.2)), || per_ip_layer(BURST, StatusCode::OK));
+    let case = |name, target| Case {
+        name,
+        peer: "tower_governor",
+        target,
+    };
+    instrument.measure(case("Per-IP layer, admit", Faster(1.2)), || {
+        per_ip_layer(BURST, StatusCode::OK)
+    });
     instrument.measure(case("Per-IP layer, refuse", Faster(10.0)), || {
         per_ip_layer(1, StatusCode::TOO_MANY_REQUESTS)
     });
@@ -62,7 +79,9 @@ pub fn token(index: u32) -> String {
 /// A request as axum gives it to a layer.
 pub(super) fn request_from(ip: IpAddr) -> Request<Body> {
     let mut request = Request::new(Body::empty());
-    request.extensions_mut().insert(ConnectInfo(SocketAddr::new(ip, 443)));
+    request
+        .extensions_mut()
+        .insert(ConnectInfo(SocketAddr::new(ip, 443)));
     request
 }
 
@@ -74,14 +93,19 @@ pub(super) fn app(_: Request<Body>) -> Ready<Result<Response<Body>, Infallible>>
 fn bare() -> (impl Contender, impl Contender) {
     let ours = RateLimit::new(Rate::per_second(1_000_000_000));
     let peer = RateLimiter::direct(Quota::per_second(NonZeroU32::new(1_000_000_000).unwrap()));
-    (move || assert!(ours.try_acquire().is_ok()), move || assert!(peer.check().is_ok()))
+    (
+        move || assert!(ours.try_acquire().is_ok()),
+        move || assert!(peer.check().is_ok()),
+    )
 }
 
 fn by_ip(keys: u32) -> (impl Contender, impl Contender) {
     let (ours, peer) = (limit(BURST), RateLimiter::keyed(quota(BURST)));
     let keys: Vec<_> = (0..keys).map(address).collect();
     (
-        OverKeys::new(&keys, move |&key| assert!(ours.try_acquire_for(key).is_ok())),
+        OverKeys::new(&keys, move |&key| {
+            assert!(ours.try_acquire_for(key).is_ok())
+        }),
         OverKeys::new(&keys, move |key| assert!(peer.check_key(key).is_ok())),
     )
 }
@@ -96,8 +120,14 @@ fn by_string(keys: u32) -> (impl Contender, impl Contender) {
 }
 
 fn per_ip_layer(burst: u32, expected: StatusCode) -> (impl Contender, impl Contender) {
-    let ours = limit(burst).per(client_ip()).for_server().layer(service_fn(app));
-    let config = GovernorConfigBuilder::default().period(INTERVAL).burst_size(burst).finish();
+    let ours = limit(burst)
+        .per(client_ip())
+        .for_server()
+        .layer(service_fn(app));
+    let config = GovernorConfigBuilder::default()
+        .period(INTERVAL)
+        .burst_size(burst)
+        .finish();
     let peer = GovernorLayer::<_, _, Body>::new(config.unwrap()).layer(service_fn(app));
     let keys: Vec<_> = (0..1000).map(address).collect();
     for &key in &keys {
@@ -106,10 +136,16 @@ fn per_ip_layer(burst: u32, expected: StatusCode) -> (impl Contender, impl Conte
     }
     (
         OverKeys::new(&keys, move |&key| {
-            assert_eq!(black_box(&serve(&ours, request_from(key))).status(), expected);
+            assert_eq!(
+                black_box(&serve(&ours, request_from(key))).status(),
+                expected
+            );
         }),
         OverKeys::new(&keys, move |&key| {
-            assert_eq!(black_box(&serve(&peer, request_from(key))).status(), expected);
+            assert_eq!(
+                black_box(&serve(&peer, request_from(key))).status(),
+                expected
+            );
         }),
     )
 }

@@ -61,12 +61,7 @@ pub(crate) enum Start {
 impl Visit {
     /// A visit that has yet to [`start`](Self::start).
     #[inline]
-    pub(crate) fn new(
-        tier: TierHandle,
-        request: &Head,
-        side: Side,
-        rank: Option<Rank>,
-    ) -> Self {
+    pub(crate) fn new(tier: TierHandle, request: &Head, side: Side, rank: Option<Rank>) -> Self {
         #[cfg(feature = "journal")]
         let is_replay = request.extensions().get::<Replayed>().is_some();
         #[cfg(not(feature = "journal"))]

@@ -6,7 +6,7 @@
 //!
 //! ```
 //! use floodwall_core::{Condition, Key, Selector};
-//! use floodwall_http::{client_ip, header, path, query};
+//! use floodwall_http::{Head, client_ip, header, path, query};
 //!
 //! let caller = query("user").ignore_case().or(client_ip());
 //! let from_app = path().matches("/users/{id}")?.and(header("x-terminal").is("app"));
@@ -14,10 +14,10 @@
 //! let request = http::Request::get("/users/7?user=Ada")
 //!     .header("x-terminal", "app")
 //!     .body(String::new())?;
-//! assert!(from_app.holds(&request));
+//! assert!(from_app.holds(Head::of(&request)));
 //!
 //! let mut key = Key::new();
-//! assert_eq!(caller.select(&request, &mut key), Ok(()));
+//! assert_eq!(caller.select(Head::of(&request), &mut key), Ok(()));
 //! assert_eq!(key, Key::from("ada"));
 //! # Ok::<_, floodwall_core::BoxError>(())
 //! ```

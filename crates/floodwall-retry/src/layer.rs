@@ -99,7 +99,8 @@ where
         protocol.begin(&mut request);
 
         let limit = policy.body_limit();
-        let safe = policy.may_repeat(&request) && !request.headers().contains_key(TRAILER);
+        let safe = policy.may_repeat(floodwall_http::Head::of(&request))
+            && !request.headers().contains_key(TRAILER);
         if safe {
             request = request.map(|body| P::measure(body, limit));
         }

@@ -127,7 +127,7 @@ impl RetryPolicy {
         if self.retries == 0 {
             self.charged = self.settings.clock.now();
         }
-        self.may_repeat(request).then(|| request.clone())
+        self.may_repeat(Head::of(request)).then(|| request.clone())
     }
 
     fn plan<R>(

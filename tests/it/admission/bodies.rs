@@ -77,8 +77,7 @@ async fn a_client_that_reads_no_body_until_all_have_answered_does_not_hang() {
 
 #[tokio::test]
 async fn one_callers_limit_holds_across_connections_and_ends_when_it_hangs_up() {
-    let limit =
-        ConcurrencyLimit::new(1).per(borrowing(|head: &Head| head.headers().get("x-user")));
+    let limit = ConcurrencyLimit::new(1).per(borrowing(|head: &Head| head.headers().get("x-user")));
     let (arrived, mut arrivals) = mpsc::unbounded_channel();
     let hangs = async move || {
         arrived.send(()).unwrap();

@@ -127,13 +127,17 @@ fn the_index_finds_exactly_the_rules_whose_conditions_hold() {
             )
             .unwrap();
         let mut found = Vec::new();
-        drop(
-            replay.decide(Timestamp::EPOCH, &mut request.clone(), |limit| {
-                found.push(limit.index)
-            }),
-        );
+        drop(replay.decide(
+            Timestamp::EPOCH,
+            floodwall::http::Head::of_mut(&mut request.clone()),
+            |limit| found.push(limit.index),
+        ));
         let mut read = request.clone();
-        let mut holds = |when: &When| when.prepare(&mut read).is_ok() && when.may_hold(&read);
+        let mut holds = |when: &When| {
+            when.prepare(floodwall::http::Head::of_mut(&mut read))
+                .is_ok()
+                && when.may_hold(floodwall::http::Head::of(&read))
+        };
         let expected: Vec<_> = (0..conditions.len())
             .filter(|&number| holds(&conditions[number]))
             .collect();

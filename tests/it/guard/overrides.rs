@@ -8,15 +8,22 @@ const LIMIT: &str = "[limit.a]\nrate = '1/h'\nburst = 1\n";
 fn an_override_outlives_reloads_and_can_be_cleared() {
     let rig = Rig::new(LIMIT);
     let policy = rig.guard.policy();
-    rig.guard.override_limit("a", None, Some("5/h".parse().unwrap())).unwrap();
+    rig.guard
+        .override_limit("a", None, Some("5/h".parse().unwrap()))
+        .unwrap();
     assert_eq!(rig.passes(3, || get("/")), 3);
     assert_eq!((rig.guard.policy(), rig.guard.stats().reloads), (policy, 0));
 
     rig.apply(&LIMIT.replace("1/h", "2/h"));
     assert_eq!(rig.passes(9, || get("/")), 2);
-    rig.guard.override_limit("a", Some(Mode::Observe), None).unwrap();
+    rig.guard
+        .override_limit("a", Some(Mode::Observe), None)
+        .unwrap();
     assert_eq!(rig.passes(9, || get("/")), 9);
-    assert_eq!(rig.guard.stats().limits[0].manual.as_ref().unwrap().mode, Some(Mode::Observe));
+    assert_eq!(
+        rig.guard.stats().limits[0].manual.as_ref().unwrap().mode,
+        Some(Mode::Observe)
+    );
 
     rig.guard.override_limit("a", None, None).unwrap();
     assert_eq!(rig.status(get("/")), 429);
@@ -26,8 +33,16 @@ fn an_override_outlives_reloads_and_can_be_cleared() {
 #[test]
 fn an_override_that_cannot_work_changes_nothing() {
     let rig = Rig::new(LIMIT);
-    assert!(rig.guard.override_limit("b", Some(Mode::Off), None).is_err());
-    assert!(rig.guard.override_limit("a", None, Some("30%".parse().unwrap())).is_err());
+    assert!(
+        rig.guard
+            .override_limit("b", Some(Mode::Off), None)
+            .is_err()
+    );
+    assert!(
+        rig.guard
+            .override_limit("a", None, Some("30%".parse().unwrap()))
+            .is_err()
+    );
     assert_eq!(rig.guard.stats().limits[0].manual, None);
     assert_eq!(rig.passes(3, || get("/")), 1);
 }
@@ -35,8 +50,14 @@ fn an_override_that_cannot_work_changes_nothing() {
 #[test]
 fn a_bad_policy_keeps_an_override_and_one_that_it_does_not_fit_ends_it() {
     let rig = Rig::new("[limit.root]\nrate = '10/h'\n[limit.a]\nwithin = 'root'\nrate = '10%'");
-    rig.guard.override_limit("a", None, Some("50%".parse().unwrap())).unwrap();
-    assert!(rig.guard.apply_toml("version = 1\n[limit.a]\nrate = 'fast'").is_err());
+    rig.guard
+        .override_limit("a", None, Some("50%".parse().unwrap()))
+        .unwrap();
+    assert!(
+        rig.guard
+            .apply_toml("version = 1\n[limit.a]\nrate = 'fast'")
+            .is_err()
+    );
     assert!(rig.guard.stats().limits[1].manual.is_some());
 
     rig.apply(LIMIT);

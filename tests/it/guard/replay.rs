@@ -70,7 +70,11 @@ fn a_trace_gets_the_same_decisions_from_replay_and_from_a_live_guard() {
             .insert(SocketAddr::from(([192, 0, 2, random.u8(1..4)], 80)));
 
         replayed.push(Some(
-            match replay.decide(now, &mut request.clone(), |_| {}) {
+            match replay.decide(
+                now,
+                floodwall::http::Head::of_mut(&mut request.clone()),
+                |_| {},
+            ) {
                 Ruling::Exempt => Fate::Runs(now),
                 Ruling::Admit(admitted) => Fate::Runs(now + admitted.wait()),
                 Ruling::Reject(rejection) => Fate::from(&rejection),
@@ -107,7 +111,7 @@ fn each_covering_limit_shows_its_key_cost_and_own_verdict() {
     let mut seen = Vec::new();
     let ruling = replay.decide(
         Timestamp::EPOCH,
-        &mut request("/?user=ann&n=4", ""),
+        floodwall::http::Head::of_mut(&mut request("/?user=ann&n=4", "")),
         |limit| {
             seen.push((
                 limit.index,
@@ -142,10 +146,16 @@ fn asking_what_covers_a_request_charges_nothing() {
     let each = |limit: floodwall::guard::Covered<'_>| {
         seen.push(format!("{} {} {:?}", limit.name, limit.key, limit.cost))
     };
-    replay.cover(&mut request("/a", "x"), each).unwrap();
+    replay
+        .cover(floodwall::http::Head::of_mut(&mut request("/a", "x")), each)
+        .unwrap();
     assert_eq!(seen, ["api /a Some(1)"]);
     assert!(matches!(
-        replay.decide(Timestamp::EPOCH, &mut request("/a", "x"), |_| {}),
+        replay.decide(
+            Timestamp::EPOCH,
+            floodwall::http::Head::of_mut(&mut request("/a", "x")),
+            |_| {}
+        ),
         Ruling::Admit(_)
     ));
 }
@@ -158,7 +168,7 @@ fn the_recorded_status_and_bytes_settle_the_charge() {
     );
     let mut passes = |at, uri, status, bytes| match replay.decide(
         Timestamp::EPOCH + at,
-        &mut request(uri, ""),
+        floodwall::http::Head::of_mut(&mut request(uri, "")),
         |_| {},
     ) {
         Ruling::Admit(admitted) => {

@@ -21,8 +21,13 @@ const JSON: &str = r#"{"user":"ada"}"#;
 
 async fn reads_and_puts_back<B: http_body::Body<Error: Debug> + 'static>() {
     let mut request = post(body_from_bytes::<B>(JSON.into()).unwrap());
-    json("/user").prepare(&mut request).unwrap();
-    assert_eq!(selected(&json("/user"), &request).unwrap(), "ada");
+    json("/user")
+        .prepare(floodwall::http::Head::of_mut(&mut request))
+        .unwrap();
+    assert_eq!(
+        selected(&json("/user"), floodwall::http::Head::of(&request)).unwrap(),
+        "ada"
+    );
     assert_eq!(request.body().size_hint().exact(), Some(JSON.len() as u64));
     assert_eq!(request.collect().await.unwrap().to_bytes(), JSON);
 }
@@ -55,7 +60,9 @@ fn a_body_is_built_only_if_the_type_can_hold_the_bytes() {
 #[test]
 fn reqwest_can_still_send_a_body_again() {
     let mut request = post(reqwest::Body::from(JSON));
-    json("/user").prepare(&mut request).unwrap();
+    json("/user")
+        .prepare(floodwall::http::Head::of_mut(&mut request))
+        .unwrap();
     assert_eq!(request.body().as_bytes(), Some(JSON.as_bytes()));
 }
 
@@ -64,7 +71,9 @@ async fn a_streamed_body_keeps_its_trailers_and_its_unknown_length() {
     let (sender, body) = open_body();
     let mut request = post(body);
     sender.data(&JSON[..5]);
-    let Err(Unready::Pending(pause)) = json("/user").prepare(&mut request) else {
+    let Err(Unready::Pending(pause)) =
+        json("/user").prepare(floodwall::http::Head::of_mut(&mut request))
+    else {
         panic!("the body has not ended");
     };
     let trailers = HeaderMap::from_iter([(http::header::ETAG, "1".parse().unwrap())]);
@@ -72,8 +81,13 @@ async fn a_streamed_body_keeps_its_trailers_and_its_unknown_length() {
     sender.trailers(trailers.clone());
     pause.await;
 
-    json("/user").prepare(&mut request).unwrap();
-    assert_eq!(selected(&json("/user"), &request).unwrap(), "ada");
+    json("/user")
+        .prepare(floodwall::http::Head::of_mut(&mut request))
+        .unwrap();
+    assert_eq!(
+        selected(&json("/user"), floodwall::http::Head::of(&request)).unwrap(),
+        "ada"
+    );
     assert_eq!(request.body().size_hint().exact(), None);
     let received = request.collect().await.unwrap();
     assert_eq!(received.trailers(), Some(&trailers));
@@ -131,10 +145,17 @@ async fn a_type_that_cannot_be_put_back_fails_and_logs_the_fix_once() {
 fn a_body_that_a_layer_has_replaced_is_read_afresh() {
     fn check<B: http_body::Body + 'static>(body: fn(&'static str) -> B) {
         let mut request = post(body(JSON));
-        json("/user").prepare(&mut request).unwrap();
+        json("/user")
+            .prepare(floodwall::http::Head::of_mut(&mut request))
+            .unwrap();
         *request.body_mut() = body(r#"{"user":"bob"}"#);
-        json("/user").prepare(&mut request).unwrap();
-        assert_eq!(selected(&json("/user"), &request).unwrap(), "bob");
+        json("/user")
+            .prepare(floodwall::http::Head::of_mut(&mut request))
+            .unwrap();
+        assert_eq!(
+            selected(&json("/user"), floodwall::http::Head::of(&request)).unwrap(),
+            "bob"
+        );
     }
     check(Body::from);
     check(String::from);
@@ -146,11 +167,18 @@ fn one_pass_over_the_json_serves_every_rule() {
     let reader = BodyReader::default();
     let [a, b] = ["/a", "/b/c"].map(|pointer| json(pointer).with_body_reader(&reader));
     let request = || post(Body::from(r#"{"a":1,"b":{"c":2}}"#));
-    a.clone().and(b.clone()).prepare(&mut request()).unwrap();
+    a.clone()
+        .and(b.clone())
+        .prepare(floodwall::http::Head::of_mut(&mut request()))
+        .unwrap();
 
     let mut second = request();
-    a.prepare(&mut second).unwrap();
-    assert_eq!(selected(&b, &second).unwrap(), "2");
+    a.prepare(floodwall::http::Head::of_mut(&mut second))
+        .unwrap();
+    assert_eq!(
+        selected(&b, floodwall::http::Head::of(&second)).unwrap(),
+        "2"
+    );
 }
 
 #[test]
@@ -159,8 +187,13 @@ fn more_pointers_than_one_pass_takes_are_all_found() {
     let mut request = post(format!("{:?}", (0..100).collect::<Vec<_>>()));
     for at in 0..100 {
         let field = json(format!("/{at}")).with_body_reader(&reader);
-        field.prepare(&mut request).unwrap();
-        assert_eq!(selected(&field, &request).unwrap(), at.to_string());
+        field
+            .prepare(floodwall::http::Head::of_mut(&mut request))
+            .unwrap();
+        assert_eq!(
+            selected(&field, floodwall::http::Head::of(&request)).unwrap(),
+            at.to_string()
+        );
     }
 }
 
@@ -176,11 +209,18 @@ async fn any_body_can_be_had_whole_up_to_a_limit_of_its_own() {
     sender.data("\x02\x03");
     drop(sender);
 
-    let Err(Unready::Failed(too_large)) = reader.read(&mut request, 3) else {
+    let Err(Unready::Failed(too_large)) =
+        reader.read(floodwall::http::Head::of_mut(&mut request), 3)
+    else {
         panic!("four bytes are more than three");
     };
     assert_eq!(too_large.reason(), Reason::BodyTooLarge);
-    assert_eq!(reader.read(&mut request, 4).unwrap(), "\0\x01\x02\x03");
+    assert_eq!(
+        reader
+            .read(floodwall::http::Head::of_mut(&mut request), 4)
+            .unwrap(),
+        "\0\x01\x02\x03"
+    );
     assert_eq!(
         request.collect().await.unwrap().to_bytes(),
         "\0\x01\x02\x03"
@@ -192,11 +232,13 @@ async fn a_meter_is_told_each_byte_once_as_it_passes() {
     let (sender, body) = open_body();
     let mut request = post(body);
     sender.data("abc");
-    json("/a").prepare(&mut request).unwrap();
+    json("/a")
+        .prepare(floodwall::http::Head::of_mut(&mut request))
+        .unwrap();
 
     let bytes = Arc::new(AtomicU64::new(0));
     let counted = bytes.clone();
-    meter_body(&mut request, move |more| {
+    meter_body(floodwall::http::Head::of_mut(&mut request), move |more| {
         _ = counted.fetch_add(more, SeqCst)
     })
     .unwrap();

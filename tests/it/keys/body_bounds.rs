@@ -29,7 +29,10 @@ async fn padding_past_the_limit_is_refused_and_the_body_stays_whole() {
     let (field, ..) = bounded();
     let mut fits = post(Body::from(padded(100)));
     assert_eq!(prepare(&field, &mut fits).await, Ok(()));
-    assert_eq!(selected(&field, &fits).unwrap(), "1");
+    assert_eq!(
+        selected(&field, floodwall::http::Head::of(&fits)).unwrap(),
+        "1"
+    );
     drop(fits);
 
     let pieces = padded(500).into_bytes().into_iter();
@@ -149,7 +152,10 @@ fn uploads_and_streams_pass_without_being_read_to_the_end() {
         sender.data(format!("{start:<500}"));
         let mut request = post(body);
         assert_ready_eq!(task::spawn(prepare(field, &mut request)).poll(), Ok(()));
-        assert_eq!(selected(field, &request), Err(NoKey::Absent));
+        assert_eq!(
+            selected(field, floodwall::http::Head::of(&request)),
+            Err(NoKey::Absent)
+        );
     }
 }
 

@@ -197,10 +197,16 @@ fn a_rank_is_believed_from_trusted_peers_and_removed_from_others() {
             .map(|copy| ("floodwall-rank", *copy))
             .collect();
         let mut request = from_peer(peer, &lines);
-        assert_eq!(trust.read(&mut request), rank);
+        assert_eq!(
+            trust.read(floodwall::http::Head::of_mut(&mut request)),
+            rank
+        );
         assert_eq!(request.headers().contains_key(RANK_HEADER), rank.is_some());
     }
     let mut no_peer = with_headers(&[("floodwall-rank", "1.1"), (XFF, "10.0.0.1")]);
-    assert_eq!(trust.read(&mut no_peer), None);
+    assert_eq!(
+        trust.read(floodwall::http::Head::of_mut(&mut no_peer)),
+        None
+    );
     assert!(!no_peer.headers().contains_key(RANK_HEADER));
 }

@@ -7,8 +7,12 @@ use super::support::{at, from_peer, post, with_headers};
 
 /// Whether it holds for any copy, and for every copy.
 fn test(when: &When, mut request: Request<String>) -> (bool, bool) {
-    when.prepare(&mut request).unwrap();
-    (when.may_hold(&request), when.holds(&request))
+    when.prepare(floodwall::http::Head::of_mut(&mut request))
+        .unwrap();
+    (
+        when.may_hold(floodwall::http::Head::of(&request)),
+        when.holds(floodwall::http::Head::of(&request)),
+    )
 }
 
 const YES: (bool, bool) = (true, true);
@@ -124,7 +128,10 @@ fn conditions_join_as_all_of_and_any_of() {
 fn the_body_is_asked_for_only_when_the_rest_leaves_the_answer_open() {
     let waits = |when: When| {
         let (_sender, body) = open_body();
-        matches!(when.prepare(&mut post(body)), Err(Unready::Pending(_)))
+        matches!(
+            when.prepare(floodwall::http::Head::of_mut(&mut post(body))),
+            Err(Unready::Pending(_))
+        )
     };
     let draw = || json("/method").is("draw");
     assert!(waits(draw().and(method().is("POST"))));
@@ -143,12 +150,14 @@ fn an_index_of_exact_values_finds_every_entry_that_may_hold() {
         query("a").is("2"),
         host().is("a.test"),
     ] {
-        assert!(when.may_hold(&request));
+        assert!(when.may_hold(floodwall::http::Head::of(&request)));
         let entry = &when.tables().next().unwrap()[0];
         let mut is_found = false;
-        entry.field().for_each_value(&request, |value| {
-            is_found |= entry.exact_values().unwrap().any(|exact| exact == value);
-        });
+        entry
+            .field()
+            .for_each_value(floodwall::http::Head::of(&request), |value| {
+                is_found |= entry.exact_values().unwrap().any(|exact| exact == value);
+            });
         assert!(is_found, "{when}");
     }
     for when in [

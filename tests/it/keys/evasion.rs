@@ -38,8 +38,14 @@ fn streamed(rng: &mut Rng, bytes: &[u8]) -> Request<Body> {
 
 /// The app's value is restricted by a rule on it, and is the key unless the key is the shared one.
 fn assert_seen(field: &Field, request: &Request<Body>, value: &str, seed: u64) {
-    assert!(field.clone().is(value).may_hold(request), "seed {seed}");
-    match selected(field, request) {
+    assert!(
+        field
+            .clone()
+            .is(value)
+            .may_hold(floodwall::http::Head::of(request)),
+        "seed {seed}"
+    );
+    match selected(field, floodwall::http::Head::of(request)) {
         Ok(key) => assert_eq!(key, value, "seed {seed}"),
         Err(no_key) => assert_eq!(no_key, NoKey::Conflicting, "seed {seed}"),
     }
@@ -57,7 +63,10 @@ async fn what_axum_extracts_from_a_query_or_form_is_seen() {
             Query::<HashMap<String, String>>::try_from_uri(request.uri()).unwrap();
         match in_query.get("a") {
             Some(value) => assert_seen(&query("a"), &request, value, seed),
-            None => assert_eq!(selected(&query("a"), &request), Err(NoKey::Absent)),
+            None => assert_eq!(
+                selected(&query("a"), floodwall::http::Head::of(&request)),
+                Err(NoKey::Absent)
+            ),
         }
 
         let body = [jumble(rng, b"\0|\r\n|\xff|--|{", 2), text].concat();
@@ -129,7 +138,7 @@ async fn what_axum_extracts_from_json_is_seen_and_what_it_refuses_is_absent() {
             // The app may skip a member that a tree cannot hold.
             Err(_) if body.iter().any(|&byte| byte >= 0x80) || body.contains(&b'\\') => {}
             Err(_) => assert_eq!(
-                selected(&field, &request),
+                selected(&field, floodwall::http::Head::of(&request)),
                 Err(NoKey::Absent),
                 "seed {seed}"
             ),
@@ -159,7 +168,10 @@ async fn nothing_in_a_member_that_the_app_skips_hides_a_value() {
             prepare(&other.clone().and(user.clone()), &mut request)
                 .await
                 .unwrap();
-            assert_eq!(selected(&user, &request).unwrap(), "ada");
+            assert_eq!(
+                selected(&user, floodwall::http::Head::of(&request)).unwrap(),
+                "ada"
+            );
         }
     }
 }
@@ -213,10 +225,13 @@ async fn no_bytes_cause_a_panic_or_make_keys_and_conditions_disagree() {
         }
         for field in &fields {
             prepare(field, &mut request).await.unwrap();
-            let is_present = field.clone().is_present().may_hold(&request);
+            let is_present = field
+                .clone()
+                .is_present()
+                .may_hold(floodwall::http::Head::of(&request));
             assert_eq!(
                 is_present,
-                selected(field, &request) != Err(NoKey::Absent),
+                selected(field, floodwall::http::Head::of(&request)) != Err(NoKey::Absent),
                 "seed {seed}"
             );
         }

@@ -170,7 +170,7 @@ fn the_text_of_an_override_is_the_part_that_a_request_gets() {
     ] {
         assert_eq!(
             field.key_part(text).ok(),
-            field.value(&request).ok(),
+            field.value(floodwall::http::Head::of(&request)).ok(),
             "{field}"
         );
     }
@@ -207,15 +207,21 @@ fn selecting_and_testing_allocate_nothing() {
         .and(host().is("a.test"))
         .and(header("a").ignore_case().is("b"))
         .and(json("/a").is("b"));
-    when.prepare(&mut request).unwrap();
+    when.prepare(floodwall::http::Head::of_mut(&mut request))
+        .unwrap();
 
     let allocations = allocation_counter::measure(|| {
         for field in &fields {
-            field.prepare(&mut request).unwrap();
-            field.select(&request, &mut Key::new()).unwrap();
+            field
+                .prepare(floodwall::http::Head::of_mut(&mut request))
+                .unwrap();
+            field
+                .select(floodwall::http::Head::of(&request), &mut Key::new())
+                .unwrap();
         }
-        when.prepare(&mut request).unwrap();
-        assert!(when.holds(&request));
+        when.prepare(floodwall::http::Head::of_mut(&mut request))
+            .unwrap();
+        assert!(when.holds(floodwall::http::Head::of(&request)));
     });
     assert_eq!(allocations.count_total, 0);
 }

@@ -34,16 +34,13 @@ pub(super) fn post<B>(body: B) -> Request<B> {
 /// The key, as text, of a request that needs no waiting.
 pub(super) fn key(
     selector: &impl Selector<Head>,
-    mut head: impl Head,
+    mut request: Request<impl http_body::Body + 'static>,
 ) -> Result<String, NoKey> {
-    selector.prepare(&mut head).unwrap();
-    selected(selector, &head)
+    selector.prepare(Head::of_mut(&mut request)).unwrap();
+    selected(selector, Head::of(&request))
 }
 
-pub(super) fn selected(
-    selector: &impl Selector<Head>,
-    head: &Head,
-) -> Result<String, NoKey> {
+pub(super) fn selected(selector: &impl Selector<Head>, head: &Head) -> Result<String, NoKey> {
     let mut key = Key::new();
     selector.select(head, &mut key).map(|()| key.to_string())
 }
@@ -51,10 +48,10 @@ pub(super) fn selected(
 /// Prepares a request as a gate does.
 pub(super) async fn prepare(
     selector: &impl Selector<Head>,
-    head: &mut impl Head,
+    request: &mut Request<impl http_body::Body + 'static>,
 ) -> Result<(), Reason> {
     loop {
-        match selector.prepare(head) {
+        match selector.prepare(Head::of_mut(request)) {
             Ok(()) => return Ok(()),
             Err(Unready::Pending(pause)) => pause.await,
             Err(Unready::Failed(rejection)) => return Err(rejection.reason()),

@@ -258,7 +258,11 @@ async fn layers_that_read_requests_can_be_awaited_in_a_task() {
                     .unless(path().is("/x"))
                     .for_http_client(),
             )
-            .layer(five.breaker.per(|head: &Head| head.uri().port_u16()).for_http_client())
+            .layer(
+                five.breaker
+                    .per(|head: &Head| head.uri().port_u16())
+                    .for_http_client(),
+            )
             .layer(
                 five.admission
                     .class(1, path().is("/"))

@@ -44,7 +44,10 @@ impl Engine {
             ..
         } = record;
         record.fill(&mut self.request);
-        match self.replay.decide(at, &mut self.request, each) {
+        match self
+            .replay
+            .decide(at, floodwall_http::Head::of_mut(&mut self.request), each)
+        {
             Ruling::Exempt => Fate::Exempt,
             Ruling::Reject(rejection) => Fate::Refused(rejection),
             Ruling::Admit(admitted) => {

@@ -41,12 +41,7 @@ impl<T> FirstOf<T> {
         Ok(self.rules.get(first).map(|(_, value)| value))
     }
 
-    fn first_before(
-        &self,
-        end: usize,
-        index: &Index,
-        head: &mut Head,
-    ) -> Result<usize, Unready> {
+    fn first_before(&self, end: usize, index: &Index, head: &mut Head) -> Result<usize, Unready> {
         let candidates = index.candidates(head).map_err(Unready::Pending)?;
         for &number in candidates.iter().take_while(|&&number| number < end) {
             let (scope, _) = &self.rules[number];

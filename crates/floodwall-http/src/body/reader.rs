@@ -108,11 +108,7 @@ impl BodyReader {
         self.load_plain(head, self.need(format)).map(drop)
     }
 
-    pub(crate) fn prepare_json(
-        &self,
-        head: &mut Head,
-        pointer: &Pointer,
-    ) -> Result<(), Unready> {
+    pub(crate) fn prepare_json(&self, head: &mut Head, pointer: &Pointer) -> Result<(), Unready> {
         let need = self.need(Format::Json);
         let Some(seen) = self.load_plain(head, need)? else {
             return Ok(());
@@ -167,11 +163,7 @@ impl BodyReader {
     }
 
     /// Reads the whole body. It is `None` if it is empty or in another format.
-    fn load<'a>(
-        &self,
-        head: &'a mut Head,
-        need: Need,
-    ) -> Result<Option<&'a mut Seen>, Unready> {
+    fn load<'a>(&self, head: &'a mut Head, need: Need) -> Result<Option<&'a mut Seen>, Unready> {
         if !Seen::is_current(head) {
             head.extensions_mut().remove::<Seen>();
             if head.body_len() != Some(0) {

@@ -241,7 +241,8 @@ fn repeating_one_part_of_a_key_does_not_excuse_the_lack_of_another() {
         let request = axum::http::Request::get("/")
             .header("a", "1")
             .header("a", "2");
-        let head: &mut Head = &mut request.body(String::new()).unwrap();
+        let mut request = request.body(String::new()).unwrap();
+        let head = Head::of_mut(&mut request);
         let decision = rule.missing(Missing::Reject).admit(head, SERVER);
         assert!(matches!(decision, Decision::Reject(why) if why.reason() == Reason::MissingKey));
     }
