@@ -1,4 +1,3 @@
-use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +22,8 @@ pub(crate) struct StoreTab {
     lease: Option<u64>,
     /// The cost that the store is to end up with, once the request has gone ahead.
     cost: Option<u64>,
+    /// The units that were charged after that.
+    owed: u64,
     next_metering: Timestamp,
 }
 
@@ -40,6 +41,7 @@ impl StoreTab {
             decided: statement.now / MICRO,
             lease: None,
             cost: None,
+            owed: 0,
             next_metering: Timestamp::EPOCH,
         }
     }
@@ -50,19 +52,24 @@ impl StoreTab {
     }
 
     fn send(&mut self, cost: u64) {
-        let (booked, entry) = (self.booking.units, &self.entry);
-        match cost.cmp(&booked) {
-            Ordering::Equal => {}
-            Ordering::Greater => {
+        let booked = self.booking.units;
+        let (more, less) = (cost.saturating_sub(booked), booked.saturating_sub(cost));
+        let forgiven = less.min(self.owed);
+        let give_back = match self.cost {
+            Some(_) => Action::Lower,
+            None => Action::Refund,
+        };
+        for (action, units) in [
+            (Action::Owe, more),
+            (Action::Forgive, forgiven),
+            (give_back, less - forgiven),
+        ] {
+            if units > 0 {
                 self.engine
-                    .correct(Action::Owe, entry, cost - booked, &self.booking, 0)
-            }
-            Ordering::Less => {
-                self.engine
-                    .correct(Action::Refund, entry, booked - cost, &self.booking, 0)
+                    .correct(action, &self.entry, units, &self.booking, booked);
             }
         }
-        self.booking.units = cost;
+        (self.booking.units, self.owed) = (cost, self.owed - forgiven + more);
     }
 }
 

@@ -1,7 +1,7 @@
 -- One call. KEYS are the accounts, ARGV[1] is the time after which the node no longer listens, and
 -- ARGV[2] is the order, as `order.rs` writes it. Times are microseconds, and waits nanoseconds.
 
-local CHARGE, LEASE, OWE, REFUND, POSTPONE, UNBAN, RESET = 1, 2, 3, 4, 5, 6, 7
+local CHARGE, LEASE, OWE, REFUND, POSTPONE, UNBAN, RESET, LOWER, FORGIVE = 1, 2, 3, 4, 5, 6, 7, 8, 9
 
 local time = redis.call('TIME')
 local clock = time[1] * 1e6 + time[2]
@@ -145,6 +145,10 @@ local function correct(line)
       meter.rules.owe(meter, line.cost, now)
     elseif action == REFUND then
       meter.rules.refund(meter, line.cost, now, line.ran, line.turns[meter.plan])
+    elseif action == LOWER then
+      meter.rules.lower(meter, line.cost, now, line.ran, delay)
+    elseif action == FORGIVE then
+      meter.rules.forgive(meter, line.cost, now, line.ran)
     elseif action == POSTPONE and meter.rules == windowed then
       windowed.refund(meter, line.cost, now, line.ran)
       windowed.book(meter, line.cost, now, 0, max(line.ran - now, 0) * 1000 + delay)

@@ -14,11 +14,16 @@ pub(crate) enum Action {
     Lease,
     /// Charges units whether or not they fit.
     Owe,
+    /// Gives back the charge of a request that has not run.
     Refund,
     /// Moves a booking to the window that is later by the delay.
     Postpone,
     Unban,
     Reset,
+    /// Gives back units that a request which has run paid in advance. The delay is its whole cost.
+    Lower,
+    /// Gives back units that were owed.
+    Forgive,
 }
 
 /// One call of the script.

@@ -120,6 +120,17 @@ function paced.refund(meter, cost, now, _, turn)
   end
 end
 
+-- A bucket that has had time to refill gives nothing, or holding requests open would save up quota.
+function paced.lower(meter, cost, now, ran, charged)
+  if now - ran <= price(meter, max(meter.capacity, charged))[1] then
+    paced.refund(meter, cost, now)
+  end
+end
+
+function paced.forgive(meter, cost, now)
+  paced.refund(meter, cost, now)
+end
+
 function paced.spent(meter, now)
   return ceil(to_ticks(meter, minus(meter, meter.tail, { now, 0 })) / to_ticks(meter, meter.unit))
 end

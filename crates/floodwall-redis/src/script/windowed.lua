@@ -133,7 +133,7 @@ function windowed.owe(meter, cost, now)
   -- A debt of more than a century is cut to that, which keeps every time exact.
   cost = min(cost, capacity * floor(max(now + 3.2e15 - windowed.idle_at(meter), 0) / meter.period))
   local windows = floor(cost / capacity)
-  if windows > 1 then
+  if windows > 1 and meter.kind ~= MONTH then
     local start = max(windowed.idle_at(meter), now)
     change(meter, capacity, start, (select(2, span(meter, start + (windows - 2) * meter.period))))
     cost = min(cost - (windows - 1) * capacity, 2 * capacity)
@@ -153,6 +153,15 @@ end
 function windowed.refund(meter, cost, now, ran)
   advance(meter, now)
   change(meter, -cost, span(meter, ran))
+end
+
+windowed.lower = windowed.refund
+
+-- Which windows a debt went into is not stored. It is known only while no later one has any load.
+function windowed.forgive(meter, cost, now, ran)
+  if windowed.idle_at(meter) <= select(2, span(meter, ran)) then
+    windowed.refund(meter, cost, now, ran)
+  end
 end
 
 function windowed.spent(meter, now)

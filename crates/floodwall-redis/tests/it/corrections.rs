@@ -72,6 +72,32 @@ async fn only_the_answers_that_count_stay_charged() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn lowering_a_bill_wipes_no_other_spending() {
+    let server = Server::start();
+    let store = server.node();
+    // A debt that has spilled into a later window stays charged.
+    for (name, raised, left) in [("within", 5, 7), ("spilled", 15, 1)] {
+        let config = config(name, "10/day")
+            .algorithm(floodwall_rate::Algorithm::FixedWindow)
+            .align(floodwall_rate::Align::FirstRequest);
+        let limit = config.store(&store).build().unwrap();
+        assert_eq!(passed(&limit, "ann", 3).await, 3);
+        let mut charge = floodwall_rate::Charge::new();
+        charge.add(floodwall_rate::Claim::new(&limit, "ann").settled());
+        let reserved = charge
+            .reserve(Call::new(Side::Server), limit.clock().now())
+            .unwrap();
+        let mut reserved = reserved.into_owned().decided().await.unwrap();
+        let (bill, _permit) = (reserved.bill().unwrap(), reserved.into_permit());
+        bill.settle(raised);
+        bill.refund();
+        store.flush().await;
+        assert_eq!(passed(&limit, "ann", 10).await, left);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn streamed_bytes_are_all_charged_in_few_calls() {
     let server = Server::start();
     let store = server.node();
