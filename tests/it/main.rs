@@ -5,5 +5,6 @@ mod breaker;
 mod degrade;
 mod guard;
 mod keys;
+mod manual;
 mod rate;
 mod stacks;

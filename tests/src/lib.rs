@@ -2,8 +2,10 @@
 
 mod body;
 mod grpc;
+mod manual;
 mod server;
 
 pub use self::body::{BodySender, open_body, text};
 pub use self::grpc::{Probe, ask, ask_stream, channel};
+pub use self::manual::PAGES;
 pub use self::server::{HyperClient, TestServer, get, hyper_client, listen, reqwest_client};

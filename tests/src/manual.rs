@@ -1,0 +1,35 @@
+//! The manual's pages, so that their Rust snippets run as doctests.
+
+macro_rules! pages {
+    ($($module:ident: $file:literal,)*) => {
+        /// The pages whose snippets are tested, relative to the workspace.
+        pub const PAGES: &[&str] = &[$($file),*];
+
+        $(
+            #[cfg(doctest)]
+            #[doc = include_str!(concat!("../../", $file))]
+            mod $module {}
+        )*
+    };
+}
+
+pages! {
+    readme: "README.md",
+    admin: "docs/admin.md",
+    admission: "docs/admission.md",
+    architecture: "docs/architecture.md",
+    breaker: "docs/breaker.md",
+    client_ip: "docs/client-ip.md",
+    clients: "docs/clients.md",
+    command: "docs/command.md",
+    concurrency: "docs/concurrency.md",
+    deferred_writes: "docs/deferred-writes.md",
+    degradation: "docs/degradation.md",
+    keys: "docs/keys.md",
+    metrics: "docs/metrics.md",
+    performance: "docs/performance.md",
+    policy: "docs/policy.md",
+    rate_limits: "docs/rate-limits.md",
+    redis: "docs/redis.md",
+    reload: "docs/reload.md",
+}
