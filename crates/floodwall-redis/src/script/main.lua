@@ -105,11 +105,14 @@ local function charge(lines)
     if wait and line.wait then
       local after = max(wait, line.wait)
       line.booked, line.ran = line.cost, now + floor(after / 1000)
-      for index = 1, line.cost > 0 and #line.account or 0 do
-        local meter = line.account[index]
-        local from, to = meter.rules.book(meter, line.cost, now, line.pause, after)
-        line.turns[index] = from and after > 0 and pack('<dddd', from[1], from[2], to[1], to[2]) or nil
-        line.changed = true
+      for index, meter in ipairs(line.account) do
+        -- A request that costs nothing changes only a gap, by taking its place in it.
+        if line.cost > 0 or (meter.gaps and #meter.gaps > 0) then
+          local from, to = meter.rules.book(meter, line.cost, now, line.pause, after)
+          local waits = from and after > 0 and line.cost > 0
+          line.turns[index] = waits and pack('<dddd', from[1], from[2], to[1], to[2]) or nil
+          line.changed = true
+        end
       end
     elseif line.ran_out and line.ban > 0 then
       line.account.banned, line.changed = now + line.ban, true
