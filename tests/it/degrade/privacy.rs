@@ -71,6 +71,36 @@ async fn with_a_key_for_each_caller_only_she_gets_her_copy_and_no_cookie() {
 }
 
 #[tokio::test]
+async fn an_empty_name_identifies_nobody() {
+    for (tier, name) in [
+        (cached().cache_by(attr("user")), "attr:user"),
+        (cached().cache_by(header("x-user")), "x-user"),
+    ] {
+        let rig = Rig::new(tier);
+        rig.get("/me", &[(name, ""), ("cookie", "ada")]).await;
+        rig.fail();
+        let his = rig.get("/me", &[(name, ""), ("cookie", "bob")]).await;
+        assert_eq!(his.status, 500, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn sites_that_a_proxy_names_in_forwarded_share_no_copy() {
+    let rig = Rig::new(cached());
+    let first = "for=192.0.2.1;host=a.example;proto=https";
+    rig.get("/", &[("forwarded", first)]).await;
+    rig.fail();
+    for (forwarded, status) in [
+        ("For=192.0.2.2;host=a.example;proto=https", 200),
+        ("for=192.0.2.1;host=b.example;proto=https", 500),
+        ("for=192.0.2.1;host=a.example;proto=http", 500),
+    ] {
+        let answer = rig.get("/", &[("forwarded", forwarded)]).await;
+        assert_eq!(answer.status, status, "{forwarded}");
+    }
+}
+
+#[tokio::test]
 async fn copies_outlive_a_reload_only_under_the_same_idea_of_a_caller() {
     let by = |name: &'static str| cached().cache_by_named(name, header(name));
     let ada = [("x-user", "7"), ("x-shop", "7")];

@@ -3,11 +3,11 @@
 use floodwall_core::{Key, NoKey, Pause, Side};
 use floodwall_http::{Attrs, Head, grpc};
 use http::Method;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HOST};
+use http::header::{self, CONTENT_ENCODING, CONTENT_TYPE, HOST};
 
 use crate::digest::{Digest, Fields};
 use crate::handle::prepared;
-use crate::headers::is_credential;
+use crate::headers::{is_credential, items};
 use crate::{Tier, TierHandle};
 
 /// What an app behind a proxy takes its own address from.
@@ -88,6 +88,9 @@ fn add_caller(fields: &mut Fields, tier: &Tier, request: &Head) -> Option<bool> 
             Ok(()) | Err(NoKey::Absent) if key.parts().is_empty() => is_identified = false,
             _ => return None,
         }
+        // All who lack a name may send an empty one.
+        is_identified &= !(key.parts().iter())
+            .any(|part| part.as_ip().is_none() && part.as_bytes().is_none_or(<[u8]>::is_empty));
         fields.key(&key);
     }
     match (tier.public, is_identified) {
@@ -119,6 +122,15 @@ fn add_message(fields: &mut Fields, request: &Head, body: &[u8]) {
     for name in FORWARDED {
         fields.header(headers, name);
     }
+    // `for` and `by` differ from caller to caller, and are no part of the app's address.
+    for pair in items(headers, header::FORWARDED).flat_map(|hop| hop.split(|&byte| byte == b';')) {
+        let pair = pair.trim_ascii();
+        let name = pair.split(|&byte| byte == b'=').next().unwrap_or_default();
+        if !name.eq_ignore_ascii_case(b"for") && !name.eq_ignore_ascii_case(b"by") {
+            fields.flag(true).add(pair);
+        }
+    }
+    fields.flag(false);
     if !body.is_empty() {
         fields
             .header(headers, CONTENT_TYPE)
