@@ -104,6 +104,18 @@ fn tier() -> Tier {
 }
 
 #[tokio::test]
+async fn a_write_that_is_sent_elsewhere_is_set_aside_not_forgotten() {
+    let shop = Shop::new(|config| config);
+    for status in ["301", "302", "303", "307", "308"] {
+        shop.defer(ADA, status).await;
+    }
+    shop.drain().await;
+    let kept = shop.list(Selection::SetAside).await;
+    let problems: Vec<_> = kept.into_iter().filter_map(|entry| entry.problem).collect();
+    assert_eq!(problems, ["status 301", "status 307", "status 308"]);
+}
+
+#[tokio::test]
 async fn a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credentials() {
     let shop = Shop::new(|config| config);
     let secrets = [

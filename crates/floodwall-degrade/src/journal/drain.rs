@@ -250,6 +250,8 @@ where
     }
     let is_grpc = head.status.is_success() && grpc::Flavor::of(&head.headers).is_some();
     match (is_grpc, code, head.status.as_u16()) {
+        // These ask for the write to be sent elsewhere, so it has not been done.
+        (false, _, status @ (301 | 307 | 308)) => Answer::Invalid(format!("status {status}")),
         (true, Some(0), _) | (false, _, ..400) => Answer::Done,
         (true, None, _) => broken(),
         (true, Some(code @ (1 | 2 | 4 | 8 | 10 | 13..=15)), _) => {
