@@ -37,7 +37,7 @@ impl HttpClient {
         mut self,
         classify: impl Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync + 'static,
     ) -> Self {
-        self.exchange.judge.classifier = Some(Arc::new(classify));
+        self.exchange.judge.hooks_mut().classifier = Some(Arc::new(classify));
         self
     }
 

@@ -18,10 +18,7 @@ pub(super) struct Exchange {
 impl Exchange {
     pub(super) const fn new(side: Side) -> Self {
         Self {
-            judge: Judge {
-                side,
-                classifier: None,
-            },
+            judge: Judge { side, hooks: None },
             grpc: None,
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use floodwall_core::{Code, Outcome, Rejection, Report, Side};
 use http::{Extensions, HeaderMap};
 
-use super::{grpc, retry_after};
+use super::{Refusal, grpc, retry_after};
 
 /// Marks, in its extensions, a response that was given in the service's place.
 ///
@@ -19,23 +19,35 @@ pub(super) fn is_ours(extensions: &Extensions) -> bool {
     extensions.get::<Rejection>().is_some() || extensions.get::<Substituted>().is_some()
 }
 
-pub(super) type Classifier = Arc<dyn Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync>;
+/// The user's functions. They are behind one pointer, since a protocol is cloned for each request.
+#[derive(Clone, Default)]
+pub(super) struct Hooks {
+    pub(super) classifier: Option<Classifier>,
+    pub(super) renderer: Option<Renderer>,
+}
+
+type Classifier = Arc<dyn Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync>;
+type Renderer = Arc<dyn Fn(&Rejection) -> Refusal + Send + Sync>;
 
 /// Turns a status into a report.
 #[derive(Clone)]
 pub(super) struct Judge {
     pub(super) side: Side,
-    pub(super) classifier: Option<Classifier>,
+    pub(super) hooks: Option<Arc<Hooks>>,
 }
 
 impl Judge {
+    pub(super) fn hooks_mut(&mut self) -> &mut Hooks {
+        Arc::make_mut(self.hooks.get_or_insert_default())
+    }
+
     /// The report for `code`, which came with these headers or trailers.
     #[inline]
     pub(super) fn report(&self, code: Code, headers: &HeaderMap) -> Report {
         let chosen = self
-            .classifier
+            .hooks
             .as_ref()
-            .and_then(|classify| classify(code, headers));
+            .and_then(|hooks| hooks.classifier.as_ref()?(code, headers));
         let report = Report::from(chosen.unwrap_or_else(|| outcome(code))).with_code(code);
         match (self.side, code) {
             (Side::Client, Code::Http(429 | 503) | Code::Grpc(1..)) => {

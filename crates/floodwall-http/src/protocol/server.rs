@@ -24,17 +24,13 @@ use crate::Head;
 #[derive(Clone)]
 pub struct Server {
     exchange: Exchange,
-    renderer: Option<Renderer>,
 }
-
-type Renderer = Arc<dyn Fn(&Rejection) -> Refusal + Send + Sync>;
 
 impl Server {
     /// The protocol that `for_server()` uses.
     pub const fn new() -> Self {
         Self {
             exchange: Exchange::new(Side::Server),
-            renderer: None,
         }
     }
 
@@ -53,7 +49,7 @@ impl Server {
         mut self,
         render: impl Fn(&Rejection) -> Refusal + Send + Sync + 'static,
     ) -> Self {
-        self.renderer = Some(Arc::new(render));
+        self.exchange.judge.hooks_mut().renderer = Some(Arc::new(render));
         self
     }
 
@@ -65,7 +61,7 @@ impl Server {
         mut self,
         classify: impl Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync + 'static,
     ) -> Self {
-        self.exchange.judge.classifier = Some(Arc::new(classify));
+        self.exchange.judge.hooks_mut().classifier = Some(Arc::new(classify));
         self
     }
 
@@ -75,7 +71,13 @@ impl Server {
             *response.headers_mut() = grpc::refusal_headers(flavor, rejection);
             return response;
         }
-        let refusal = match (rejection.attachment::<Refusal>(), &self.renderer) {
+        let renderer = self
+            .exchange
+            .judge
+            .hooks
+            .as_ref()
+            .and_then(|hooks| hooks.renderer.as_ref());
+        let refusal = match (rejection.attachment::<Refusal>(), renderer) {
             (Some(refusal), _) => refusal.clone(),
             (None, Some(render)) => render(rejection),
             (None, None) => Refusal::new(),
