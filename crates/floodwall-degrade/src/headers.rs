@@ -5,8 +5,9 @@ use http::{HeaderMap, HeaderName};
 
 /// Whether a header of this name may hold a secret that says who the caller is.
 pub(crate) fn is_credential(name: &HeaderName) -> bool {
+    const WORDS: [&str; 7] = ["auth", "jwt", "key", "passw", "secret", "session", "token"];
     let name = name.as_str();
-    name == "cookie" || (["auth", "key", "token", "session"].iter()).any(|word| name.contains(word))
+    name == "cookie" || WORDS.iter().any(|word| name.contains(word))
 }
 
 /// Whether the header is about the connection that `headers` came on, not about the message.

@@ -6,12 +6,15 @@ use floodwall::http::{attr, header};
 
 use super::rig::{Rig, SECOND, cached};
 
-const CREDENTIALS: [&str; 6] = [
+const CREDENTIALS: [&str; 9] = [
     "authorization",
     "cookie",
     "x-api-key",
     "x-access-token",
     "x-session-id",
+    "x-client-secret",
+    "x-password",
+    "cf-access-jwt-assertion",
     "attr:user",
 ];
 const PRIVATE: [(&str, &str); 3] = [
