@@ -189,6 +189,10 @@ impl Visit {
 
     /// Counts a request whose refusal or failure stands.
     pub(crate) fn give_up(&self, was_refused: bool) {
+        // A deferred write that finds no room stays in the journal. No caller has been refused.
+        if was_refused && self.is_replay {
+            return;
+        }
         (self.tier).count(if was_refused {
             Count::Refused
         } else {

@@ -348,3 +348,22 @@ async fn a_reload_keeps_the_journal_and_will_not_abandon_waiting_writes() {
     shop.drain().await;
     assert_eq!(shop.bodies(), ["first", "second"]);
 }
+
+#[tokio::test]
+async fn the_journals_own_tries_are_not_counted_as_refusals() {
+    let shop = Shop::undrained(|config| config);
+    let tries = Arc::new(Mutex::new(0));
+    let counted = tries.clone();
+    let app = tower::ServiceExt::map_request(shop.rig.app.clone(), move |request| {
+        *counted.lock().unwrap() += 1;
+        request
+    });
+    tokio::spawn(shop.rig.degrade.run_deferred(app));
+    shop.defer(ADA, "later").await;
+    eventually(|| {
+        shop.rig.clock.advance(SECOND);
+        *tries.lock().unwrap() > 2
+    })
+    .await;
+    assert_eq!(shop.rig.degrade.stats().tiers[0].refused, 0);
+}
