@@ -185,3 +185,13 @@ fn a_journal_that_cannot_be_opened_changes_nothing() {
     assert_eq!(error.diagnostics()[0].setting().unwrap(), "degrade.journal");
     assert_eq!(rig.passes(5, || get("/")), 1);
 }
+
+#[test]
+fn a_tier_that_defers_can_have_a_reply_for_grpc_callers() {
+    let folder = tempfile::tempdir().unwrap();
+    let rig = Rig::new(&format!(
+        "degrade.journal = '{}'\ntier.a = {{ level = 3, writes = 'defer', fallback.body = 'kept' }}",
+        folder.path().join("journal").display()
+    ));
+    assert!(rig.guard.policy().tier["a"].fallback.is_some());
+}

@@ -156,12 +156,11 @@ fn check_uses(reader: &mut Reader<'_>, at: &Setting, section: &policy::Tier, is_
         reader.needs(at, "expire_after", &section.expire_after, defer);
     }
     if !reads.contains(&Read::Fallback) && section.writes != Some(policy::Writes::Fallback) {
-        reader.needs(
-            at,
-            "fallback",
-            &section.fallback,
-            "\"fallback\" in `reads` or `writes`",
-        );
+        // A deferred gRPC call is answered with the fallback's message.
+        if !defers {
+            let uses = "\"fallback\" in `reads` or `writes`";
+            reader.needs(at, "fallback", &section.fallback, uses);
+        }
         if reads.is_empty() && !defers {
             reader.needs(at, "on", &section.on, "a substitute in `reads` or `writes`");
         }
