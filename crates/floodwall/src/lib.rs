@@ -63,6 +63,8 @@ pub mod prelude {
     };
     pub use floodwall_priority::{Admission, AdmissionConfig};
     pub use floodwall_rate::{Algorithm, Rate, RateLimit, RateLimitConfig};
+    #[cfg(feature = "redis")]
+    pub use floodwall_redis::{RedisConfig, RedisStore};
     #[cfg(feature = "reqwest")]
     pub use floodwall_reqwest::ForReqwest;
     pub use floodwall_retry::RetryPolicy;
