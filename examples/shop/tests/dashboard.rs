@@ -85,6 +85,8 @@ async fn a_switch_in_chromium_changes_what_the_shop_answers() {
     assert_eq!(shop.substitute(2).await.as_deref(), Some("fallback"));
 
     browser.click("[aria-label='Clear: level 3 is off']").await;
-    browser.until("$('#notices').innerText.includes('Nothing is set')").await;
+    browser
+        .until("$('#notices').innerText.includes('Nothing is set')")
+        .await;
     assert_eq!(shop.substitute(2).await, None);
 }
