@@ -30,14 +30,12 @@
 
 mod breaker;
 mod failure;
-mod scope;
 mod table;
 mod throttle;
 
 pub use self::breaker::{
-    Breaker, BreakerConfig, BreakerStats, Cause, Circuit, CircuitStats, Force, Override, State,
-    Transition, Window,
+    Breaker, BreakerConfig, BreakerStats, Cause, Circuit, CircuitStats, Force, ManualOverride,
+    State, Transition, Window,
 };
 pub use self::failure::Failure;
-pub use self::scope::{Always, Unless, When};
-pub use self::throttle::{CurrentRank, Ranker, Throttle, ThrottleConfig, ThrottleStats};
+pub use self::throttle::{Throttle, ThrottleConfig, ThrottleStats};

@@ -23,7 +23,6 @@
 //! runs short. The layer that uses both is `Admission`, in `floodwall-priority`.
 
 mod adaptive;
-mod filter;
 mod fixed;
 #[cfg(test)]
 mod model;
@@ -33,8 +32,7 @@ pub mod slots;
 mod sync;
 
 pub use self::adaptive::AdaptiveLimit;
-pub use self::filter::{Everything, Narrowed, Unless, When};
-pub use self::fixed::{
-    ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats, Override, PerKey,
-};
-pub use self::pressure::{Ceiling, Pressure};
+pub use self::fixed::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats, Override};
+#[doc(hidden)]
+pub use self::pressure::Ceiling;
+pub use self::pressure::Pressure;

@@ -11,9 +11,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use floodwall_core::{
-    Clock, Decision, Ledger, Outcome, Permit, Reason, Rejection, Ticket, Timestamp,
-};
+use floodwall_core::{Clock, Ledger, Outcome, Reason, Ticket, Timestamp};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -185,23 +183,5 @@ impl<H: Host> Drop for Waiter<H> {
         if let Some(Ok(ticket)) = verdict {
             self.host.finish(ticket, &Outcome::Ignored.into());
         }
-    }
-}
-
-/// The result of a decision about a request that cannot wait.
-#[inline]
-pub fn at_once(decision: Decision) -> Result<Permit, Rejection> {
-    match decision {
-        Decision::Admit(permit) => Ok(permit),
-        Decision::Reject(rejection) => Err(rejection),
-        _ => Err(Rejection::new(Reason::Overloaded)),
-    }
-}
-
-/// The result of a decision, once any wait is over.
-pub async fn in_turn(decision: Decision) -> Result<Permit, Rejection> {
-    match decision {
-        Decision::Wait(wait) => wait.await,
-        decision => at_once(decision),
     }
 }

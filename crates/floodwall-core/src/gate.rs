@@ -3,7 +3,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use crate::{Permit, Rejection, Until};
+use crate::{Permit, Reason, Rejection, Until};
 
 /// Decides whether requests of type `Req` go ahead.
 ///
@@ -37,6 +37,7 @@ impl Decision {
     /// Adds a permit from an earlier gate. If the request is refused, or dropped while it waits,
     /// that permit ends as [`Ignored`](crate::Outcome::Ignored).
     #[inline]
+    #[doc(hidden)]
     pub fn after(self, mut earlier: Permit) -> Self {
         match self {
             Self::Admit(permit) => {
@@ -56,6 +57,26 @@ impl Decision {
                 earlier.cancel();
                 self
             }
+        }
+    }
+
+    /// The result for a request that cannot wait.
+    #[doc(hidden)]
+    #[inline]
+    pub fn at_once(self) -> Result<Permit, Rejection> {
+        match self {
+            Self::Admit(permit) => Ok(permit),
+            Self::Reject(rejection) => Err(rejection),
+            Self::Wait(_) | Self::AskAgain(_) => Err(Rejection::new(Reason::Overloaded)),
+        }
+    }
+
+    /// The result, once any wait is over.
+    #[doc(hidden)]
+    pub async fn in_turn(self) -> Result<Permit, Rejection> {
+        match self {
+            Self::Wait(wait) => wait.await,
+            decision => decision.at_once(),
         }
     }
 }
@@ -136,6 +157,7 @@ impl Side {
     /// A server is busy until it has sent the body. A client that held slots for bodies would wait
     /// on itself as soon as it started more calls than the limit before reading any.
     #[inline]
+    #[doc(hidden)]
     pub const fn default_hold(self) -> Until {
         match self {
             Self::Server => Until::Body,

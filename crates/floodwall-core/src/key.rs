@@ -41,6 +41,7 @@ impl<'a> Key<'a> {
 
     /// The parts, to be changed.
     #[inline]
+    #[doc(hidden)]
     pub fn parts_mut(&mut self) -> &mut [KeyPart<'a>] {
         &mut self.parts
     }

@@ -40,28 +40,41 @@ mod key;
 mod permit;
 mod quota;
 mod rank;
+mod ranker;
 mod rejection;
 mod report;
+mod scope;
 mod select;
 mod table;
 mod tower;
 
 pub use self::clock::{Clock, ManualClock, Sleep, Timestamp};
 pub use self::config::{ConfigError, Mode, Name};
-pub use self::counters::Counters;
 pub use self::error::{BoxError, Error};
 pub use self::gate::{Call, Decision, Gate, Pause, Side, Wait};
-pub use self::key::{Fingerprinter, Key, KeyPart};
-pub use self::permit::{Ledger, Permit, Ticket, Until};
+pub use self::key::{Key, KeyPart};
+pub use self::permit::{Permit, Until};
 pub use self::quota::{Quota, QuotaHeaders};
 pub use self::rank::{Rank, Ranked};
+pub use self::ranker::{Class, Inherited, RankFrom, Ranker};
 pub use self::rejection::{Reason, Rejection};
 pub use self::report::{Code, Outcome, Report};
+pub use self::scope::{Always, Except, Only, PerKey};
 pub use self::select::{
     Borrowing, Condition, MaybeKey, Missing, NoKey, Selector, Shared, Unready, borrowing,
 };
-pub use self::table::{Keeper, KeyMemory, KeyTable, Sharding};
+pub use self::table::KeyMemory;
 pub use self::tower::{
     Classify, ErrorsAreFailures, ForService, GateLayer, Gated, Mechanism, Plain, Protocol,
     ResponseFuture,
+};
+// For floodwall's own crates, and free to change.
+#[doc(hidden)]
+pub use self::{
+    counters::Counters,
+    key::Fingerprinter,
+    permit::{Ledger, Ticket},
+    ranker::Ranking,
+    scope::Scope,
+    table::{Keeper, KeyTable, Sharding},
 };

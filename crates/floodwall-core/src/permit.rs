@@ -27,14 +27,17 @@ pub trait Ledger: Send + Sync + 'static {
     fn resumed(&self, _ticket: &mut Ticket) {}
 
     /// The service has been polled for the first time, and has no answer yet.
+    #[doc(hidden)]
     fn first_polled(&self, _ticket: &mut Ticket) {}
 
     /// The head of an answer has come, and the ticket is held [`Until::Body`].
     ///
     /// The report is provisional: a body can fail, and gRPC's verdict is in the trailers.
+    #[doc(hidden)]
     fn answered(&self, _ticket: &mut Ticket, _report: &Report) {}
 
     /// This many bytes of the answer's body have passed.
+    #[doc(hidden)]
     fn streamed(&self, _ticket: &mut Ticket, _bytes: u64) {}
 }
 
@@ -76,6 +79,7 @@ impl Permit {
 
     /// A permit whose end `ledger` hears of.
     #[inline]
+    #[doc(hidden)]
     pub fn new(ledger: Arc<dyn Ledger>, ticket: Ticket, until: Until) -> Self {
         Self {
             first: Some(Hold {
@@ -90,6 +94,7 @@ impl Permit {
 
     /// Whether no gate is waiting to hear how the request ends.
     #[inline]
+    #[doc(hidden)]
     pub fn is_empty(&self) -> bool {
         self.first.is_none() && self.rest.as_ref().is_none_or(|rest| rest.holds.is_empty())
     }
@@ -126,11 +131,13 @@ impl Permit {
 
     /// The quota to announce with the response.
     #[inline]
+    #[doc(hidden)]
     pub fn quota(&self) -> Option<&Quota> {
         self.rest.as_ref()?.quota.as_ref()
     }
 
     /// Announces `quota` with the response, unless the permit has one with less left.
+    #[doc(hidden)]
     pub fn set_quota(&mut self, quota: Quota) {
         if self
             .quota()

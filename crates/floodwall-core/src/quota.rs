@@ -28,6 +28,7 @@ pub struct Quota {
 
 impl Quota {
     /// An unspent quota of `limit` in each `period`, to be announced as `headers`.
+    #[doc(hidden)]
     pub fn new(headers: QuotaHeaders, limit: u64, period: Duration) -> Self {
         Self {
             headers,
@@ -41,6 +42,7 @@ impl Quota {
 
     /// Sets what is left, and how long it is until there is more.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_remaining(mut self, remaining: u64, reset: Duration) -> Self {
         self.remaining = remaining;
         self.reset = reset;
@@ -49,12 +51,14 @@ impl Quota {
 
     /// Names the rule that the quota belongs to.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_rule(mut self, rule: impl Into<Option<Name>>) -> Self {
         self.rule = rule.into();
         self
     }
 
     /// How it is announced.
+    #[doc(hidden)]
     pub fn headers(&self) -> QuotaHeaders {
         self.headers
     }

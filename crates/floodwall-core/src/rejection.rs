@@ -58,6 +58,7 @@ impl Rejection {
 
     /// Sets the quota to announce with the refusal.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_quota(mut self, quota: Quota) -> Self {
         self.extras.get_or_insert_default().quota = Some(quota);
         self
@@ -65,6 +66,7 @@ impl Rejection {
 
     /// Attaches a value for the protocol that delivers the refusal, such as the answer to give.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_attachment(mut self, attachment: Arc<dyn Any + Send + Sync>) -> Self {
         self.extras.get_or_insert_default().attachment = Some(attachment);
         self
@@ -92,6 +94,7 @@ impl Rejection {
     }
 
     /// The attached value, if it is a `T`.
+    #[doc(hidden)]
     pub fn attachment<T: Any>(&self) -> Option<&T> {
         self.extras.as_ref()?.attachment.as_ref()?.downcast_ref()
     }

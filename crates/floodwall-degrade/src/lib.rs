@@ -57,7 +57,9 @@ pub use self::fallback::Fallback;
 pub use self::handle::TierHandle;
 #[cfg(feature = "journal")]
 pub use self::journal::{DEFERRED_ID_HEADER, Entry, Journal, JournalError, Replayed, Selection};
-pub use self::stats::{CacheStats, DegradeStats, JournalStats, Override, SwitchStats, TierStats};
+pub use self::stats::{
+    CacheStats, DegradeStats, JournalStats, ManualOverride, SwitchStats, TierStats,
+};
 pub use self::substitute::DEGRADED_HEADER;
 pub use self::tier::{Reads, Tier, Writes};
 pub use self::tower::{

@@ -29,13 +29,13 @@ pub struct SwitchStats {
     /// Whether it is on.
     pub on: bool,
     /// Present if it was set by hand, whatever the settings say.
-    pub manual: Option<Override>,
+    pub manual: Option<ManualOverride>,
 }
 
 /// A switch's setting by hand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Override {
+pub struct ManualOverride {
     /// How long it is until the settings apply again; `None` if only when it is cleared.
     pub expires_in: Option<Duration>,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use floodwall_core::{Clock, Timestamp};
 use parking_lot::Mutex;
 
-use crate::{Override, SwitchStats};
+use crate::{ManualOverride, SwitchStats};
 
 /// The switch that read-only mode turns off. Switches 1 to 9 are the levels.
 pub(crate) const WRITES: u8 = 0;
@@ -92,7 +92,7 @@ impl Switches {
         };
         SwitchStats {
             on: manual.map_or(!board.configured.contains(switch), |manual| manual.on),
-            manual: manual.map(|manual| Override {
+            manual: manual.map(|manual| ManualOverride {
                 expires_in: left(manual.until),
             }),
         }

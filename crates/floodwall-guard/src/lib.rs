@@ -30,13 +30,14 @@
 //! ```
 //!
 //! Put the layer inside authentication, so that rules can read who the caller is and nothing cached
-//! or deferred is given to a stranger. [`Check`] says what a policy means without enforcing it, and
-//! [`Replay`] what its limits would have done to recorded traffic.
+//! or deferred is given to a stranger. [`Check`] finds a policy's errors and warnings without
+//! enforcing it.
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `pressure` | the section `[pressure]` |
 //! | `journal` | deferred writes |
+//! | `redis` | the section `[store]` |
 //! | `schema` | `Policy::json_schema` |
 
 mod check;
@@ -46,15 +47,22 @@ mod guard;
 mod input;
 mod matching;
 mod plan;
+#[doc(hidden)]
 pub mod policy;
 mod replay;
 mod rules;
 mod tower;
 
-pub use self::check::{Check, LimitSummary, NodeRate, Terms};
+pub use self::check::Check;
 pub use self::diagnostic::{Diagnostic, PolicyError};
 pub use self::guard::{Guard, GuardBuilder, GuardStats, LimitOverride};
+#[doc(inline)]
 pub use self::policy::Policy;
-pub use self::replay::{Admitted, Covered, Replay, Ruling};
 pub use self::rules::{LimitHandle, LimitStats};
 pub use self::tower::{GuardBody, GuardLayer, GuardService, ResponseFuture};
+// For the `floodwall` command, and free to change.
+#[doc(hidden)]
+pub use self::{
+    check::{LimitSummary, NodeRate, Terms},
+    replay::{Admitted, Covered, Replay, Ruling},
+};

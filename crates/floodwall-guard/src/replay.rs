@@ -25,10 +25,11 @@ use crate::{Check, LimitStats};
 ///
 /// let mut replay = Replay::new(&Check::from_toml("version = 1\nlimit.api.rate = '1/s'")?);
 /// let mut request = http::Request::new(String::new());
+/// let head = floodwall_http::Head::of_mut(&mut request);
 ///
-/// let first = replay.decide(Timestamp::EPOCH, &mut request, |_| {});
+/// let first = replay.decide(Timestamp::EPOCH, head, |_| {});
 /// assert!(matches!(first, Ruling::Admit(_)));
-/// let Ruling::Reject(second) = replay.decide(Timestamp::EPOCH, &mut request, |_| {}) else {
+/// let Ruling::Reject(second) = replay.decide(Timestamp::EPOCH, head, |_| {}) else {
 ///     panic!("the quota is spent");
 /// };
 /// assert_eq!(second.rule(), Some("api"));

@@ -32,13 +32,22 @@ mod protocol;
 mod select;
 
 pub use self::attrs::Attrs;
-pub use self::body::{BodyReader, BodyReaderConfig, body_from_bytes, meter_body};
+pub use self::body::{BodyReader, BodyReaderConfig};
 #[cfg(feature = "axum")]
 pub use self::connections::{CappedIo, CappedListener, ConnectionCap};
 pub use self::head::Head;
 pub use self::ip::{ClientIp, ClientIpConfig, IpRange, RankTrust};
-pub use self::protocol::*;
+pub use self::protocol::{
+    ForHttp, HttpClient, RANK_HEADER, Refusal, ResponseBody, Server, Substituted,
+};
 pub use self::select::{
-    Entry, Field, FieldKind, Fields, PathPattern, When, attr, client_ip, cookie, form, header,
-    host, json, method, path, query, route,
+    Field, Fields, When, attr, client_ip, cookie, form, header, host, json, method, path, query,
+    route,
+};
+// For floodwall's own crates, and free to change.
+#[doc(hidden)]
+pub use self::{
+    body::{body_from_bytes, meter_body},
+    protocol::{Tap, grpc, retry_after},
+    select::{Entry, FieldKind, PathPattern},
 };

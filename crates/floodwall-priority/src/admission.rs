@@ -1,19 +1,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use floodwall_concurrency::slots::{at_once, in_turn};
-use floodwall_concurrency::{Everything, PerKey, Unless};
 use floodwall_core::{
-    Call, Clock, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, KeyPart,
-    Mechanism, Permit, Rank, Rejection, Selector, Shared, Timestamp, Unready,
+    Always, Call, Class, Clock, Condition, ConfigError, Decision, Except, ForService, Gate,
+    GateLayer, Inherited, Key, KeyPart, Mechanism, Only, PerKey, Permit, Rank, RankFrom, Ranker,
+    Rejection, Scope, Selector, Shared, Timestamp, Unready,
 };
 
 use crate::engine::Engine;
 use crate::scheduler::Ask;
-use crate::{AdmissionConfig, AdmissionStats, Class, Inherited, RankFrom, Ranker};
+use crate::{AdmissionConfig, AdmissionStats};
 
 /// Limits work in flight, and gives each free slot to the waiting request of the first rank.
-/// Clones share the slots and the queue.
+/// Clones, and the handles made by its methods, share the slots and the queue.
 ///
 /// A request's rank starts as the [current](Rank::current) one: its tier's on a server behind a
 /// degradation layer, and the rank of the request being served on a client. Failing that it is
@@ -23,11 +22,10 @@ use crate::{AdmissionConfig, AdmissionStats, Class, Inherited, RankFrom, Ranker}
 /// [`DeadlineTooShort`](floodwall_core::Reason::DeadlineTooShort) if the caller's `grpc-timeout`
 /// cannot be met.
 #[derive(Clone)]
-pub struct Admission<R = Inherited, K = Shared, F = Everything> {
+pub struct Admission<R = Inherited, K = Shared, C = Always> {
     engine: Arc<Engine>,
     ranker: R,
-    fair_by: K,
-    filter: F,
+    scope: Scope<K, C>,
 }
 
 /// The adaptive limit, with no classes.
@@ -47,50 +45,68 @@ impl Admission {
         Self {
             engine: Arc::new(Engine::new(config, clock)),
             ranker: Inherited,
-            fair_by: Shared,
-            filter: Everything,
+            scope: Scope::ALL,
         }
     }
 }
 
-impl<R, K, F> Admission<R, K, F> {
+impl<R: Clone, K: Clone, C: Clone> Admission<R, K, C> {
     /// Gives `priority`, from 1 (first) to 9, to requests for which `condition` holds. A number
     /// outside that range is the nearest within it. Of several matching classes the first in
     /// priority wins, and a request in no class has priority 5.
     ///
     /// The condition should read what authentication has set, not what a caller can choose.
-    pub fn class<C>(self, priority: u8, condition: C) -> Admission<Class<R, C>, K, F> {
-        self.map_ranker(|earlier| Class::new(earlier, priority, condition))
+    #[must_use]
+    pub fn class<T>(&self, priority: u8, condition: T) -> Admission<Class<T, R>, K, C> {
+        self.ranked(|earlier| Class::new(earlier, priority, condition))
     }
 
     /// Takes a request's whole rank from `rank`, a `Fn(&mut Req) -> Option<Rank>`. Where that gives
     /// one, classes do not apply. Of several such functions, the first that gives one wins.
-    pub fn rank_from<G>(self, rank: G) -> Admission<RankFrom<R, G>, K, F> {
-        self.map_ranker(|earlier| RankFrom::new(earlier, rank))
+    #[must_use]
+    pub fn rank_from<F>(&self, rank: F) -> Admission<RankFrom<F, R>, K, C> {
+        self.ranked(|earlier| RankFrom::new(earlier, rank))
     }
 
     /// Makes the values of `selector` take turns within each rank, so that one noisy tenant cannot
     /// starve the others. Requests with no value take one turn between them.
-    pub fn fair_by<S>(self, selector: S) -> Admission<R, PerKey<S>, F> {
-        Admission {
-            engine: self.engine,
-            ranker: self.ranker,
-            fair_by: PerKey::new(selector),
-            filter: self.filter,
-        }
+    #[must_use]
+    pub fn fair_by<S>(&self, selector: S) -> Admission<R, PerKey<S, K>, C> {
+        self.scoped(|scope| scope.per(selector))
     }
 
-    /// Lets requests for which `condition` holds pass without a slot, as long polls and health
+    /// Covers only the requests for which `condition` holds. Others pass without a slot, and still
+    /// have a rank.
+    #[must_use]
+    pub fn when<T>(&self, condition: T) -> Admission<R, K, Only<T, C>> {
+        self.scoped(|scope| scope.when(condition))
+    }
+
+    /// Lets the requests for which `condition` holds pass without a slot, as long polls and health
     /// checks should. They still have a rank.
-    pub fn unless<C>(self, condition: C) -> Admission<R, K, Unless<F, C>> {
+    #[must_use]
+    pub fn unless<T>(&self, condition: T) -> Admission<R, K, Except<T, C>> {
+        self.scoped(|scope| scope.unless(condition))
+    }
+
+    fn ranked<Q>(&self, change: impl FnOnce(R) -> Q) -> Admission<Q, K, C> {
         Admission {
-            engine: self.engine,
-            ranker: self.ranker,
-            fair_by: self.fair_by,
-            filter: Unless::new(self.filter, condition),
+            engine: Arc::clone(&self.engine),
+            ranker: change(self.ranker.clone()),
+            scope: self.scope.clone(),
         }
     }
 
+    fn scoped<L, D>(&self, change: impl FnOnce(Scope<K, C>) -> Scope<L, D>) -> Admission<R, L, D> {
+        Admission {
+            engine: Arc::clone(&self.engine),
+            ranker: self.ranker.clone(),
+            scope: change(self.scope.clone()),
+        }
+    }
+}
+
+impl<R, K, C> Admission<R, K, C> {
     /// Takes a slot at the [current](Rank::current) rank. Dropping the permit counts as a success,
     /// and [`Permit::finish`] can say otherwise.
     ///
@@ -107,7 +123,9 @@ impl<R, K, F> Admission<R, K, F> {
     ///
     /// If none is free.
     pub fn try_acquire_at(&self, rank: Rank) -> Result<Permit, Rejection> {
-        at_once(self.engine.admit(rank, &[], Ask::Now, self.engine.now()))
+        self.engine
+            .admit(rank, &[], Ask::Now, self.engine.now())
+            .at_once()
     }
 
     /// Waits for a slot at the [current](Rank::current) rank. The place in the queue is taken by
@@ -116,7 +134,7 @@ impl<R, K, F> Admission<R, K, F> {
     /// # Errors
     ///
     /// If the request is shed.
-    pub fn acquire(&self) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, F> {
+    pub fn acquire(&self) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, C> {
         self.acquire_at(Rank::current().unwrap_or_default())
     }
 
@@ -128,11 +146,10 @@ impl<R, K, F> Admission<R, K, F> {
     pub fn acquire_at(
         &self,
         rank: Rank,
-    ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, F> {
-        in_turn(
-            self.engine
-                .admit(rank, &[], Ask::Patiently, self.engine.now()),
-        )
+    ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, C> {
+        self.engine
+            .admit(rank, &[], Ask::Patiently, self.engine.now())
+            .in_turn()
     }
 
     /// Waits for a slot at the [current](Rank::current) rank, taking turns with other keys.
@@ -143,12 +160,11 @@ impl<R, K, F> Admission<R, K, F> {
     pub fn acquire_for<'a, T: Into<Key<'a>>>(
         &self,
         key: T,
-    ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, F, T> {
+    ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, C, T> {
         let (rank, now) = (Rank::current().unwrap_or_default(), self.engine.now());
-        in_turn(
-            self.engine
-                .admit(rank, key.into().parts(), Ask::Patiently, now),
-        )
+        self.engine
+            .admit(rank, key.into().parts(), Ask::Patiently, now)
+            .in_turn()
     }
 
     /// Decides about a call whose rank and fairness key are already known, as the layer would.
@@ -156,6 +172,7 @@ impl<R, K, F> Admission<R, K, F> {
     /// `now` must be a fresh reading of this handle's clock, and the service must be called as soon
     /// as there is a permit: the time from then on is taken to be the service's.
     #[inline]
+    #[doc(hidden)]
     pub fn admit_ranked(
         &self,
         rank: Rank,
@@ -195,28 +212,15 @@ impl<R, K, F> Admission<R, K, F> {
         self.engine.stats()
     }
 
-    fn map_ranker<T>(self, map: impl FnOnce(R) -> T) -> Admission<T, K, F> {
-        Admission {
-            engine: self.engine,
-            ranker: map(self.ranker),
-            fair_by: self.fair_by,
-            filter: self.filter,
-        }
-    }
-
     #[inline]
     fn decide<Req: ?Sized>(&self, request: &mut Req, call: Call) -> Result<Decision, Unready>
     where
         R: Ranker<Req>,
         K: Selector<Req>,
-        F: Condition<Req>,
+        C: Condition<Req>,
     {
         self.ranker.prepare(request)?;
-        self.filter.prepare(request)?;
-        let takes_slot = self.filter.holds(request);
-        if takes_slot {
-            self.fair_by.prepare(request)?;
-        }
+        let takes_slot = self.scope.covers(request)?;
         let rank = self.ranker.rank(request).rank();
         if !takes_slot {
             let mut permit = Permit::empty();
@@ -224,18 +228,17 @@ impl<R, K, F> Admission<R, K, F> {
             return Ok(Decision::Admit(permit));
         }
         let mut key = Key::new();
-        if self.fair_by.select(request, &mut key).is_err() {
-            key.truncate(0);
-        }
+        // Requests with no value take one turn between them.
+        let _ = self.scope.select(request, &mut key);
         Ok(self.admit_ranked(rank, key.parts(), call, self.engine.now()))
     }
 }
 
-impl<Req: ?Sized, R, K, F> Gate<Req> for Admission<R, K, F>
+impl<Req: ?Sized, R, K, C> Gate<Req> for Admission<R, K, C>
 where
     R: Ranker<Req>,
     K: Selector<Req>,
-    F: Condition<Req>,
+    C: Condition<Req>,
 {
     #[inline]
     fn admit(&self, request: &mut Req, call: Call) -> Decision {
@@ -243,7 +246,7 @@ where
     }
 }
 
-impl<R: Clone, K: Clone, F: Clone> Mechanism for Admission<R, K, F> {
+impl<R: Clone, K: Clone, C: Clone> Mechanism for Admission<R, K, C> {
     type Layer<P> = GateLayer<Self, P>;
 
     fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
@@ -251,9 +254,9 @@ impl<R: Clone, K: Clone, F: Clone> Mechanism for Admission<R, K, F> {
     }
 }
 
-impl<R: Clone, K: Clone, F: Clone> ForService for Admission<R, K, F> {}
+impl<R: Clone, K: Clone, C: Clone> ForService for Admission<R, K, C> {}
 
-impl<R, K, F> fmt::Debug for Admission<R, K, F> {
+impl<R, K, C> fmt::Debug for Admission<R, K, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Admission")
             .field("config", &self.config())

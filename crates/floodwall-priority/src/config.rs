@@ -57,6 +57,11 @@ impl Default for AdmissionConfig {
 }
 
 impl AdmissionConfig {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Names it in its refusals.
     pub fn name(mut self, name: impl Into<Name>) -> Self {
         self.name = Some(name.into());

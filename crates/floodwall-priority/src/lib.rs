@@ -32,7 +32,6 @@ mod engine;
 #[cfg(test)]
 mod model;
 mod queue;
-mod ranker;
 mod scheduler;
 mod stats;
 mod stub;
@@ -40,5 +39,4 @@ mod sync;
 
 pub use self::admission::Admission;
 pub use self::config::{AdmissionConfig, Limit};
-pub use self::ranker::{Class, Inherited, RankFrom, Ranker, Ranking};
 pub use self::stats::{AdmissionStats, PressureStats, RankStats};

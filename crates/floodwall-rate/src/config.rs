@@ -17,7 +17,7 @@ const MAX_CELLS: u32 = 1000;
 /// let limit = RateLimitConfig::new([Rate::per_second(10), Rate::per_minute(200)])
 ///     .name("per-user")
 ///     .algorithm(Algorithm::SlidingWindow)
-///     .override_key("importer", Rate::per_second(500))
+///     .override_for("importer", Rate::per_second(500))
 ///     .build()?;
 /// # Ok::<_, floodwall_core::ConfigError>(())
 /// ```
@@ -158,7 +158,7 @@ impl RateLimitConfig {
     }
 
     /// Gives other settings to the keys whose last part is `value`, as text or as an address.
-    pub fn override_key(mut self, value: impl Into<String>, with: impl Into<Override>) -> Self {
+    pub fn override_for(mut self, value: impl Into<String>, with: impl Into<Override>) -> Self {
         self.overrides.insert(value.into(), with.into());
         self
     }
@@ -199,9 +199,10 @@ impl RateLimitConfig {
         self
     }
 
-    /// Attaches a value to each refusal, such as the `floodwall_http::Refusal` to answer with.
-    pub fn refusal(mut self, refusal: Arc<dyn Any + Send + Sync>) -> Self {
-        self.refusal = Some(Attachment(refusal));
+    /// Sets what a server answers when this limit refuses.
+    #[cfg(feature = "http")]
+    pub fn refusal(mut self, refusal: floodwall_http::Refusal) -> Self {
+        self.refusal = Some(Attachment(Arc::new(refusal)));
         self
     }
 

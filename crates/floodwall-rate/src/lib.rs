@@ -18,9 +18,8 @@
 //! - [`Rule`] says which requests a limit covers, and reads their key and cost. Rules form trees
 //!   through [`within`](Rule::within).
 //! - [`Limits`] charges a request to several rules, or to none.
-//! - [`Charge`] is the entry under all of these, for code that finds keys and costs by itself.
 //!
-//! The first three are layers: call `for_server()`, `for_service()` or a client method on them.
+//! All three are layers: call `for_server()`, `for_service()` or a client method on them.
 //! A request that is dropped while it waits gives its turn back.
 //!
 //! The feature `http` adds what needs an HTTP request: the cost of its body, and the [`Bill`] in
@@ -41,7 +40,9 @@ mod store;
 
 pub use self::algorithm::{Algorithm, Align};
 pub use self::backend::SharedStore;
-pub use self::charge::{Bill, Charge, Claim, ClaimId, Reservation, Verdict};
+pub use self::charge::Bill;
+#[doc(hidden)]
+pub use self::charge::{Charge, Claim, ClaimId, Reservation, Verdict};
 pub use self::config::RateLimitConfig;
 pub use self::limit::{HotKey, KeyId, RateLimit, RateLimitStats, Receipt};
 pub use self::limits::Limits;

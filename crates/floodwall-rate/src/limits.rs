@@ -2,8 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use floodwall_core::{
-    Call, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, Mode, NoKey, Reason,
-    Rejection, Unready,
+    Call, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, Mode, NoKey, Permit,
+    Reason, Rejection, Side, Unready,
 };
 use smallvec::SmallVec;
 
@@ -33,8 +33,35 @@ pub struct Limits<Req: ?Sized>(Arc<[Rule<Req>]>);
 
 impl<Req: ?Sized> Limits<Req> {
     /// Adds a rule. Of rules that refuse for equally long, the first is named.
-    pub fn and(self, rule: impl Into<Rule<Req>>) -> Self {
+    pub fn and(&self, rule: impl Into<Rule<Req>>) -> Self {
         self.0.iter().cloned().chain([rule.into()]).collect()
+    }
+}
+
+impl<Req: ?Sized + 'static> Limits<Req> {
+    /// Charges `request` with no tower, as the layer would: it waits only if the limits have a
+    /// [`max_wait`](crate::RateLimitConfig::max_wait). Dropping the future gives its turn back.
+    ///
+    /// A limit that [counts](crate::RateLimitConfig::count) only some answers learns the answer from
+    /// [`Permit::finish`]. Otherwise the permit can be dropped.
+    ///
+    /// # Errors
+    ///
+    /// If a limit refuses. Nothing is charged then.
+    pub async fn charge(&self, request: &mut Req) -> Result<Permit, Rejection> {
+        charge(self, request).await
+    }
+}
+
+pub(crate) async fn charge<Req: ?Sized>(
+    rules: &impl Gate<Req>,
+    request: &mut Req,
+) -> Result<Permit, Rejection> {
+    loop {
+        match rules.admit(request, Call::new(Side::Server)) {
+            Decision::AskAgain(pause) => pause.await,
+            decision => return decision.in_turn().await,
+        }
     }
 }
 

@@ -2,12 +2,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use floodwall_core::{
-    Call, Condition, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, Rejection,
-    Selector,
+    Call, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing,
+    Permit, Rejection, Selector,
 };
 
-use crate::limits::admit_all;
-use crate::{Limits, RateLimit, Reservation};
+use crate::limits::{admit_all, charge};
+use crate::{Limits, RateLimit, RateLimitConfig, RateLimitStats, Reservation};
 
 /// A [`RateLimit`], with which requests of type `Req` it covers and how their keys and costs are
 /// read. It shares the limit's state. For HTTP and gRPC, `Req` is `Head`.
@@ -58,22 +58,22 @@ pub(crate) enum Cost<Req: ?Sized> {
 
 impl<Req: ?Sized + 'static> Rule<Req> {
     /// Gives each value of `selector` a budget of its own. Call it again to add parts to the key.
-    pub fn per(self, selector: impl Selector<Req>) -> Self {
+    pub fn per(&self, selector: impl Selector<Req>) -> Self {
         self.change(|parts| parts.key.push(Arc::new(selector)))
     }
 
     /// Covers only the requests for which `condition` holds, as well as any earlier ones.
-    pub fn when(self, condition: impl Condition<Req>) -> Self {
+    pub fn when(&self, condition: impl Condition<Req>) -> Self {
         self.change(|parts| parts.when.push(Arc::new(condition)))
     }
 
     /// Leaves out the requests for which `condition` holds.
-    pub fn unless(self, condition: impl Condition<Req>) -> Self {
+    pub fn unless(&self, condition: impl Condition<Req>) -> Self {
         self.change(|parts| parts.unless.push(Arc::new(condition)))
     }
 
     /// Sets what happens to a request that lacks any part of the key. By default they share one budget.
-    pub fn missing(self, missing: Missing) -> Self {
+    pub fn missing(&self, missing: Missing) -> Self {
         self.change(|parts| parts.missing = missing)
     }
 
@@ -83,42 +83,71 @@ impl<Req: ?Sized + 'static> Rule<Req> {
     /// The rule covers only what the parent covers. It inherits the parent's key, to which it adds
     /// its own, any weaker mode, and the number of nodes unless it has its own. Its rate can be a
     /// [percentage](crate::Allowance::Percent) of the parent's.
-    pub fn within(self, parent: impl Into<Self>) -> Self {
+    pub fn within(&self, parent: impl Into<Self>) -> Self {
         self.change(|parts| parts.parent = Some(parent.into()))
     }
 
     /// Takes each request's cost from `selector`. If that gives no whole number above 0, the
     /// limit's [usual cost](crate::RateLimitConfig::cost) applies. A request whose copies of the
     /// value differ is refused as too costly.
-    pub fn cost_from(self, selector: impl Selector<Req>) -> Self {
+    pub fn cost_from(&self, selector: impl Selector<Req>) -> Self {
         self.change(|parts| parts.cost = Cost::From(Arc::new(selector)))
     }
 
     /// Charges the bytes of each response's body as they pass. That may leave a debt, which later
     /// requests wait out. A stream is never cut.
-    pub fn response_bytes(self) -> Self {
+    pub fn response_bytes(&self) -> Self {
         self.change(|parts| parts.cost = Cost::ResponseBytes)
     }
 
     /// Takes each request's rate from `selector`, as text such as `10/s` or `10/s, 200/min`. If
     /// that gives none, the limit's own applies. The value must be one that callers cannot choose.
-    pub fn rate_from(self, selector: impl Selector<Req>) -> Self {
+    pub fn rate_from(&self, selector: impl Selector<Req>) -> Self {
         self.change(|parts| parts.rate = Some(Arc::new(selector)))
     }
 
     /// Charges each request to this rule and to `other`, or to neither.
-    pub fn and(self, other: impl Into<Self>) -> Limits<Req> {
-        [self, other.into()].into_iter().collect()
+    pub fn and(&self, other: impl Into<Self>) -> Limits<Req> {
+        [self.clone(), other.into()].into_iter().collect()
     }
 
-    /// The limit, for its statistics and controls.
+    /// Charges `request` with no tower, as [`Limits::charge`] does.
+    ///
+    /// # Errors
+    ///
+    /// If this limit or one that it is within refuses. Nothing is charged then.
+    pub async fn charge(&self, request: &mut Req) -> Result<Permit, Rejection> {
+        charge(self, request).await
+    }
+
+    /// As [`RateLimit::stats`].
+    pub fn stats(&self) -> RateLimitStats {
+        self.limit().stats()
+    }
+
+    /// As [`RateLimit::config`].
+    pub fn config(&self) -> RateLimitConfig {
+        self.limit().config()
+    }
+
+    /// As [`RateLimit::reconfigure`].
+    ///
+    /// # Errors
+    ///
+    /// As [`RateLimitConfig::validate`]. Nothing has changed then.
+    pub fn reconfigure(&self, config: RateLimitConfig) -> Result<(), ConfigError> {
+        self.limit().reconfigure(config)
+    }
+
+    /// The limit, for its other controls.
     pub fn limit(&self) -> &RateLimit {
         &self.0.limit
     }
 
-    fn change(mut self, change: impl FnOnce(&mut Parts<Req>)) -> Self {
-        change(Arc::make_mut(&mut self.0));
-        self
+    fn change(&self, change: impl FnOnce(&mut Parts<Req>)) -> Self {
+        let mut parts = Parts::clone(&self.0);
+        change(&mut parts);
+        Self(Arc::new(parts))
     }
 }
 
@@ -126,17 +155,17 @@ impl<Req: ?Sized + 'static> Rule<Req> {
 impl Rule<floodwall_http::Head> {
     /// Charges the bytes of each request's body: in advance if its length is known, or else as
     /// they pass, which may leave a debt.
-    pub fn request_bytes(self) -> Self {
+    pub fn request_bytes(&self) -> Self {
         self.attached()
             .change(|parts| parts.cost = Cost::RequestBytes(|head| head.body_len()))
     }
 
     /// Puts a [`Bill`](crate::Bill) in each request's extensions, to settle its true cost with.
-    pub fn settled(self) -> Self {
+    pub fn settled(&self) -> Self {
         self.attached().change(|parts| parts.settled = true)
     }
 
-    fn attached(self) -> Self {
+    fn attached(&self) -> Self {
         self.change(|parts| parts.attach = Some(|reservation, head| reservation.attach(head)))
     }
 }

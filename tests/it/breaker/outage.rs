@@ -173,9 +173,7 @@ async fn reqwest_as_a_service_fails_fast_and_recovers() {
 async fn reqwest_middleware_fails_fast_and_recovers() {
     survives(|breaker, urls| {
         let client = reqwest_middleware::ClientBuilder::new(reqwest_client());
-        let client = client
-            .with(breaker.clone().per(host()).for_reqwest())
-            .build();
+        let client = client.with(breaker.per(host()).for_reqwest()).build();
         async move |to: usize| Ok(client.get(&urls[to]).send().await.map(drop)?)
     })
     .await;
@@ -187,7 +185,7 @@ async fn unary_and_streaming_grpc_fail_fast_and_recover() {
         survives(|breaker, urls| {
             let channels = urls.map(|url| {
                 let channel = Endpoint::new(url.clone()).unwrap().connect_lazy();
-                let breaker = breaker.clone().per(move |_: &Head| url.clone());
+                let breaker = breaker.per(move |_: &Head| url.clone());
                 breaker.for_grpc_client().layer(channel)
             });
             async move |to: usize| {

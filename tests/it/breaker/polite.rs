@@ -96,11 +96,11 @@ async fn a_throttle_sheds_the_lowest_rank_at_a_refusing_host_alone() {
     let ((busy, seen), (other, _)) = (answering(429, &[]).await, answering(200, &[]).await);
     let throttle =
         floodwall::breaker::ThrottleConfig::default().build_with_clock(ManualClock::new());
-    let rank = |head: &Head| match head.uri().path() {
-        "/pay" => Rank::FIRST,
-        _ => Rank::LAST,
+    let rank = |head: &mut Head| match head.uri().path() {
+        "/pay" => Some(Rank::FIRST),
+        _ => Some(Rank::LAST),
     };
-    let throttle = throttle.unwrap().per(host()).rank_by(rank);
+    let throttle = throttle.unwrap().per(host()).rank_from(rank);
     let client = throttle.for_http_client().layer(hyper_client());
     let call = |url: String| client.clone().oneshot(get(&url));
     for _ in 0..11 {

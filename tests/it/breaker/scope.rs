@@ -29,7 +29,7 @@ where
 #[tokio::test]
 async fn requests_outside_when_and_unless_are_neither_counted_nor_refused() {
     let breaker = strict().build().unwrap();
-    let scoped = (breaker.clone())
+    let scoped = breaker
         .when(path().matches("/api/{*rest}").unwrap())
         .unless(path().matches("/api/health").unwrap());
     let client = scoped.for_http_client().layer(service_fn(failing));
@@ -53,19 +53,23 @@ async fn requests_that_lack_the_key_share_a_circuit_or_pass_or_are_refused() {
         (Missing::Reject, Mode::Observe, [None, None], 0),
         (Missing::Reject, Mode::Off, [None, None], 0),
     ] {
-        let breaker = strict().missing(missing).mode(mode).build().unwrap();
-        let layer = breaker.clone().per(host()).for_http_client();
+        let breaker = strict().mode(mode).build().unwrap();
+        let layer = breaker.per(host()).missing(missing).for_http_client();
         let client = layer.layer(service_fn(failing));
         let refusals = [refusal(&client, "/").await, refusal(&client, "/").await];
         assert_eq!(refusals, expected, "{missing:?} {mode:?}");
         assert_eq!(breaker.stats().failed, failed);
+        assert_eq!(
+            breaker.stats().refused,
+            refusals.iter().flatten().count() as u64
+        );
         assert_eq!(refusal(&client, "http://a.test/").await, None);
     }
 }
 
 #[tokio::test]
 async fn forcing_it_open_spares_what_it_does_not_cover() {
-    let breaker = strict().missing(Missing::Skip).build().unwrap().per(host());
+    let breaker = strict().build().unwrap().per(host()).missing(Missing::Skip);
     let client = breaker.for_http_client().layer(service_fn(failing));
     breaker.force(Force::Open, None);
     assert_eq!(refusal(&client, "/").await, None);

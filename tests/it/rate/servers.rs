@@ -1,4 +1,3 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -49,7 +48,7 @@ async fn a_limit_can_have_its_own_refusal() {
     let refusal = Refusal::new()
         .status(StatusCode::FORBIDDEN)
         .json(r#"{"sold":"out"}"#);
-    let limit = RateLimitConfig::new(Rate::per_second(0)).refusal(Arc::new(refusal));
+    let limit = RateLimitConfig::new(Rate::per_second(0)).refusal(refusal);
     let app = hello().layer(limit.build().unwrap().for_server());
     let response = app.oneshot(get("/")).await.unwrap();
     assert_eq!(response.status(), 403);

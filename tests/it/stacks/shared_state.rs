@@ -72,14 +72,14 @@ fn every_layer_fits_axum_and_needs_no_runtime_to_be_built() {
         routing::get("ok"),
         five.rate.per(client_ip()).for_server(),
     )
-    .layer(five.concurrency.clone().per(client_ip()).for_server())
+    .layer(five.concurrency.per(client_ip()).for_server())
     .layer(
         five.admission
             .clone()
             .class(1, attr("plan").is("gold"))
             .for_server(),
     )
-    .layer(five.breaker.clone().per(route()).for_server())
+    .layer(five.breaker.per(route()).for_server())
     .layer(five.degrade.for_server());
     let response = tokio_test::task::spawn(tower::ServiceExt::oneshot(app, get("/a"))).poll();
     assert_eq!(tokio_test::assert_ready_ok!(response).status(), 200);

@@ -199,7 +199,7 @@ impl Run<'_> {
         }
         let backend = self.backend.clone();
         let backend = service_fn(move |job| Backend::call(backend.clone(), job));
-        let admission = self.admission.clone().class(1, |job: &Job| job.top);
+        let admission = self.admission.class(1, |job: &Job| job.top);
         let service = admission.for_service().layer(backend);
         self.tasks.spawn(id, async move {
             let job = Job { id, top, kind };

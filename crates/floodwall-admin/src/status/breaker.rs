@@ -100,7 +100,7 @@ pub(super) fn all(admin: &Admin, rules: &Rules, detail: Detail) -> Vec<BreakerSt
             manual: stats.forced.map(|forced| Manual::new(forced.expires_in)),
             admitted: stats.admitted,
             refused: stats.refused,
-            would_have_refused: stats.would_refuse,
+            would_have_refused: stats.would_have_refused,
             failed: stats.failed,
             slow: stats.slow,
             opened: stats.opened,
@@ -122,7 +122,7 @@ pub(super) fn throttles(admin: &Admin) -> Vec<ThrottleStatus> {
         name,
         admitted: stats.admitted,
         refused: stats.refused,
-        would_have_refused: stats.would_refuse,
+        would_have_refused: stats.would_have_refused,
         refused_upstream: stats.refused_upstream,
         refusing: stats.refusing,
     });

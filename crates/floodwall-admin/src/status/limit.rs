@@ -218,7 +218,10 @@ impl LimitStatus {
             },
             delayed: both(|rate| rate.delayed, |slots| slots.delayed),
             refused: both(|rate| rate.refused, |slots| slots.refused),
-            would_have_refused: both(|rate| rate.would_have_refused, |slots| slots.would_refuse),
+            would_have_refused: both(
+                |rate| rate.would_have_refused,
+                |slots| slots.would_have_refused,
+            ),
             rate: None,
             concurrency: slots.map(|slots| SlotsStatus {
                 limit: (slots.limit < usize::MAX).then_some(slots.limit as u64),

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use floodwall_core::{Clock, ConfigError, Missing, Mode, Name};
+use floodwall_core::{Clock, ConfigError, Mode, Name};
 
 use super::Breaker;
 use crate::{Failure, table};
@@ -29,7 +29,6 @@ const MOST_PROBES: u32 = 1_000;
 pub struct BreakerConfig {
     pub(super) name: Option<Name>,
     pub(super) mode: Mode,
-    pub(super) missing: Missing,
     pub(super) failure_rate: f64,
     pub(super) window: Window,
     pub(super) min_calls: u32,
@@ -64,6 +63,11 @@ impl From<Duration> for Window {
 }
 
 impl BreakerConfig {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Names the breaker in refusals, statistics and logs.
     pub fn name(mut self, name: impl Into<Name>) -> Self {
         self.name = Some(name.into());
@@ -73,12 +77,6 @@ impl BreakerConfig {
     /// Under [`Mode::Observe`] circuits open and close as usual, but no call is refused.
     pub fn mode(mut self, mode: Mode) -> Self {
         self.mode = mode;
-        self
-    }
-
-    /// What becomes of requests that lack the key. By default they share one circuit.
-    pub fn missing(mut self, missing: Missing) -> Self {
-        self.missing = missing;
         self
     }
 
@@ -265,7 +263,6 @@ impl Default for BreakerConfig {
         Self {
             name: None,
             mode: Mode::Enforce,
-            missing: Missing::Shared,
             failure_rate: 0.5,
             window: Window::Time(Duration::from_secs(10)),
             min_calls: 20,

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use floodwall_core::{Clock, Counters, Key, Mode, Permit, Reason, Rejection, Timestamp, Until};
+use floodwall_core::{
+    Clock, Counters, Decision, Key, Mode, Permit, Reason, Rejection, Timestamp, Until,
+};
 use parking_lot::Mutex;
 
 use super::circuit::Core;
@@ -77,6 +79,18 @@ impl Engine {
             .with_retry_after(retry_after)
     }
 
+    /// Refuses a request that has no circuit to ask, as far as the mode allows.
+    #[cold]
+    pub(super) fn turn_away(&self, rejection: Rejection) -> Decision {
+        let config = self.common.config.load();
+        if config.mode == Mode::Enforce {
+            self.common.count(Count::Refused);
+            return Decision::Reject(rejection.with_rule(config.name.clone()));
+        }
+        self.common.count(Count::WouldRefuse);
+        Decision::Admit(Permit::empty())
+    }
+
     #[inline]
     pub(super) fn find(&self, key: &Key<'_>) -> Option<Arc<Core>> {
         match key.parts() {
@@ -142,7 +156,7 @@ impl Engine {
             forced: (*self.hold.lock()).and_then(|hold| hold.at(self.common.clock.now())),
             admitted: total(Count::Admitted),
             refused: total(Count::Refused),
-            would_refuse: total(Count::WouldRefuse),
+            would_have_refused: total(Count::WouldRefuse),
             failed: total(Count::Failed),
             slow: total(Count::Slow),
             opened: total(Count::Opened),

@@ -10,7 +10,7 @@ use floodwall_core::Timestamp;
 
 use super::probes::Probes;
 use super::window::Sample;
-use super::{BreakerConfig, Cause, Force, Override, State};
+use super::{BreakerConfig, Cause, Force, ManualOverride, State};
 
 /// The share of calls that a ramp starts with.
 const RAMP_START: f64 = 0.1;
@@ -251,9 +251,9 @@ impl Hold {
     }
 
     /// The override, unless it has ended.
-    pub(super) fn at(self, now: Timestamp) -> Option<Override> {
+    pub(super) fn at(self, now: Timestamp) -> Option<ManualOverride> {
         let lasts = self.until.is_none_or(|until| now < until);
-        lasts.then(|| Override {
+        lasts.then(|| ManualOverride {
             force: self.force,
             expires_in: self.until.map(|until| until.since(now)),
         })

@@ -15,16 +15,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::{
-    Call, Clock, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, Mechanism,
-    Permit, Rejection, Selector, Shared, Timestamp,
+    Always, Call, Clock, Condition, ConfigError, Decision, Except, ForService, Gate, GateLayer,
+    Key, Mechanism, Missing, Only, PerKey, Permit, Rejection, Scope, Selector, Shared, Timestamp,
 };
 
 pub use self::circuit::Circuit;
 pub use self::config::{BreakerConfig, Window};
 use self::engine::{Blocked, Engine};
 use self::machine::{Hold, Machine};
-pub use self::status::{BreakerStats, Cause, CircuitStats, Force, Override, State, Transition};
-use crate::scope::{self, Always, Fallback, Unless, When};
+pub use self::status::{
+    BreakerStats, Cause, CircuitStats, Force, ManualOverride, State, Transition,
+};
 
 /// How often [`Breaker::acquire`] looks again, so that it sees a freed place or a reset.
 const RECHECK: Duration = Duration::from_millis(100);
@@ -46,50 +47,56 @@ const RECHECK: Duration = Duration::from_millis(100);
 /// [`hung_after`](BreakerConfig::hung_after), and is ignored otherwise. Either way a probe gives up
 /// its place.
 #[derive(Clone)]
-pub struct Breaker<S = Shared, C = Always> {
+pub struct Breaker<K = Shared, C = Always> {
     engine: Arc<Engine>,
-    selector: S,
-    condition: C,
+    scope: Scope<K, C>,
 }
 
 impl Breaker {
     fn from_valid(config: BreakerConfig, clock: Clock) -> Self {
         Self {
             engine: Arc::new(Engine::new(config, clock)),
-            selector: Shared,
-            condition: Always,
+            scope: Scope::ALL,
         }
     }
 }
 
-impl<S, C> Breaker<S, C> {
+impl<K: Clone, C: Clone> Breaker<K, C> {
     /// Gives each value of `selector`, such as each host, a circuit of its own.
-    pub fn per<T>(self, selector: T) -> Breaker<T, C> {
-        Breaker {
-            engine: self.engine,
-            selector,
-            condition: self.condition,
-        }
+    /// Call it again to add parts to the key.
+    #[must_use]
+    pub fn per<S>(&self, selector: S) -> Breaker<PerKey<S, K>, C> {
+        self.scoped(|scope| scope.per(selector))
     }
 
     /// Covers only the requests for which `condition` holds. Others pass and are not counted.
-    pub fn when<T>(self, condition: T) -> Breaker<S, When<C, T>> {
-        Breaker {
-            engine: self.engine,
-            selector: self.selector,
-            condition: When(self.condition, condition),
-        }
+    #[must_use]
+    pub fn when<T>(&self, condition: T) -> Breaker<K, Only<T, C>> {
+        self.scoped(|scope| scope.when(condition))
     }
 
     /// Lets the requests for which `condition` holds pass, and does not count them.
-    pub fn unless<T>(self, condition: T) -> Breaker<S, Unless<C, T>> {
-        Breaker {
-            engine: self.engine,
-            selector: self.selector,
-            condition: Unless(self.condition, condition),
-        }
+    #[must_use]
+    pub fn unless<T>(&self, condition: T) -> Breaker<K, Except<T, C>> {
+        self.scoped(|scope| scope.unless(condition))
     }
 
+    /// Sets what becomes of a request that lacks any part of the key. By default
+    /// all such share one circuit.
+    #[must_use]
+    pub fn missing(&self, missing: Missing) -> Self {
+        self.scoped(|scope| scope.missing(missing))
+    }
+
+    fn scoped<L, D>(&self, change: impl FnOnce(Scope<K, C>) -> Scope<L, D>) -> Breaker<L, D> {
+        Breaker {
+            engine: Arc::clone(&self.engine),
+            scope: change(self.scope.clone()),
+        }
+    }
+}
+
+impl<K, C> Breaker<K, C> {
     /// Asks to make a call with no key. [`finish`](Permit::finish) the permit with how it went.
     ///
     /// ```
@@ -146,7 +153,8 @@ impl<S, C> Breaker<S, C> {
     ///
     /// The handle's selector and conditions are not asked. The decision is never to wait.
     #[inline]
-    pub fn decide(&self, key: &Key<'_>, _call: Call, now: Timestamp) -> Decision {
+    #[doc(hidden)]
+    pub fn admit_key(&self, key: &Key<'_>, now: Timestamp) -> Decision {
         match self.engine.admit(key, now) {
             Ok(permit) => Decision::Admit(permit),
             Err(blocked) => Decision::Reject(self.engine.refuse(blocked)),
@@ -240,26 +248,21 @@ impl Default for Breaker {
     }
 }
 
-impl<Req: ?Sized, S: Selector<Req>, C: Condition<Req>> Gate<Req> for Breaker<S, C> {
+impl<Req: ?Sized, K: Selector<Req>, C: Condition<Req>> Gate<Req> for Breaker<K, C> {
     #[inline]
-    fn admit(&self, request: &mut Req, call: Call) -> Decision {
+    fn admit(&self, request: &mut Req, _: Call) -> Decision {
         if self.engine.is_off() {
             return Decision::Admit(Permit::empty());
         }
-        let fallback = || {
-            let config = self.engine.common.config.load();
-            Fallback {
-                name: config.name.clone(),
-                mode: config.mode,
-                missing: config.missing,
-            }
-        };
-        let decide = |key: &Key<'_>| self.decide(key, call, self.now());
-        scope::with_key(request, &self.selector, &self.condition, fallback, decide)
+        self.scope.admit(
+            request,
+            |key| self.admit_key(key, self.now()),
+            |rejection| self.engine.turn_away(rejection),
+        )
     }
 }
 
-impl<S: Clone, C: Clone> Mechanism for Breaker<S, C> {
+impl<K: Clone, C: Clone> Mechanism for Breaker<K, C> {
     type Layer<P> = GateLayer<Self, P>;
 
     fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
@@ -267,9 +270,9 @@ impl<S: Clone, C: Clone> Mechanism for Breaker<S, C> {
     }
 }
 
-impl<S: Clone, C: Clone> ForService for Breaker<S, C> {}
+impl<K: Clone, C: Clone> ForService for Breaker<K, C> {}
 
-impl<S, C> fmt::Debug for Breaker<S, C> {
+impl<K, C> fmt::Debug for Breaker<K, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Breaker")
             .field("config", &self.config())

@@ -56,7 +56,7 @@ impl From<Force> for State {
 /// An operator's hold on a circuit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Override {
+pub struct ManualOverride {
     /// The state it is held in.
     pub force: Force,
     /// How much longer, unless it is until cleared.
@@ -133,13 +133,13 @@ pub struct BreakerStats {
     /// Its mode.
     pub mode: Mode,
     /// The override on all of its circuits.
-    pub forced: Option<Override>,
+    pub forced: Option<ManualOverride>,
     /// Calls let through, probes included.
     pub admitted: u64,
     /// Calls refused.
     pub refused: u64,
     /// Calls let through only because the breaker observes. They are not among the admitted.
-    pub would_refuse: u64,
+    pub would_have_refused: u64,
     /// Calls that failed or hung.
     pub failed: u64,
     /// Calls that were slow.
@@ -165,7 +165,7 @@ pub struct CircuitStats {
     /// Its state.
     pub state: State,
     /// The override that holds it in that state.
-    pub forced: Option<Override>,
+    pub forced: Option<ManualOverride>,
     /// How much longer it stays open, if that is known.
     pub retry_after: Option<Duration>,
     /// Whether it has closed but does not let all calls through yet.

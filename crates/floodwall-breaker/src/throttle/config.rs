@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use floodwall_core::{Clock, ConfigError, Missing, Mode, Name};
+use floodwall_core::{Clock, ConfigError, Mode, Name};
 
 use super::Throttle;
 use crate::{Failure, table};
@@ -11,7 +11,6 @@ use crate::{Failure, table};
 pub struct ThrottleConfig {
     pub(super) name: Option<Name>,
     pub(super) mode: Mode,
-    pub(super) missing: Missing,
     pub(super) multiplier: f64,
     pub(super) half_life: Duration,
     pub(super) min_calls: u32,
@@ -21,6 +20,11 @@ pub struct ThrottleConfig {
 }
 
 impl ThrottleConfig {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Names the throttle in refusals, statistics and logs.
     pub fn name(mut self, name: impl Into<Name>) -> Self {
         self.name = Some(name.into());
@@ -30,12 +34,6 @@ impl ThrottleConfig {
     /// Under [`Mode::Observe`] it counts what it would have refused, and sends every call.
     pub fn mode(mut self, mode: Mode) -> Self {
         self.mode = mode;
-        self
-    }
-
-    /// What becomes of requests that lack the key. By default they count as one upstream.
-    pub fn missing(mut self, missing: Missing) -> Self {
-        self.missing = missing;
         self
     }
 
@@ -125,7 +123,6 @@ impl Default for ThrottleConfig {
         Self {
             name: None,
             mode: Mode::Enforce,
-            missing: Missing::Shared,
             multiplier: 2.0,
             half_life: Duration::from_secs(10),
             min_calls: 10,

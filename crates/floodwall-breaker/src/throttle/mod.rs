@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
-    Call, Clock, Condition, ConfigError, Counters, Decision, ForService, Gate, GateLayer, Key,
-    Mechanism, Mode, Name, Permit, Rank, Rejection, Selector, Shared, Timestamp,
+    Always, Call, Clock, Condition, ConfigError, Counters, Decision, Except, ForService, Gate,
+    GateLayer, Inherited, Key, Mechanism, Missing, Mode, Name, Only, PerKey, Permit, Rank,
+    RankFrom, Ranker, Rejection, Scope, Selector, Shared, Timestamp,
 };
 
 pub use self::config::ThrottleConfig;
 use self::upstream::{Common, Count, Upstream};
-use crate::scope::{self, Always, Fallback, Unless, When};
 use crate::table::Table;
 
 /// Refuses calls locally in proportion to what the upstream refuses, lowest [`Rank`] first.
@@ -41,22 +41,11 @@ use crate::table::Table;
 /// assert!(throttle.stats().refused > 800);
 /// ```
 #[derive(Clone)]
-pub struct Throttle<S = Shared, C = Always, R = CurrentRank> {
+pub struct Throttle<K = Shared, C = Always, R = Inherited> {
     engine: Arc<Engine>,
-    selector: S,
-    condition: C,
+    scope: Scope<K, C>,
     ranker: R,
 }
-
-/// Gives a request its [`Rank`]. Any `Fn(&Req) -> Rank` does.
-pub trait Ranker<Req: ?Sized> {
-    /// The rank of `request`.
-    fn rank(&self, request: &Req) -> Rank;
-}
-
-/// The [`Ranker`] that gives every request the [current](Rank::current) rank, or else the default.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CurrentRank;
 
 /// A snapshot of a [`Throttle`]. Totals run from when it was built.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,7 +60,7 @@ pub struct ThrottleStats {
     /// Calls refused here.
     pub refused: u64,
     /// Calls sent only because the throttle observes. They are not among the admitted.
-    pub would_refuse: u64,
+    pub would_have_refused: u64,
     /// Calls that were sent, and refused by the upstream.
     pub refused_upstream: u64,
     /// The share of calls being refused now, for the key at which that is greatest.
@@ -102,34 +91,60 @@ impl Throttle {
         };
         Self {
             engine: Arc::new(engine),
-            selector: Shared,
-            condition: Always,
-            ranker: CurrentRank,
+            scope: Scope::ALL,
+            ranker: Inherited,
         }
     }
 }
 
-impl<S, C, R> Throttle<S, C, R> {
+impl<K: Clone, C: Clone, R: Clone> Throttle<K, C, R> {
     /// Throttles each value of `selector`, such as each host, by itself.
-    pub fn per<T>(self, selector: T) -> Throttle<T, C, R> {
-        self.map(|_, condition, ranker| (selector, condition, ranker))
+    /// Call it again to add parts to the key.
+    #[must_use]
+    pub fn per<S>(&self, selector: S) -> Throttle<PerKey<S, K>, C, R> {
+        self.scoped(|scope| scope.per(selector))
     }
 
     /// Covers only the requests for which `condition` holds. Others pass and are not counted.
-    pub fn when<T>(self, condition: T) -> Throttle<S, When<C, T>, R> {
-        self.map(|selector, covered, ranker| (selector, When(covered, condition), ranker))
+    #[must_use]
+    pub fn when<T>(&self, condition: T) -> Throttle<K, Only<T, C>, R> {
+        self.scoped(|scope| scope.when(condition))
     }
 
     /// Lets the requests for which `condition` holds pass, and does not count them.
-    pub fn unless<T>(self, condition: T) -> Throttle<S, Unless<C, T>, R> {
-        self.map(|selector, covered, ranker| (selector, Unless(covered, condition), ranker))
+    #[must_use]
+    pub fn unless<T>(&self, condition: T) -> Throttle<K, Except<T, C>, R> {
+        self.scoped(|scope| scope.unless(condition))
     }
 
-    /// Takes each request's rank from a function, in place of the [current](Rank::current) one.
-    pub fn rank_by<T>(self, ranker: T) -> Throttle<S, C, T> {
-        self.map(|selector, condition, _| (selector, condition, ranker))
+    /// Sets what becomes of a request that lacks any part of the key. By default
+    /// all such count as one upstream.
+    #[must_use]
+    pub fn missing(&self, missing: Missing) -> Self {
+        self.scoped(|scope| scope.missing(missing))
     }
 
+    /// Takes a request's rank from `rank`, a `Fn(&mut Req) -> Option<Rank>`. Where that gives none,
+    /// the rank is the [current](Rank::current) one.
+    #[must_use]
+    pub fn rank_from<F>(&self, rank: F) -> Throttle<K, C, RankFrom<F, R>> {
+        Throttle {
+            engine: Arc::clone(&self.engine),
+            scope: self.scope.clone(),
+            ranker: RankFrom::new(self.ranker.clone(), rank),
+        }
+    }
+
+    fn scoped<L, D>(&self, change: impl FnOnce(Scope<K, C>) -> Scope<L, D>) -> Throttle<L, D, R> {
+        Throttle {
+            engine: Arc::clone(&self.engine),
+            ranker: self.ranker.clone(),
+            scope: change(self.scope.clone()),
+        }
+    }
+}
+
+impl<K, C, R> Throttle<K, C, R> {
     /// Asks to make a call with no key, at the current rank. [`finish`](Permit::finish) the permit
     /// with how it went. A throttle sheds calls and never delays them, so there is no `acquire`.
     ///
@@ -147,12 +162,8 @@ impl<S, C, R> Throttle<S, C, R> {
     /// If the call should not be sent.
     pub fn try_acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
         let now = self.engine.common.clock.now();
-        self.engine.admit(&key.into(), CurrentRank.rank(&()), now)
-    }
-
-    /// Decides about a call whose key and rank are already known, at `now` on the throttle's clock.
-    pub fn decide(&self, key: &Key<'_>, rank: Rank, _call: Call, now: Timestamp) -> Decision {
-        self.engine.admit(key, rank, now).into()
+        self.engine
+            .admit(&key.into(), Rank::current().unwrap_or_default(), now)
     }
 
     /// A snapshot. It visits every key.
@@ -170,7 +181,7 @@ impl<S, C, R> Throttle<S, C, R> {
             mode: config.mode,
             admitted: totals[Count::Admitted as usize],
             refused: totals[Count::Refused as usize],
-            would_refuse: totals[Count::WouldRefuse as usize],
+            would_have_refused: totals[Count::WouldRefuse as usize],
             refused_upstream: totals[Count::RefusedUpstream as usize],
             refusing: shares.fold(unkeyed.refusing(now), f64::max),
             keys: upstreams.len(),
@@ -195,16 +206,6 @@ impl<S, C, R> Throttle<S, C, R> {
         self.engine.keyed.shrink_to(max_keys, common.clock.now());
         Ok(())
     }
-
-    fn map<T, D, Q>(self, change: impl FnOnce(S, C, R) -> (T, D, Q)) -> Throttle<T, D, Q> {
-        let (selector, condition, ranker) = change(self.selector, self.condition, self.ranker);
-        Throttle {
-            engine: self.engine,
-            selector,
-            condition,
-            ranker,
-        }
-    }
 }
 
 impl Default for Throttle {
@@ -213,30 +214,28 @@ impl Default for Throttle {
     }
 }
 
-impl<Req, S, C, R> Gate<Req> for Throttle<S, C, R>
+impl<Req, K, C, R> Gate<Req> for Throttle<K, C, R>
 where
     Req: ?Sized,
-    S: Selector<Req>,
+    K: Selector<Req>,
     C: Condition<Req>,
     R: Ranker<Req>,
 {
-    fn admit(&self, request: &mut Req, call: Call) -> Decision {
-        let config = self.engine.common.config.load();
-        if config.mode == Mode::Off {
+    fn admit(&self, request: &mut Req, _: Call) -> Decision {
+        let engine = &*self.engine;
+        if engine.common.config.load().mode == Mode::Off {
             return Decision::Admit(Permit::empty());
         }
-        let fallback = || Fallback {
-            name: config.name.clone(),
-            mode: config.mode,
-            missing: config.missing,
-        };
-        let rank = self.ranker.rank(request);
-        let decide = |key: &Key<'_>| self.decide(key, rank, call, self.engine.common.clock.now());
-        scope::with_key(request, &self.selector, &self.condition, fallback, decide)
+        let rank = self.ranker.rank(request).rank();
+        self.scope.admit(
+            request,
+            |key| engine.admit(key, rank, engine.common.clock.now()).into(),
+            |rejection| engine.turn_away(rejection),
+        )
     }
 }
 
-impl<S: Clone, C: Clone, R: Clone> Mechanism for Throttle<S, C, R> {
+impl<K: Clone, C: Clone, R: Clone> Mechanism for Throttle<K, C, R> {
     type Layer<P> = GateLayer<Self, P>;
 
     fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
@@ -244,25 +243,13 @@ impl<S: Clone, C: Clone, R: Clone> Mechanism for Throttle<S, C, R> {
     }
 }
 
-impl<S: Clone, C: Clone, R: Clone> ForService for Throttle<S, C, R> {}
+impl<K: Clone, C: Clone, R: Clone> ForService for Throttle<K, C, R> {}
 
-impl<S, C, R> fmt::Debug for Throttle<S, C, R> {
+impl<K, C, R> fmt::Debug for Throttle<K, C, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Throttle")
             .field("config", &self.config())
             .finish_non_exhaustive()
-    }
-}
-
-impl<Req: ?Sized> Ranker<Req> for CurrentRank {
-    fn rank(&self, _: &Req) -> Rank {
-        Rank::current().unwrap_or_default()
-    }
-}
-
-impl<Req: ?Sized, F: Fn(&Req) -> Rank> Ranker<Req> for F {
-    fn rank(&self, request: &Req) -> Rank {
-        self(request)
     }
 }
 
@@ -279,5 +266,17 @@ impl Engine {
         upstream.map_or(Ok(Permit::empty()), |upstream| {
             upstream.admit(rank, &config, now)
         })
+    }
+
+    /// Refuses a request that has no upstream to ask, as far as the mode allows.
+    #[cold]
+    fn turn_away(&self, rejection: Rejection) -> Decision {
+        let (config, counters) = (self.common.config.load(), &self.common.counters);
+        if config.mode == Mode::Enforce {
+            counters.increment(Count::Refused as usize);
+            return Decision::Reject(rejection.with_rule(config.name.clone()));
+        }
+        counters.increment(Count::WouldRefuse as usize);
+        Decision::Admit(Permit::empty())
     }
 }

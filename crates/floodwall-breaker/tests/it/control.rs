@@ -79,7 +79,7 @@ fn counts_outlive_new_settings_and_observing_refuses_nothing() {
     breaker.reconfigure(config).unwrap();
     calls(&breaker, 4, Failure);
     assert_eq!(
-        (breaker.state(), breaker.stats().would_refuse),
+        (breaker.state(), breaker.stats().would_have_refused),
         (State::Open, 3)
     );
 }

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use floodwall_core::{Clock, ConfigError, KeyPart, Missing, Mode, Name, Until};
+use floodwall_core::{Clock, ConfigError, KeyPart, Mode, Name, Until};
 
 use super::ConcurrencyLimit;
 
@@ -16,7 +16,6 @@ pub struct ConcurrencyLimitConfig {
     pub(super) max_wait: Option<Duration>,
     pub(super) queue: usize,
     pub(super) mode: Mode,
-    pub(super) missing: Missing,
     pub(super) max_keys: usize,
     overrides: HashMap<KeyPart<'static>, Override>,
 }
@@ -31,7 +30,6 @@ impl ConcurrencyLimitConfig {
             max_wait: None,
             queue: 1000,
             mode: Mode::Enforce,
-            missing: Missing::Shared,
             max_keys: 1_000_000,
             overrides: HashMap::new(),
         }
@@ -76,12 +74,6 @@ impl ConcurrencyLimitConfig {
         self
     }
 
-    /// What happens to a request that lacks the key. By default all such share one set of slots.
-    pub fn missing(mut self, missing: Missing) -> Self {
-        self.missing = missing;
-        self
-    }
-
     /// How many keys may have work in flight at once. A request with a further key is refused as
     /// [`Overloaded`](floodwall_core::Reason::Overloaded). The default is 1,000,000.
     pub fn max_keys(mut self, max_keys: usize) -> Self {
@@ -89,7 +81,8 @@ impl ConcurrencyLimitConfig {
         self
     }
 
-    /// Treats keys whose last part is `value` differently. A number stands for that many slots.
+    /// Treats keys whose last part is `value` differently. A number of slots and a [`Mode`] each
+    /// convert into an [`Override`].
     pub fn override_for<'a>(
         mut self,
         value: impl Into<KeyPart<'a>>,
@@ -162,9 +155,14 @@ pub struct Override {
 }
 
 impl Override {
+    /// An override that changes nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// The key is not limited.
     pub fn unlimited() -> Self {
-        Self::default().mode(Mode::Off)
+        Self::new().mode(Mode::Off)
     }
 
     /// The key has this many slots.
@@ -182,6 +180,12 @@ impl Override {
 
 impl From<usize> for Override {
     fn from(concurrency: usize) -> Self {
-        Self::default().concurrency(concurrency)
+        Self::new().concurrency(concurrency)
+    }
+}
+
+impl From<Mode> for Override {
+    fn from(mode: Mode) -> Self {
+        Self::new().mode(mode)
     }
 }

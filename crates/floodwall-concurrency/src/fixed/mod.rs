@@ -10,19 +10,17 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
-    Call, Clock, ConfigError, Counters, Decision, Key, KeyPart, Mode, Name, Permit, Rejection,
-    Shared,
+    Always, Call, Clock, ConfigError, Counters, Decision, Except, Key, KeyPart, Missing, Mode,
+    Name, Only, PerKey, Permit, Rejection, Scope, Shared,
 };
 
 use self::common::{Ask, Common};
 pub use self::config::{ConcurrencyLimitConfig, Override};
-pub use self::gate::PerKey;
 use self::keyed::KeyedSlots;
 use self::shared::SharedSlots;
-use crate::slots::{at_once, in_turn};
-use crate::{Everything, Unless, When};
 
-/// A fixed limit on requests in flight, shared or [for each key](Self::per). Clones share the slots.
+/// A fixed limit on requests in flight, shared or [for each key](Self::per). Clones, and
+/// the handles made by `per`, [`when`](Self::when) and [`unless`](Self::unless), share all state.
 ///
 /// A shared limit refuses as [`Overloaded`](floodwall_core::Reason::Overloaded) (503), and a limit
 /// for each key as [`TooManyInFlight`](floodwall_core::Reason::TooManyInFlight) (429). With a
@@ -52,10 +50,9 @@ use crate::{Everything, Unless, When};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct ConcurrencyLimit<K = Shared, F = Everything> {
+pub struct ConcurrencyLimit<K = Shared, C = Always> {
     inner: Arc<Inner>,
-    key: K,
-    filter: F,
+    scope: Scope<K, C>,
 }
 
 struct Inner {
@@ -85,39 +82,57 @@ impl ConcurrencyLimit {
                 shared,
                 keyed,
             }),
-            key: Shared,
-            filter: Everything,
+            scope: Scope::ALL,
         }
     }
 }
 
-impl<K, F> ConcurrencyLimit<K, F> {
+impl<K: Clone, C: Clone> ConcurrencyLimit<K, C> {
     /// Gives each value of `selector` slots of its own.
-    pub fn per<S>(self, selector: S) -> ConcurrencyLimit<PerKey<S>, F> {
+    /// Call it again to add parts to the key.
+    #[must_use]
+    pub fn per<S>(&self, selector: S) -> ConcurrencyLimit<PerKey<S, K>, C> {
+        self.scoped(|scope| scope.per(selector))
+    }
+
+    /// Covers only the requests for which `condition` holds. Others pass without a slot.
+    #[must_use]
+    pub fn when<T>(&self, condition: T) -> ConcurrencyLimit<K, Only<T, C>> {
+        self.scoped(|scope| scope.when(condition))
+    }
+
+    /// Lets the requests for which `condition` holds pass without a slot.
+    #[must_use]
+    pub fn unless<T>(&self, condition: T) -> ConcurrencyLimit<K, Except<T, C>> {
+        self.scoped(|scope| scope.unless(condition))
+    }
+
+    /// Sets what becomes of a request that lacks any part of the key. By default
+    /// all such share one set of slots.
+    #[must_use]
+    pub fn missing(&self, missing: Missing) -> Self {
+        self.scoped(|scope| scope.missing(missing))
+    }
+
+    fn scoped<L, D>(
+        &self,
+        change: impl FnOnce(Scope<K, C>) -> Scope<L, D>,
+    ) -> ConcurrencyLimit<L, D> {
         ConcurrencyLimit {
-            inner: self.inner,
-            key: PerKey::new(selector),
-            filter: self.filter,
+            inner: Arc::clone(&self.inner),
+            scope: change(self.scope.clone()),
         }
     }
+}
 
-    /// Covers only requests for which `condition` holds.
-    pub fn when<C>(self, condition: C) -> ConcurrencyLimit<K, When<F, C>> {
-        self.map_filter(|wider| When::new(wider, condition))
-    }
-
-    /// Lets requests for which `condition` holds pass without a slot.
-    pub fn unless<C>(self, condition: C) -> ConcurrencyLimit<K, Unless<F, C>> {
-        self.map_filter(|wider| Unless::new(wider, condition))
-    }
-
+impl<K, C> ConcurrencyLimit<K, C> {
     /// Takes one of the shared slots, until the permit is dropped.
     ///
     /// # Errors
     ///
     /// If none is free.
     pub fn try_acquire(&self) -> Result<Permit, Rejection> {
-        at_once(self.inner.admit_shared(Ask::Now))
+        self.inner.admit_shared(Ask::Now).at_once()
     }
 
     /// Waits for one of the shared slots: up to `max_wait` if that is set, else for ever. The place
@@ -126,8 +141,8 @@ impl<K, F> ConcurrencyLimit<K, F> {
     /// # Errors
     ///
     /// If the limit is 0, the queue is full or the time is up.
-    pub fn acquire(&self) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, F> {
-        in_turn(self.inner.admit_shared(Ask::Patiently))
+    pub fn acquire(&self) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, C> {
+        self.inner.admit_shared(Ask::Patiently).in_turn()
     }
 
     /// Takes one of `key`'s slots, until the permit is dropped.
@@ -137,7 +152,9 @@ impl<K, F> ConcurrencyLimit<K, F> {
     /// If none is free.
     pub fn try_acquire_for<'a>(&self, key: impl Into<Key<'a>>) -> Result<Permit, Rejection> {
         let keyed = &self.inner.keyed;
-        at_once(keyed.admit(key.into().parts(), Override::default(), Ask::Now))
+        keyed
+            .admit(key.into().parts(), Override::default(), Ask::Now)
+            .at_once()
     }
 
     /// Waits for one of `key`'s slots, as [`acquire`](Self::acquire) does for a shared one.
@@ -148,15 +165,18 @@ impl<K, F> ConcurrencyLimit<K, F> {
     pub fn acquire_for<'a, T: Into<Key<'a>>>(
         &self,
         key: T,
-    ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, F, T> {
+    ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, C, T> {
         let keyed = &self.inner.keyed;
-        in_turn(keyed.admit(key.into().parts(), Override::default(), Ask::Patiently))
+        keyed
+            .admit(key.into().parts(), Override::default(), Ask::Patiently)
+            .in_turn()
     }
 
     /// Decides about a call whose key is already known, as the layer would. The key with no parts
     /// is a key like any other. What `terms` sets comes before the configured overrides.
     ///
     /// It needs no `now`: the clock is read only for a request that waits.
+    #[doc(hidden)]
     pub fn admit_key(&self, key: &[KeyPart<'_>], terms: Override, call: Call) -> Decision {
         self.inner.keyed.admit(key, terms, Ask::Layer(call))
     }
@@ -198,7 +218,7 @@ impl<K, F> ConcurrencyLimit<K, F> {
             keyed,
         } = &*self.inner;
         let config = common.config.load();
-        let [admitted, delayed, refused, would_refuse] = common.counters.totals();
+        let [admitted, delayed, refused, would_have_refused] = common.counters.totals();
         let (shared, keyed) = (shared.load(), keyed.load());
         ConcurrencyLimitStats {
             name: config.name.clone(),
@@ -210,15 +230,7 @@ impl<K, F> ConcurrencyLimit<K, F> {
             admitted,
             delayed,
             refused,
-            would_refuse,
-        }
-    }
-
-    fn map_filter<G>(self, map: impl FnOnce(F) -> G) -> ConcurrencyLimit<K, G> {
-        ConcurrencyLimit {
-            inner: self.inner,
-            key: self.key,
-            filter: map(self.filter),
+            would_have_refused,
         }
     }
 }
@@ -230,7 +242,7 @@ impl Inner {
     }
 }
 
-impl<K, F> fmt::Debug for ConcurrencyLimit<K, F> {
+impl<K, C> fmt::Debug for ConcurrencyLimit<K, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ConcurrencyLimit")
             .field("config", &self.config())
@@ -261,5 +273,5 @@ pub struct ConcurrencyLimitStats {
     /// Requests that were refused.
     pub refused: u64,
     /// Requests that found no free slot and went ahead, because the limit only observes.
-    pub would_refuse: u64,
+    pub would_have_refused: u64,
 }

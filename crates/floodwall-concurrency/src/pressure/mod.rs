@@ -97,6 +97,7 @@ impl Pressure {
     }
 
     /// How far the resource is now from its threshold (0) to being used up (1).
+    #[doc(hidden)]
     pub fn excess(&self) -> f64 {
         match self.read() {
             1.0 => 1.0,

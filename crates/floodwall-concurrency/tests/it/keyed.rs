@@ -64,7 +64,7 @@ fn overrides_go_by_the_keys_last_part() {
     assert_eq!(admitted(("big", "api").into()), 1);
     assert_eq!(admitted(Ipv4Addr::new(192, 0, 2, 7).into()), 4);
     assert_eq!((admitted("free".into()), admitted("new".into())), (10, 10));
-    assert_eq!(limit.stats().would_refuse, 9);
+    assert_eq!(limit.stats().would_have_refused, 9);
 }
 
 #[test]
@@ -95,24 +95,32 @@ fn a_new_override_reaches_those_who_already_wait() {
 
 #[test]
 fn a_missing_key_is_shared_skipped_or_refused() {
-    let without_key = |config: Config| {
-        let limit = config.build().unwrap().per(|user: &Option<u32>| *user);
+    let without_key = |missing, mode| {
+        let limit = Config::new(2).mode(mode).build().unwrap();
+        let limit = limit.per(|user: &Option<u32>| *user).missing(missing);
         ten_at_once(|| limit.admit(&mut None, CALL))
     };
-    let missing = |missing| Config::new(2).missing(missing);
     assert_eq!(
-        without_key(missing(Missing::Shared)),
+        without_key(Missing::Shared, Mode::Enforce),
         (2, Some(Reason::TooManyInFlight))
     );
-    assert_eq!(without_key(missing(Missing::Skip)), (10, None));
+    assert_eq!(without_key(Missing::Skip, Mode::Enforce), (10, None));
     assert_eq!(
-        without_key(missing(Missing::Reject)),
+        without_key(Missing::Reject, Mode::Enforce),
         (0, Some(Reason::MissingKey))
     );
-    assert_eq!(
-        without_key(missing(Missing::Reject).mode(Mode::Observe)),
-        (10, None)
-    );
+    assert_eq!(without_key(Missing::Reject, Mode::Observe), (10, None));
+}
+
+#[test]
+fn a_second_selector_adds_to_the_key() {
+    let limit = ConcurrencyLimit::new(1);
+    let keyed = limit
+        .per(|job: &(u32, u32)| job.0)
+        .per(|job: &(u32, u32)| job.1);
+    let held = [(1, 1), (1, 2), (2, 1), (1, 1)].map(|mut job| keyed.admit(&mut job, CALL));
+    assert!(matches!(held[3], Decision::Reject(_)));
+    assert_eq!(limit.stats().in_flight, 3);
 }
 
 #[test]

@@ -186,7 +186,7 @@ fn observing_counts_what_it_would_refuse_and_off_does_nothing() {
     limit.reconfigure(limit.config().mode(Mode::Off)).unwrap();
     assert!(limit.try_acquire().unwrap().is_empty());
     assert_eq!(
-        (limit.stats().would_refuse, limit.stats().in_flight),
+        (limit.stats().would_have_refused, limit.stats().in_flight),
         (1, 1)
     );
 }
@@ -210,7 +210,7 @@ fn bad_settings_are_named_and_change_nothing() {
 #[test]
 fn admitting_allocates_nothing() {
     let limit = ConcurrencyLimit::new(1);
-    let keyed = limit.clone().per(|job: &u64| *job);
+    let keyed = limit.per(|job: &u64| *job);
     let admit = |mut job: u64| {
         let call = Call::new(Side::Server);
         assert!(matches!(limit.admit(&mut job, call), Decision::Admit(_)));

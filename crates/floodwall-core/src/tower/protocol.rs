@@ -3,6 +3,8 @@ use std::time::Duration;
 use crate::{Call, Permit, Rejection};
 
 /// Delivers a gate's decisions for a service that answers `Req` with `Res` or `E`.
+///
+/// Only floodwall implements it. Its methods are hidden, and free to change.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not fit a service that answers `{Req}` with `{Res}`",
     note = "use `for_server()` on axum, hyper and tonic servers, `for_http_client()` on `http` \
@@ -18,27 +20,34 @@ pub trait Protocol<Req, Res, E>: Clone {
     type Error;
 
     /// Shows the request to a gate.
+    #[doc(hidden)]
     fn view(request: &mut Req) -> &mut Self::View;
 
     /// Starts on a request. Each request has its own clone of the protocol, so this can note what
     /// it will need for the answer. It is called again if the gate asks again.
+    #[doc(hidden)]
     fn begin(&mut self, request: &mut Req) -> Call;
 
     /// The request has been kept waiting for this long, and now goes on.
+    #[doc(hidden)]
     fn waited(&self, _request: &mut Req, _waited: Duration) {}
 
     /// Converts an error from the service's `poll_ready`.
+    #[doc(hidden)]
     fn map_error(&self, error: E) -> Self::Error;
 
     /// The refusal that `error` stands for, in protocols that refuse with an error.
+    #[doc(hidden)]
     fn rejection_in(_error: &Self::Error) -> Option<&Rejection> {
         None
     }
 
     /// Answers a request that was refused.
+    #[doc(hidden)]
     fn reject(&self, rejection: Rejection) -> Result<Self::Response, Self::Error>;
 
     /// Passes on the service's answer, and sees to it that the permit ends at the right moment.
+    #[doc(hidden)]
     fn complete(
         &self,
         result: Result<Res, E>,

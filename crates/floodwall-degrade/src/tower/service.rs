@@ -91,6 +91,7 @@ impl TierHandle {
     /// takes that instance and leaves a clone in its place.
     #[inline]
     #[expect(clippy::type_complexity, reason = "callers need to name this type")]
+    #[doc(hidden)]
     pub fn serve<S, P, Req, B>(
         &self,
         service: &mut S,

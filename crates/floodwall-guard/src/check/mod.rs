@@ -78,6 +78,7 @@ impl Check {
     }
 
     /// The quota trees: each limit, followed by those within it.
+    #[doc(hidden)]
     pub fn limits(&self) -> &[LimitSummary] {
         &self.limits
     }

@@ -1,19 +1,8 @@
 //! A policy as a value: what the file says, with nothing filled in.
 //!
-//! Every type here has the names and the shape of the file, and is `Serialize` and `Deserialize`,
-//! so a policy can live in JSON, a database or a larger configuration. A setting that is `None`
-//! has its default. Whether the settings make sense together is decided when the policy is applied
-//! or checked.
-//!
-//! ```
-//! use floodwall_guard::{Guard, Policy};
-//!
-//! let json = r#"{ "version": 1, "limit": { "api": { "key": "ip", "rate": "100/s" } } }"#;
-//! let mut policy: Policy = serde_json::from_str(json)?;
-//! policy.limit["api"].burst = Some(20.into());
-//! let guard = Guard::from_policy(policy)?;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! Every type here has the names and the shape of the file. A setting that is `None` has its default.
+//! Only the file's shape is promised, so that a setting can come to accept more forms: these types
+//! are public for floodwall's own crates.
 
 /// Declares a table of the file. All its settings are optional, and no others are allowed.
 macro_rules! section {
@@ -70,63 +59,100 @@ pub use self::store::Store;
 pub use self::values::{Amount, Fraction, MaxWait, Text, Time};
 
 /// Everything that a [`Guard`](crate::Guard) enforces. What no rule matches is not limited.
+///
+/// It is `Serialize` and `Deserialize` with the names and the shape of the file, so a policy can live in
+/// JSON, a database or a larger configuration. Whether its settings make sense together is decided when
+/// it is applied or checked.
+///
+/// ```
+/// use floodwall_guard::{Guard, Policy};
+///
+/// let json = r#"{ "version": 1, "limit": { "api": { "key": "ip", "rate": "100/s" } } }"#;
+/// let policy: Policy = serde_json::from_str(json)?;
+/// let guard = Guard::from_policy(policy)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(
+    feature = "schema",
+    schemars(
+        description = "Everything that floodwall enforces. What no rule matches is not limited."
+    )
+)]
 #[serde(deny_unknown_fields, expecting = "a policy")]
 #[non_exhaustive]
 pub struct Policy {
     /// The version of the format, which is 1. An empty or cut-off file lacks it.
+    #[doc(hidden)]
     pub version: u32,
     /// How many nodes share the limits whose `scope` is `fleet`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub nodes: Option<u32>,
     /// Requests that skip every rule.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub exempt: Option<List<Condition>>,
     /// The longest request body that a rule reads. The default is `1MiB`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub max_body: Option<Amount>,
     /// How long a rule waits for a request body. The default is `10s`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub body_timeout: Option<Time>,
     /// The memory for all request bodies that rules have read. The default is `64MiB`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub body_memory: Option<Amount>,
     /// The memory for the keys that all limits remember. The default is `256MiB`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub key_memory: Option<Amount>,
     /// The headers that tell callers what is left of their quota.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub headers: Option<Headers>,
     /// What every limit without a `refusal` of its own answers.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub refusal: Option<Refusal>,
     /// How the client's address is found behind proxies.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub client_ip: Option<ClientIp>,
     /// Limits on rate and on requests in flight, by name.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
+    #[doc(hidden)]
     pub limit: Table<Limit>,
     /// The bound on all work in flight. An empty table gives the adaptive limit.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub admission: Option<Admission>,
     /// Which callers matter most under overload, by name.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
+    #[doc(hidden)]
     pub class: Table<Class>,
     /// The use of the machine at which the admission limit is lowered.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub pressure: Option<Pressure>,
     /// Circuit breakers, by name.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
+    #[doc(hidden)]
     pub breaker: Table<Breaker>,
     /// Which features matter most, and what stands in for them, by name.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
+    #[doc(hidden)]
     pub tier: Table<Tier>,
     /// The switches, cache and journal that all tiers share.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub degrade: Option<Degrade>,
     /// The store through which nodes share fleet limits.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub store: Option<Store>,
 }
 

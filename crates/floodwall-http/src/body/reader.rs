@@ -94,6 +94,7 @@ impl BodyReader {
     ///
     /// [`Unready::Pending`] while the body is on its way: run the pause, and call again.
     /// [`Unready::Failed`] if it cannot be had. The request is whole in either case.
+    #[doc(hidden)]
     pub fn read(&self, head: &mut Head, limit: u64) -> Result<Bytes, Unready> {
         let need = Need {
             max_body: limit,

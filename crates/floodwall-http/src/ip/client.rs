@@ -14,7 +14,7 @@ use crate::head::{self, Head};
 /// any [`client_ip`](crate::client_ip) in a key or a condition.
 ///
 /// ```
-/// use floodwall_http::ClientIpConfig;
+/// use floodwall_http::{ClientIpConfig, Head};
 ///
 /// let client_ip = ClientIpConfig::new().trusted_proxies(["10.0.0.0/8".parse()?]).build()?;
 ///
@@ -22,7 +22,7 @@ use crate::head::{self, Head};
 ///     .extension(std::net::SocketAddr::from(([10, 0, 0, 1], 4000)))
 ///     .header("x-forwarded-for", "198.51.100.1, 203.0.113.7, 10.0.0.2")
 ///     .body(String::new())?;
-/// assert_eq!(client_ip.address(&request), Some([203, 0, 113, 7].into()));
+/// assert_eq!(client_ip.address(Head::of(&request)), Some([203, 0, 113, 7].into()));
 /// # Ok::<_, floodwall_core::BoxError>(())
 /// ```
 #[derive(Clone, Debug, Default)]

@@ -48,6 +48,7 @@ impl<B> ResponseBody<B> {
     }
 
     /// A body made in the service's place.
+    #[doc(hidden)]
     pub fn local(data: Bytes, trailers: Option<HeaderMap>) -> Self {
         let trailers = trailers.map(Box::new);
         Self {
@@ -70,6 +71,7 @@ impl<B> ResponseBody<B> {
 impl<B: Body<Data = Bytes>> ResponseBody<B> {
     /// Shows the rest of the service's body to `tap` as it passes, in place of any earlier tap.
     /// A body that floodwall made is not shown.
+    #[doc(hidden)]
     pub fn tap(&mut self, mut tap: impl Tap) {
         match &self.kind {
             Kind::Inner { body } if body.is_end_stream() => tap.end(None),

@@ -104,12 +104,14 @@ impl Field {
     }
 
     /// The places it looks in, in order.
+    #[doc(hidden)]
     pub fn kinds(&self) -> impl ExactSizeIterator<Item = FieldKind> {
         self.choices.iter().map(|choice| choice.source.kind())
     }
 
     /// Whether it may need the request's body.
     #[inline]
+    #[doc(hidden)]
     pub fn reads_body(&self) -> bool {
         self.choices.iter().any(Choice::reads_body)
     }
@@ -133,6 +135,7 @@ impl Field {
     /// whole, a host with and without its port, a path as sent and with its escapes decoded.
     ///
     /// This is for indexes; see [`Entry::exact_values`](crate::Entry::exact_values).
+    #[doc(hidden)]
     pub fn for_each_value(&self, head: &Head, mut visit: impl FnMut(&KeyPart<'_>)) {
         if let Some(value) = self.choices[0].plain(head) {
             return visit(&value.into());
@@ -157,6 +160,7 @@ impl Field {
     /// # Errors
     ///
     /// If it selects only addresses, and `text` is not the address or IPv6 prefix of one client.
+    #[doc(hidden)]
     pub fn key_part(&self, text: &str) -> Result<KeyPart<'static>, ConfigError> {
         let address = self.choices.iter().find_map(|choice| match &choice.source {
             Source::Ip(client_ip) => Some(client_part(client_ip, text)),

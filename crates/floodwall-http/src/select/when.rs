@@ -73,12 +73,14 @@ impl When {
 
     /// The tables. It holds if all the entries of any one do.
     #[inline]
+    #[doc(hidden)]
     pub fn tables(&self) -> impl ExactSizeIterator<Item = &[Entry]> {
         self.tables.iter().map(Vec::as_slice)
     }
 
     /// Whether it may need the request's body.
     #[inline]
+    #[doc(hidden)]
     pub fn reads_body(&self) -> bool {
         self.reads_body
     }

@@ -136,7 +136,7 @@ impl Line {
         };
         match self.terms.mode {
             Mode::Enforce => counts.refused += 1,
-            _ => counts.would_refuse += 1,
+            _ => counts.would_have_refused += 1,
         }
         self.account.refused |= refusal.ran_out;
         let ban = saturate(self.settings.config.ban.as_nanos());

@@ -83,8 +83,9 @@ impl RateLimit {
         Rule::from(self).and(other)
     }
 
-    /// Decides about one request whose key is known. For several limits, see [`Charge`].
+    /// Decides about one request whose key is known.
     #[inline]
+    #[doc(hidden)]
     pub fn admit_key(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
         match self.try_pay(key.parts(), now) {
             Some((fingerprint, _)) => Decision::Admit(self.paid(fingerprint, call)),

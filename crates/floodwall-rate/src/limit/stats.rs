@@ -113,7 +113,7 @@ impl RateLimit {
             stats.cancelled += shard.counts.cancelled;
             stats.refused += shard.counts.refused;
             stats.would_have_delayed += shard.counts.would_delay;
-            stats.would_have_refused += shard.counts.would_refuse;
+            stats.would_have_refused += shard.counts.would_have_refused;
             stats.bans += shard.counts.bans;
             stats.keys += keys;
             stats.evicted += evicted;

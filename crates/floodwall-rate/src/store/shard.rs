@@ -33,7 +33,7 @@ pub(crate) struct Counts {
     pub(crate) delayed: u64,
     pub(crate) refused: u64,
     pub(crate) would_delay: u64,
-    pub(crate) would_refuse: u64,
+    pub(crate) would_have_refused: u64,
     pub(crate) cancelled: u64,
     pub(crate) bans: u64,
 }

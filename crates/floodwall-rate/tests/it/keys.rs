@@ -103,8 +103,8 @@ fn limits_stay_within_a_shared_budget_of_memory() {
 
 #[test]
 fn overrides_match_text_and_addresses() {
-    let settings = config("1/h").override_key("192.0.2.7", Rate::per_hour(3));
-    let (limit, _) = start(settings.override_key("staff", Allowance::Unlimited));
+    let settings = config("1/h").override_for("192.0.2.7", Rate::per_hour(3));
+    let (limit, _) = start(settings.override_for("staff", Allowance::Unlimited));
     let address = Ipv4Addr::new(192, 0, 2, 7);
     assert_eq!(
         (0..9)
@@ -132,7 +132,7 @@ fn an_override_can_name_an_ipv6_prefix_of_any_length() {
     let network: std::net::IpAddr = "2001:db8:100::".parse().unwrap();
     for length in [48, 56, 64, 128] {
         let written = format!("{network}/{length}");
-        let (limit, _) = start(config("1/h").override_key(written, Rate::per_hour(3)));
+        let (limit, _) = start(config("1/h").override_for(written, Rate::per_hour(3)));
         assert_eq!(
             limit.quota_for(network).unwrap().remaining(),
             3,

@@ -54,7 +54,7 @@ fn a_drained_key_refills_at_the_new_rate_from_the_change_on() {
 
 #[test]
 fn changing_an_override_keeps_what_its_key_spent() {
-    let with = |count| config("1/h").override_key("k", Rate::per_hour(count));
+    let with = |count| config("1/h").override_for("k", Rate::per_hour(count));
     let (limit, _) = start(with(5));
     assert_eq!(passing(&limit, "k", 20), 5);
     limit.reconfigure(with(8)).unwrap();

@@ -69,7 +69,7 @@ fn a_setting_that_cannot_work_is_named() {
         ),
         (config("1/month"), "rate"),
         (
-            config("1/s").override_key("k", Override::new().burst(0)),
+            config("1/s").override_for("k", Override::new().burst(0)),
             "overrides",
         ),
         (config("1/s").nodes(0), "nodes"),

@@ -143,8 +143,8 @@ fn children_inherit_key_rate_mode_and_nodes() {
     type Draw = (&'static str, bool);
     let parent = config("100/s").nodes(10).ignore_case(true);
     let parent = parent
-        .override_key("Big", "200/s".parse::<Allowance>().unwrap())
-        .override_key("new", Mode::Observe);
+        .override_for("Big", "200/s".parse::<Allowance>().unwrap())
+        .override_for("new", Mode::Observe);
     let ([campaign, app, web], _) = all([parent, config("30%"), config("100%")]);
     let campaign = campaign.per(|draw: &Draw| draw.0);
     let limits = (app.within(&campaign).when(|draw: &Draw| draw.1))
@@ -246,4 +246,21 @@ fn repeating_one_part_of_a_key_does_not_excuse_the_lack_of_another() {
         let decision = rule.missing(Missing::Reject).admit(head, SERVER);
         assert!(matches!(decision, Decision::Reject(why) if why.reason() == Reason::MissingKey));
     }
+}
+
+#[test]
+fn a_job_with_no_tower_waits_for_all_its_limits_or_is_charged_to_none() {
+    let ([each, total], time) = all([config("1/s").max_wait(ms(1000)), config("3/h")]);
+    let limits = each.per(|tenant: &u32| *tenant).and(&total);
+    let charge = |mut tenant| {
+        let limits = limits.clone();
+        tokio_test::task::spawn(async move { limits.charge(&mut tenant).await.map(drop) })
+    };
+    tokio_test::assert_ready_ok!(charge(1).poll());
+    let mut second = charge(1);
+    tokio_test::assert_pending!(second.poll());
+    tokio_test::assert_ready_err!(charge(1).poll());
+    assert_eq!(total.quota().unwrap().remaining(), 1);
+    time.advance(ms(1000));
+    tokio_test::assert_ready_ok!(second.poll());
 }

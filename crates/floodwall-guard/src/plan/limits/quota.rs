@@ -245,7 +245,7 @@ fn rate_config(
         let mut with = floodwall_rate::Override::new();
         let terms = terms.clone();
         set!(with from terms: rate, burst, mode);
-        config = config.override_key(value.to_string(), with);
+        config = config.override_for(value.to_string(), with);
     }
     config
 }

@@ -1,12 +1,12 @@
 //! How a request gets its rank.
 
-use std::fmt;
 use std::sync::Arc;
 
-use floodwall_core::{Condition, Rank, Unready};
+use crate::scope::opaque_handles;
+use crate::{Condition, Rank, Unready};
 
-/// The rules by which an [`Admission`](crate::Admission) ranks requests, as built up by
-/// [`class`](crate::Admission::class) and [`rank_from`](crate::Admission::rank_from).
+/// The rules by which a gate ranks requests, as built up by its `class` and `rank_from` methods.
+/// Only floodwall implements it.
 #[diagnostic::on_unimplemented(
     message = "these classes cannot rank requests of type `{Req}`",
     note = "a closure must name its argument's type: `|head: &Head| ..` for `class`, and \
@@ -30,7 +30,8 @@ pub struct Ranking {
 
 impl Ranking {
     #[inline]
-    pub(crate) fn rank(self) -> Rank {
+    /// The rank, with what was not found taken from the [current](Rank::current) one.
+    pub fn rank(self) -> Rank {
         self.whole.unwrap_or_else(|| {
             let inherited = Rank::current().unwrap_or_default();
             Rank::clamped(
@@ -57,16 +58,17 @@ impl<Req: ?Sized> Ranker<Req> for Inherited {
     }
 }
 
-/// The rules `R`, and a class of requests for which `C` holds.
-pub struct Class<R, C>(Arc<(R, u8, C)>);
+/// What `class` makes: the rules `R`, and a class of requests for which `C` holds.
+pub struct Class<C, R = Inherited>(Arc<(R, u8, C)>);
 
-impl<R, C> Class<R, C> {
-    pub(crate) fn new(earlier: R, priority: u8, condition: C) -> Self {
+impl<R, C> Class<C, R> {
+    #[doc(hidden)]
+    pub fn new(earlier: R, priority: u8, condition: C) -> Self {
         Self(Arc::new((earlier, priority, condition)))
     }
 }
 
-impl<Req: ?Sized, R: Ranker<Req>, C: Condition<Req>> Ranker<Req> for Class<R, C> {
+impl<Req: ?Sized, R: Ranker<Req>, C: Condition<Req>> Ranker<Req> for Class<C, R> {
     #[inline]
     fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
         let (earlier, _, condition) = &*self.0;
@@ -85,16 +87,17 @@ impl<Req: ?Sized, R: Ranker<Req>, C: Condition<Req>> Ranker<Req> for Class<R, C>
     }
 }
 
-/// The rules `R`, and a function `F` that may give a request's whole rank.
-pub struct RankFrom<R, F>(Arc<(R, F)>);
+/// What `rank_from` makes: the rules `R`, and a function `F` that may give a request's whole rank.
+pub struct RankFrom<F, R = Inherited>(Arc<(R, F)>);
 
-impl<R, F> RankFrom<R, F> {
-    pub(crate) fn new(earlier: R, rank: F) -> Self {
+impl<R, F> RankFrom<F, R> {
+    #[doc(hidden)]
+    pub fn new(earlier: R, rank: F) -> Self {
         Self(Arc::new((earlier, rank)))
     }
 }
 
-impl<Req: ?Sized, R, F> Ranker<Req> for RankFrom<R, F>
+impl<Req: ?Sized, R, F> Ranker<Req> for RankFrom<F, R>
 where
     R: Ranker<Req>,
     F: Fn(&mut Req) -> Option<Rank> + Send + Sync + 'static,
@@ -112,22 +115,6 @@ where
         ranking.whole = ranking.whole.or(rank(request));
         ranking
     }
-}
-
-macro_rules! opaque_handles {
-    ($($name:ident),*) => {$(
-        impl<R, T> Clone for $name<R, T> {
-            fn clone(&self) -> Self {
-                Self(self.0.clone())
-            }
-        }
-
-        impl<R, T> fmt::Debug for $name<R, T> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($name)).finish_non_exhaustive()
-            }
-        }
-    )*};
 }
 
 opaque_handles!(Class, RankFrom);

@@ -1,0 +1,211 @@
+//! Which requests a gate covers, and under which key.
+
+use std::sync::Arc;
+
+use crate::{
+    Condition, Decision, Key, Missing, NoKey, Permit, Reason, Rejection, Selector, Shared, Unready,
+};
+
+/// What a handle's `per`, `when`, `unless` and `missing` have built up.
+#[derive(Clone, Debug)]
+pub struct Scope<K = Shared, C = Always> {
+    selector: K,
+    condition: C,
+    missing: Missing,
+}
+
+impl Scope {
+    /// Every request, under one key.
+    pub const ALL: Self = Self {
+        selector: Shared,
+        condition: Always,
+        missing: Missing::Shared,
+    };
+}
+
+impl<K, C> Scope<K, C> {
+    /// Adds the value of `selector` to the key.
+    pub fn per<S>(self, selector: S) -> Scope<PerKey<S, K>, C> {
+        Scope {
+            selector: PerKey(Arc::new((self.selector, selector))),
+            condition: self.condition,
+            missing: self.missing,
+        }
+    }
+
+    /// Keeps the requests for which `condition` may hold.
+    pub fn when<T>(self, condition: T) -> Scope<K, Only<T, C>> {
+        self.narrow(|wider| Only(Arc::new((wider, condition))))
+    }
+
+    /// Leaves out the requests for which `condition` holds.
+    pub fn unless<T>(self, condition: T) -> Scope<K, Except<T, C>> {
+        self.narrow(|wider| Except(Arc::new((wider, condition))))
+    }
+
+    /// Sets what becomes of a request that lacks any part of the key.
+    pub fn missing(self, missing: Missing) -> Self {
+        Self { missing, ..self }
+    }
+
+    /// Calls `decide` with the key of a request that is covered, and `turn_away` if the request
+    /// cannot be read or must have the key that it lacks.
+    #[inline]
+    pub fn admit<Req: ?Sized>(
+        &self,
+        request: &mut Req,
+        decide: impl FnOnce(&Key<'_>) -> Decision,
+        turn_away: impl FnOnce(Rejection) -> Decision,
+    ) -> Decision
+    where
+        K: Selector<Req>,
+        C: Condition<Req>,
+    {
+        match self.covers(request) {
+            Ok(true) => {}
+            Ok(false) => return Decision::Admit(Permit::empty()),
+            Err(Unready::Failed(rejection)) => return turn_away(rejection),
+            Err(Unready::Pending(pause)) => return Decision::AskAgain(pause),
+        }
+        let mut key = Key::new();
+        match (self.select(request, &mut key), self.missing) {
+            (Err(NoKey::Absent), Missing::Skip) => Decision::Admit(Permit::empty()),
+            (Err(NoKey::Absent), Missing::Reject) => turn_away(Rejection::new(Reason::MissingKey)),
+            _ => decide(&key),
+        }
+    }
+
+    /// Whether the request is covered. If so, it is ready for [`select`](Self::select).
+    #[inline]
+    pub fn covers<Req: ?Sized>(&self, request: &mut Req) -> Result<bool, Unready>
+    where
+        K: Selector<Req>,
+        C: Condition<Req>,
+    {
+        self.condition.prepare(request)?;
+        let covered = self.condition.may_hold(request);
+        if covered {
+            self.selector.prepare(request)?;
+        }
+        Ok(covered)
+    }
+
+    /// Fills in `key`, or leaves it as the shared one and says why.
+    #[inline]
+    pub fn select<'a, Req: ?Sized>(
+        &'a self,
+        request: &'a Req,
+        key: &mut Key<'a>,
+    ) -> Result<(), NoKey>
+    where
+        K: Selector<Req>,
+    {
+        let selected = self.selector.select(request, key);
+        selected.inspect_err(|_| key.truncate(0))
+    }
+
+    fn narrow<D>(self, narrow: impl FnOnce(C) -> D) -> Scope<K, D> {
+        Scope {
+            selector: self.selector,
+            condition: narrow(self.condition),
+            missing: self.missing,
+        }
+    }
+}
+
+/// What `per` makes: the key of `Earlier`, followed by the value of `S`.
+pub struct PerKey<S, Earlier = Shared>(Arc<(Earlier, S)>);
+
+/// The condition of a gate that covers every request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Always;
+
+/// What `when` makes: those of `Wider`'s requests for which `C` holds.
+pub struct Only<C, Wider = Always>(Arc<(Wider, C)>);
+
+/// What `unless` makes: `Wider`'s requests, except those for which `C` holds.
+pub struct Except<C, Wider = Always>(Arc<(Wider, C)>);
+
+impl<Req: ?Sized, S: Selector<Req>, Earlier: Selector<Req>> Selector<Req> for PerKey<S, Earlier> {
+    #[inline]
+    fn select<'a>(&'a self, request: &'a Req, key: &mut Key<'a>) -> Result<(), NoKey> {
+        self.0.select(request, key)
+    }
+
+    #[inline]
+    fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
+        self.0.prepare(request)
+    }
+}
+
+impl<Req: ?Sized> Condition<Req> for Always {
+    #[inline]
+    fn holds(&self, _: &Req) -> bool {
+        true
+    }
+}
+
+impl<Req: ?Sized, C: Condition<Req>, Wider: Condition<Req>> Condition<Req> for Only<C, Wider> {
+    fn holds(&self, request: &Req) -> bool {
+        let (wider, condition) = &*self.0;
+        wider.holds(request) && condition.holds(request)
+    }
+
+    fn may_hold(&self, request: &Req) -> bool {
+        let (wider, condition) = &*self.0;
+        wider.may_hold(request) && condition.may_hold(request)
+    }
+
+    fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
+        prepare_in_turn(&self.0, request)
+    }
+}
+
+impl<Req: ?Sized, C: Condition<Req>, Wider: Condition<Req>> Condition<Req> for Except<C, Wider> {
+    fn holds(&self, request: &Req) -> bool {
+        let (wider, condition) = &*self.0;
+        wider.holds(request) && !condition.may_hold(request)
+    }
+
+    fn may_hold(&self, request: &Req) -> bool {
+        let (wider, condition) = &*self.0;
+        wider.may_hold(request) && !condition.holds(request)
+    }
+
+    fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
+        prepare_in_turn(&self.0, request)
+    }
+}
+
+/// Reads no body for a request that `wider` already rules out.
+fn prepare_in_turn<Req: ?Sized>(
+    (wider, condition): &(impl Condition<Req>, impl Condition<Req>),
+    request: &mut Req,
+) -> Result<(), Unready> {
+    wider.prepare(request)?;
+    match wider.may_hold(request) {
+        true => condition.prepare(request),
+        false => Ok(()),
+    }
+}
+
+/// Derived impls would ask the user's closures for `Clone` and `Debug`.
+macro_rules! opaque_handles {
+    ($($name:ident),*) => {$(
+        impl<A, B> Clone for $name<A, B> {
+            #[inline]
+            fn clone(&self) -> Self {
+                Self(Arc::clone(&self.0))
+            }
+        }
+
+        impl<A, B> std::fmt::Debug for $name<A, B> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+pub(crate) use opaque_handles;
+
+opaque_handles!(PerKey, Only, Except);
