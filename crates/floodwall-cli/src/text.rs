@@ -3,22 +3,11 @@
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
+use floodwall_http::secrets::secret_words;
 use indicatif::HumanCount;
 
 /// The most characters of a caller's text that are shown.
 const MAX_SHOWN: usize = 100;
-/// A name with one of these in it is taken for a credential's.
-const SECRET_WORDS: [&str; 9] = [
-    "auth",
-    "bearer",
-    "cookie",
-    "credential",
-    "key",
-    "pass",
-    "secret",
-    "session",
-    "token",
-];
 
 /// `text` with an escape for each character that moves the cursor, hides or reorders text.
 pub(crate) fn printable(text: &str) -> String {
@@ -55,8 +44,7 @@ pub(crate) fn names_a_secret(name: &str) -> bool {
 
 fn end_of_secret_word(text: &str) -> Option<usize> {
     let text = text.to_ascii_lowercase();
-    SECRET_WORDS
-        .iter()
+    secret_words()
         .filter_map(|word| Some(text.find(word)? + word.len()))
         .min()
 }

@@ -1,13 +1,12 @@
 //! Which headers may be kept.
 
+use floodwall_http::secrets::CREDENTIAL_WORDS;
 use http::header::CONNECTION;
 use http::{HeaderMap, HeaderName};
 
 /// Whether a header of this name may hold a secret that says who the caller is.
 pub(crate) fn is_credential(name: &HeaderName) -> bool {
-    const WORDS: [&str; 7] = ["auth", "jwt", "key", "passw", "secret", "session", "token"];
-    let name = name.as_str();
-    name == "cookie" || WORDS.iter().any(|word| name.contains(word))
+    (CREDENTIAL_WORDS.iter()).any(|word| name.as_str().contains(word))
 }
 
 /// Whether the header is about the connection that `headers` came on, not about the message.

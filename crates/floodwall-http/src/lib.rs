@@ -29,6 +29,8 @@ mod connections;
 mod head;
 mod ip;
 mod protocol;
+#[doc(hidden)]
+pub mod secrets;
 mod select;
 
 pub use self::attrs::Attrs;
