@@ -77,3 +77,18 @@ fn each_request_is_counted_once_also_after_its_tier_is_removed() {
     let stats = rig.guard.stats();
     assert_eq!((stats.admitted, stats.refused), (3, 2));
 }
+
+#[test]
+fn clearing_an_override_ends_those_that_rest_on_it_and_no_other() {
+    let rig = Rig::new(&format!(
+        "[limit.root]\nconcurrency = 9\n[limit.b]\nwithin = 'root'\nrate = '5/h'\n{LIMIT}"
+    ));
+    for (limit, rate) in [("root", "10/h"), ("b", "50%"), ("a", "7/h")] {
+        let rate = Some(rate.parse().unwrap());
+        rig.guard.override_limit(limit, None, rate).unwrap();
+    }
+    rig.guard.override_limit("root", None, None).unwrap();
+    let limits = rig.guard.stats().limits;
+    let manual: Vec<_> = limits.iter().map(|one| one.manual.is_some()).collect();
+    assert_eq!(manual, [false, false, true]);
+}

@@ -1,5 +1,6 @@
 //! Overrides that an operator lays over the policy.
 
+use std::mem;
 use std::sync::Arc;
 
 use floodwall_core::Mode;
@@ -31,7 +32,7 @@ pub(super) struct Installed {
 
 impl Guard {
     /// Sets a limit's mode or rate by hand, in place of any earlier override. With neither, the
-    /// policy's own settings apply again.
+    /// policy's own settings apply again, and overrides that rest on this one end with it.
     ///
     /// A new rate also sets aside the limit's `burst` and `rate_from`. The override outlives
     /// reloads, unless the new policy has no such limit or is an error with it.
@@ -51,54 +52,70 @@ impl Guard {
             return Err(file::about(None, format!("there is no limit {name:?}")));
         }
         let mut changed = installed.clone();
-        match (mode, rate) {
-            (None, None) => changed.overrides.shift_remove(name),
-            (mode, rate) => changed
-                .overrides
-                .insert(name.into(), LimitOverride { mode, rate }),
-        };
-        self.put_in_force(&changed)?;
-        *installed = changed;
+        if mode.is_none() && rate.is_none() {
+            changed.overrides.shift_remove(name);
+            *installed = self.put_what_fits(changed)?;
+        } else {
+            let manual = LimitOverride { mode, rate };
+            changed.overrides.insert(name.into(), manual);
+            self.put_in_force(&changed)?;
+            *installed = changed;
+        }
         Ok(())
     }
 
     /// Puts `input` in force, with the overrides that still fit it.
     pub(super) fn replace_input(&self, input: &Input) -> Result<(), PolicyError> {
         let mut installed = self.0.installed.lock();
-        let mut changed = Installed {
+        *installed = self.put_what_fits(Installed {
             input: input.clone(),
             overrides: installed.overrides.clone(),
-        };
-        changed
-            .overrides
-            .retain(|name, _| input.draft.policy.limit.contains_key(name));
-        // The newest go first, since they may rest on older ones.
-        while let Err(error) = self.put_in_force(&changed) {
-            changed.overrides.pop().ok_or(error)?;
-        }
-        for limit in installed
-            .overrides
-            .keys()
-            .filter(|name| !changed.overrides.contains_key(*name))
-        {
-            tracing::warn!(
-                limit,
-                "an override does not fit the new policy, and has ended"
-            );
-        }
-        *installed = changed;
+        })?;
         Ok(())
     }
 
-    fn put_in_force(&self, Installed { input, overrides }: &Installed) -> Result<(), PolicyError> {
-        let mut overlaid = input.clone();
-        for (name, manual) in overrides {
-            manual.lay_over(&mut Arc::make_mut(&mut overlaid.draft.policy).limit[name]);
+    /// The policy must work alone, or its overrides could never be cleared.
+    fn put_what_fits(&self, mut wanted: Installed) -> Result<Installed, PolicyError> {
+        let mut left = mem::take(&mut wanted.overrides);
+        if !left.is_empty() {
+            Rules::plan(&wanted.input, &self.0.parts)?;
         }
-        let mut rules = Rules::install(&overlaid, &self.0.parts, Some(&self.0.rules.load_full()))?;
-        rules.policy = input.draft.policy.clone();
+        // A child's percentage fits only once its parent has a rate, so this takes rounds.
+        loop {
+            let before = left.len();
+            left.retain(|name, manual| {
+                wanted.overrides.insert(name.clone(), manual.clone());
+                let fits = wanted.input.draft.policy.limit.contains_key(name)
+                    && Rules::plan(&wanted.overlaid(), &self.0.parts).is_ok();
+                !fits && wanted.overrides.pop().is_some()
+            });
+            if left.len() == before {
+                break;
+            }
+        }
+        self.put_in_force(&wanted)?;
+        for limit in left.keys() {
+            tracing::warn!(limit, "an override no longer fits, and has ended");
+        }
+        Ok(wanted)
+    }
+
+    fn put_in_force(&self, wanted: &Installed) -> Result<(), PolicyError> {
+        let old = self.0.rules.load_full();
+        let mut rules = Rules::install(&wanted.overlaid(), &self.0.parts, Some(&old))?;
+        rules.policy = wanted.input.draft.policy.clone();
         self.0.rules.store(Arc::new(rules));
         Ok(())
+    }
+}
+
+impl Installed {
+    fn overlaid(&self) -> Input {
+        let mut input = self.input.clone();
+        for (name, manual) in &self.overrides {
+            manual.lay_over(&mut Arc::make_mut(&mut input.draft.policy).limit[name]);
+        }
+        input
     }
 }
 

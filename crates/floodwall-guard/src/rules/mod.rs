@@ -86,15 +86,20 @@ impl Parts {
 }
 
 impl Rules {
+    /// Checks `input`, and changes nothing.
+    pub(crate) fn plan(input: &Input, parts: &Parts) -> Result<Plan, PolicyError> {
+        let coded: Vec<_> = parts.coded_fallbacks.iter().map(String::as_str).collect();
+        Plan::new(input, &parts.body, &coded)
+    }
+
     /// Checks `input`, and then sets up its mechanisms or changes those of `old`.
     pub(crate) fn install(
         input: &Input,
         parts: &Parts,
         old: Option<&Self>,
     ) -> Result<Self, PolicyError> {
-        let coded: Vec<_> = parts.coded_fallbacks.iter().map(String::as_str).collect();
         #[cfg_attr(not(feature = "redis"), expect(unused_mut))]
-        let mut plan = Plan::new(input, &parts.body, &coded)?;
+        let mut plan = Self::plan(input, parts)?;
 
         // Only these depend on the machine, and none changes anything if it fails.
         let failed = |section, error: ConfigError| {

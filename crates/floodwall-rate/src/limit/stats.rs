@@ -28,6 +28,10 @@ pub struct RateLimitStats {
     pub rate: Allowance,
     /// This node's share of each rate. It is empty for a percentage, and if there is no limit.
     pub node_rates: Vec<Rate>,
+    /// Whether it has a store. `keys` then counts only those that have used this node's share.
+    pub shared: bool,
+    /// What a request costs, unless its rule or caller says otherwise.
+    pub cost: u64,
     /// Requests that it covered and that went ahead, at once or after a wait.
     pub admitted: u64,
     /// Those of the admitted that it made wait.
@@ -93,6 +97,8 @@ impl RateLimit {
             algorithm: config.algorithm,
             rate: config.rate.clone(),
             node_rates: config.rate.rates().iter().map(share).collect(),
+            shared: config.store.is_some(),
+            cost: config.cost,
             admitted: 0,
             delayed: 0,
             cancelled: 0,
