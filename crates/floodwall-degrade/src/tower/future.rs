@@ -177,11 +177,11 @@ impl<F, S: Clone, Req, Out> State<F, S, Req, Out> {
 impl<F, S, P, Req, B, E> Future
     for ResponseFuture<F, S, P, Req, Result<Response<ResponseBody<B>>, E>>
 where
-    F: Future<Output = Result<Response<B>, S::Error>>,
-    S: Service<Req, Response = Response<B>, Future = F> + Clone,
+    F: Future<Output = Result<S::Response, S::Error>>,
+    S: Service<Req, Future = F> + Clone,
     P: Protocol<
             Req,
-            Response<B>,
+            S::Response,
             S::Error,
             View = Head,
             Response = Response<ResponseBody<B>>,

@@ -93,7 +93,7 @@ impl TierHandle {
     #[expect(clippy::type_complexity, reason = "callers need to name this type")]
     #[doc(hidden)]
     pub fn serve<S, P, Req, B>(
-        &self,
+        self,
         service: &mut S,
         protocol: P,
         request: Req,
@@ -102,6 +102,6 @@ impl TierHandle {
         S: Service<Req, Response = Response<B>> + Clone,
         P: Protocol<Req, Response<B>, S::Error, View = Head>,
     {
-        ResponseFuture::in_tier(self.clone(), service, protocol, request)
+        ResponseFuture::in_tier(self, service, protocol, request)
     }
 }

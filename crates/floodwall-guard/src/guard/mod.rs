@@ -41,6 +41,8 @@ use crate::{GuardLayer, LimitHandle, Policy, PolicyError};
 #[derive(Clone)]
 pub struct Guard(pub(crate) Arc<Shared>);
 
+// Aligned so that the count of handles, which each request writes, has a cache line of its own.
+#[repr(align(128))]
 pub(crate) struct Shared {
     pub(crate) rules: ArcSwap<Rules>,
     pub(crate) parts: Parts,
