@@ -50,6 +50,6 @@ pub use self::select::{
 #[doc(hidden)]
 pub use self::{
     body::{body_from_bytes, meter_body},
-    protocol::{Tap, grpc, retry_after},
+    protocol::{Tap, Unserved, grpc, retry_after},
     select::{Entry, FieldKind, PathPattern},
 };

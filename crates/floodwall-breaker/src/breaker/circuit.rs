@@ -42,11 +42,11 @@ impl Circuit {
         (self.0).update(now, |machine, _| self.0.stats(machine, now))
     }
 
-    /// Holds it open or closed for `lasting`, or with `None` until that is cleared. Afterwards it
+    /// Holds it open or closed for `ttl`, or with `None` until that is cleared. Afterwards it
     /// starts afresh, closed.
-    pub fn force(&self, force: Force, lasting: Option<Duration>) {
+    pub fn force(&self, force: Force, ttl: Option<Duration>) {
         let now = self.0.common.clock.now();
-        let hold = Hold::new(force, lasting, now);
+        let hold = Hold::new(force, ttl, now);
         self.0.update(now, |machine, _| machine.force(hold));
     }
 

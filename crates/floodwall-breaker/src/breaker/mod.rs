@@ -188,10 +188,10 @@ impl<K, C> Breaker<K, C> {
         circuits
     }
 
-    /// Holds every circuit open or closed, new ones too, for `lasting` or with `None` until that is
+    /// Holds every circuit open or closed, new ones too, for `ttl` or with `None` until that is
     /// cleared. Afterwards they start afresh, closed.
-    pub fn force(&self, force: Force, lasting: Option<Duration>) {
-        let hold = Hold::new(force, lasting, self.now());
+    pub fn force(&self, force: Force, ttl: Option<Duration>) {
+        let hold = Hold::new(force, ttl, self.now());
         self.engine.steer(Some(hold), |machine| machine.force(hold));
     }
 

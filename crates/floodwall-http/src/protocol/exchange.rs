@@ -13,6 +13,8 @@ use super::judge::{self, Judge};
 pub(super) struct Exchange {
     pub(super) judge: Judge,
     pub(super) grpc: Option<Flavor>,
+    /// Whether a server's request came with [`Unserved`](super::Unserved).
+    pub(super) is_unserved: bool,
 }
 
 impl Exchange {
@@ -20,6 +22,7 @@ impl Exchange {
         Self {
             judge: Judge { side, hooks: None },
             grpc: None,
+            is_unserved: false,
         }
     }
 

@@ -9,6 +9,7 @@ mod quota;
 mod refusal;
 mod retry_after;
 mod server;
+mod unserved;
 
 use floodwall_core::Mechanism;
 
@@ -18,6 +19,7 @@ pub use self::judge::Substituted;
 pub use self::refusal::Refusal;
 pub use self::retry_after::retry_after;
 pub use self::server::Server;
+pub use self::unserved::Unserved;
 
 /// Adds the HTTP layers to every mechanism.
 pub trait ForHttp: Mechanism {

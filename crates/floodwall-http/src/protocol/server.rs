@@ -8,7 +8,7 @@ use http::{HeaderMap, Request, Response};
 use http_body::Body;
 
 use super::exchange::Exchange;
-use super::{Refusal, ResponseBody, grpc, quota};
+use super::{Refusal, ResponseBody, Unserved, grpc, quota};
 use crate::Head;
 
 /// The protocol of axum, hyper and tonic servers.
@@ -102,6 +102,9 @@ where
 
     #[inline]
     fn begin(&mut self, request: &mut Request<ReqBody>) -> Call {
+        if !request.method().is_safe() {
+            self.exchange.is_unserved |= Unserved::holds(request.extensions_mut());
+        }
         self.exchange.begin(request.headers())
     }
 
@@ -117,6 +120,9 @@ where
         let mut response = self.refuse(&rejection);
         if let Some(quota) = rejection.quota() {
             quota::announce(quota, response.headers_mut());
+        }
+        if self.exchange.is_unserved {
+            response.extensions_mut().insert(Unserved::UntilNextGate);
         }
         response.extensions_mut().insert(rejection);
         Ok(response.map(|body| ResponseBody::local(body, None)))
