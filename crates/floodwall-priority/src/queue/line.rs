@@ -7,7 +7,8 @@ use std::time::Duration;
 use floodwall_concurrency::slots::Seat;
 use floodwall_core::Timestamp;
 
-use super::Waiting;
+use super::trend::{Snapshot, Tally, Trend};
+use super::{Pace, Waiting};
 
 /// A calm line is first come, first served, and absorbs bursts. A *standing* line, one that has not
 /// been draining, cannot serve everyone: it serves the newest first and keeps nobody long, so those
@@ -23,6 +24,9 @@ pub(super) struct Line {
     last_served: u64,
     state: State,
     last_shed: Option<Timestamp>,
+    /// How many of its waiters have had their turn.
+    served: u64,
+    trend: Trend,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,17 +61,21 @@ impl Line {
         self.waiters.len()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.waiters.is_empty()
     }
 
-    pub(super) fn is_standing(&self) -> bool {
+    fn is_standing(&self) -> bool {
         matches!(self.state, State::Standing { .. })
+    }
+
+    pub(super) fn blocks_later_ranks(&self) -> bool {
+        self.is_standing() && !self.is_empty()
     }
 
     pub(super) fn push(&mut self, seat: Seat, waiting: Waiting) {
         if self.is_empty() && !self.is_standing() {
-            self.state = State::calm(waiting.arrived);
+            self.calm_down(waiting.arrived);
         }
         self.waiters.insert(seat, waiting);
         let flow = self.flows.entry(waiting.arrival.flow).or_default();
@@ -95,6 +103,7 @@ impl Line {
         let later = self.flows.range((Excluded(self.last_served), Unbounded));
         let (&name, flow) = later.chain(&self.flows).next()?;
         self.last_served = name;
+        self.served += 1;
         match self.is_standing() {
             true => flow.last().copied(),
             false => flow.first().copied(),
@@ -110,21 +119,42 @@ impl Line {
         }
     }
 
-    /// A waiter of a standing line that has been there for more than `brief`.
+    /// A waiter of a standing line that has been there for more than a brief while.
     ///
     /// A flow's only waiter is spared while another flow has several. Its turn is coming, and the
-    /// line stands through no fault of its own.
-    pub(super) fn stale(&self, brief: Duration, now: Timestamp) -> Option<Seat> {
+    /// line stands through no fault of its own. That ends when there are too many flows for a turn
+    /// to come soon.
+    pub(super) fn stale(&self, pace: Pace, now: Timestamp) -> Option<Seat> {
         if !self.is_standing() {
             return None;
         }
-        let is_stale = |seat: &Seat| now.since(self.waiters[seat].arrived) > brief;
+        let is_stale = |seat: &Seat| now.since(self.waiters[seat].arrived) > pace.brief;
         let &(length, longest) = self.lengths.last()?;
-        let oldest = match length {
-            1 => self.waiters.keys().next(),
-            _ => self.flows.get(&longest)?.first(),
+        let spares_lone_waiters = length > 1 && self.flows.len() <= pace.turns;
+        let of_longest = self.flows.get(&longest)?.first().filter(|_| length > 1);
+        let of_all = self.waiters.keys().next().filter(|_| !spares_lone_waiters);
+        of_longest.into_iter().chain(of_all).copied().find(is_stale)
+    }
+
+    /// Whether a calm line is filling too fast to be served. `all` includes the earlier lines.
+    pub(super) fn is_hopeless(&mut self, all: Tally, pace: Pace, at: Timestamp) -> bool {
+        if self.is_standing() || self.is_empty() {
+            return false;
+        }
+        let own = Tally {
+            waiting: self.len(),
+            served: self.served,
         };
-        oldest.copied().filter(is_stale)
+        self.trend.is_hopeless(Snapshot { at, own, all }, pace)
+    }
+
+    pub(super) fn stand(&mut self, now: Timestamp) {
+        self.state = State::Standing { since: now };
+    }
+
+    fn calm_down(&mut self, now: Timestamp) {
+        self.state = State::calm(now);
+        self.trend = Trend::default();
     }
 
     pub(super) fn note_shed(&mut self, now: Timestamp) {
@@ -142,7 +172,7 @@ impl Line {
         };
         match (self.state, oldest) {
             (State::Standing { since }, _) if now.since(since) > patience && !shed_within(1) => {
-                self.state = State::calm(now);
+                self.calm_down(now);
             }
             (State::Calm { checked, length }, Some(oldest))
                 if now.since(checked) > patience / 2 =>

@@ -1,6 +1,7 @@
 //! Everyone who waits, in one line for each rank.
 
 mod line;
+mod trend;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use floodwall_concurrency::slots::Seat;
 use floodwall_core::{Rank, Reason, Timestamp};
 
 use self::line::Line;
+use self::trend::Tally;
 use crate::scheduler::Arrival;
 use crate::stub::rank_at;
 
@@ -17,6 +19,8 @@ pub(crate) struct Queue {
     /// A line stays when it is empty, to remember whether it stands. There are at most 81.
     lines: BTreeMap<Rank, Line>,
     len: usize,
+    /// How many waiters have had their turn.
+    served: u64,
 }
 
 /// A request in the queue.
@@ -36,13 +40,22 @@ pub(crate) struct Pace {
     patience: Duration,
     /// How long a standing line keeps a waiter.
     brief: Duration,
+    /// How often a calm line's trend is looked at.
+    glance: Duration,
+    max_wait: Duration,
+    /// How many slots are freed within `patience`.
+    turns: usize,
 }
 
 impl Pace {
-    pub(crate) fn new(max_wait: Duration, latency: Duration) -> Self {
+    pub(crate) fn new(max_wait: Duration, latency: Duration, limit: usize) -> Self {
+        let patience = latency.saturating_mul(10).max(max_wait / 2);
         Self {
-            patience: latency.saturating_mul(10).max(max_wait / 2),
+            patience,
             brief: latency.max(max_wait / 50),
+            glance: patience / 6,
+            max_wait,
+            turns: (limit as f64 * patience.div_duration_f64(latency)) as usize,
         }
     }
 }
@@ -67,7 +80,7 @@ impl Queue {
     /// Whether a rank before `rank` has more waiters than it can serve.
     pub(crate) fn stands_before(&self, rank: Rank) -> bool {
         let mut before = self.lines.range(..rank);
-        before.any(|(_, line)| line.is_standing() && !line.is_empty())
+        before.any(|(_, line)| line.blocks_later_ranks())
     }
 
     pub(crate) fn push(&mut self, seat: Seat, waiting: Waiting, pace: Pace) {
@@ -92,6 +105,7 @@ impl Queue {
     /// Removes the waiter of `rank` whose turn it is.
     pub(crate) fn pop(&mut self, rank: Rank) -> Option<(Seat, Waiting)> {
         let seat = self.lines.get_mut(&rank)?.next()?;
+        self.served += 1;
         Some((seat, self.remove(seat)?))
     }
 
@@ -100,12 +114,31 @@ impl Queue {
         self.lines.get(&rank)?.victim()
     }
 
-    /// A waiter that a standing line has kept for long enough.
-    pub(crate) fn stale(&mut self, pace: Pace, now: Timestamp) -> Option<Seat> {
-        self.lines.values_mut().find_map(|line| {
+    /// Decides which lines stand. A rank that `is_guaranteed` slots does not depend on earlier ones.
+    pub(crate) fn review(
+        &mut self,
+        pace: Pace,
+        now: Timestamp,
+        is_guaranteed: impl Fn(Rank) -> bool,
+    ) {
+        let mut all = Tally {
+            waiting: 0,
+            served: self.served,
+        };
+        let mut is_blocked = false;
+        for (rank, line) in &mut self.lines {
+            all.waiting += line.len();
             line.review(pace.patience, now);
-            line.stale(pace.brief, now)
-        })
+            if !is_guaranteed(*rank) && (is_blocked || line.is_hopeless(all, pace, now)) {
+                line.stand(now);
+            }
+            is_blocked |= line.blocks_later_ranks();
+        }
+    }
+
+    /// A waiter that a standing line has kept for long enough.
+    pub(crate) fn stale(&self, pace: Pace, now: Timestamp) -> Option<Seat> {
+        self.lines.values().find_map(|line| line.stale(pace, now))
     }
 
     fn line_of(&mut self, seat: Seat) -> Option<&mut Line> {

@@ -56,6 +56,8 @@ impl Scheduler {
     /// Refuses those who have waited in vain, and gives the free slots to the others.
     pub(super) fn serve_queue(&mut self, room: &mut Room) {
         let pace = self.pace();
+        self.queue
+            .review(pace, self.now, |rank| self.shares.is_guaranteed(rank));
         while let Some(seat) = self.queue.stale(pace, self.now) {
             self.shed(seat, room);
         }
@@ -134,7 +136,7 @@ impl Scheduler {
     }
 
     fn pace(&self) -> Pace {
-        Pace::new(self.config.max_wait, self.usual_latency())
+        Pace::new(self.config.max_wait, self.usual_latency(), self.limit)
     }
 
     /// Recent latency, unless that is the passing effect of a stall or a queue inside the service.

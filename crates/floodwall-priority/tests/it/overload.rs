@@ -70,6 +70,53 @@ fn a_rank_behind_a_standing_one_is_refused_at_once() {
 }
 
 #[test]
+fn a_surge_is_refused_early_from_its_start() {
+    // The low rank gets half of the slots, or none.
+    for high_gap in [10, 5] {
+        let (door, mut traffic) = (Door::new(fixed(2)), Traffic::default());
+        traffic.run(&door, 1000, [high_gap, 1], |label| {
+            door.knock([HIGH, LOW][label])
+        });
+        assert!(traffic.refusals[0].is_empty());
+        assert!(longest(&traffic.refusals[1]) <= 150, "{high_gap}");
+    }
+}
+
+#[test]
+fn a_rank_is_not_kept_waiting_while_an_earlier_one_is_in_and_out_of_overload() {
+    let (door, mut traffic) = (Door::new(fixed(2)), Traffic::default());
+    let knock = |label| door.knock([HIGH, LOW][label]);
+    traffic.run(&door, 1000, [1, 20], knock);
+    for high_gap in [5, 1, 5, 1] {
+        traffic.run(&door, 1000, [high_gap, 20], knock);
+        assert!(longest(&traffic.refusals[1]) <= 20, "{high_gap}");
+    }
+}
+
+#[test]
+fn a_burst_that_can_be_served_in_time_is() {
+    let (door, mut traffic) = (Door::new(fixed(2)), Traffic::default());
+    let knock = |label| door.knock([HIGH, LOW][label]);
+    for (millis, gaps) in [(40, [1, 10]), (1000, [50, 50])] {
+        traffic.run(&door, millis, gaps, knock);
+    }
+    let stats = door.admission.stats();
+    assert_eq!((stats.refused, stats.queued), (0, 0));
+}
+
+#[test]
+fn a_crowd_of_tenants_is_refused_early_beside_a_noisy_one() {
+    let (door, mut traffic) = (Door::new(fixed(2)), Traffic::default());
+    let knock = |label: usize| {
+        let tenant = [door.clock.now().as_nanos(), 0][label];
+        door.knock_with(LOW, &[tenant.into()], CALL)
+    };
+    traffic.run(&door, 1000, [1, 1], knock);
+    traffic.run(&door, 1000, [1, 1], knock);
+    assert!(longest(&traffic.refusals[0]) <= 100);
+}
+
+#[test]
 fn a_quiet_tenant_does_not_notice_a_noisy_one() {
     let (door, mut traffic) = (Door::new(fixed(2)), Traffic::default());
     let knock = |label: usize| door.knock_with(LOW, &[label.into()], CALL);
