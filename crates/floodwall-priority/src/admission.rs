@@ -51,13 +51,20 @@ impl Admission {
 }
 
 impl<R: Clone, K: Clone, C: Clone> Admission<R, K, C> {
-    /// Gives `priority`, from 1 (first) to 9, to requests for which `condition` holds. A number
-    /// outside that range is the nearest within it. Of several matching classes the first in
-    /// priority wins, and a request in no class has priority 5.
+    /// Gives `priority`, from 1 (first) to 9, to requests for which `condition` holds. Of several
+    /// matching classes the first in priority wins, and a request in no class has priority 5.
     ///
     /// The condition should read what authentication has set, not what a caller can choose.
+    ///
+    /// # Panics
+    ///
+    /// If `priority` is not from 1 to 9. [`Rank::new`] checks a number that is not a constant.
     #[must_use]
+    #[track_caller]
     pub fn class<T>(&self, priority: u8, condition: T) -> Admission<Class<T, R>, K, C> {
+        if let Err(error) = Rank::new(1, priority) {
+            panic!("{error}");
+        }
         self.ranked(|earlier| Class::new(earlier, priority, condition))
     }
 

@@ -1,3 +1,6 @@
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread;
+
 use floodwall_core::Gate;
 use floodwall_priority::Limit;
 
@@ -64,6 +67,12 @@ fn the_first_class_in_priority_wins_and_the_level_is_inherited() {
 }
 
 #[test]
+#[should_panic = "priority"]
+fn a_class_cannot_have_a_priority_that_does_not_exist() {
+    let _ = Admission::default().class(0, |_: &u32| true);
+}
+
+#[test]
 fn a_whole_rank_comes_before_classes() {
     let admission = Admission::default()
         .rank_from(|n: &mut u32| (*n == 9).then_some(Rank::LAST))
@@ -96,6 +105,34 @@ fn resizing_cancels_nothing_and_wakes_waiters_in_order() {
     assert_eq!(states(&mut guests), "IIxx");
     resize(fixed(0).limit(Limit::Adaptive).max(3));
     assert_eq!(states(&mut door.crowd(2, LOW)), "Iw");
+}
+
+#[test]
+fn sixty_four_threads_of_mixed_ranks_never_exceed_the_limit() {
+    let admission = Door::new(fixed(10).reserve(1, 0.2).min_share(9, 0.1)).admission;
+    let (working, peak) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let work = |rank| {
+        for _ in 0..20 {
+            let _permit = tokio_test::block_on(admission.acquire_at(rank)).unwrap();
+            peak.fetch_max(working.fetch_add(1, SeqCst) + 1, SeqCst);
+            thread::yield_now();
+            working.fetch_sub(1, SeqCst);
+        }
+    };
+    let ranks = [HIGH, LOW, Rank::LAST].into_iter().cycle().take(64);
+    thread::scope(|scope| ranks.for_each(|rank| drop(scope.spawn(move || work(rank)))));
+    assert!(peak.into_inner() <= 10);
+    let stats = admission.stats();
+    assert_eq!((stats.in_flight, stats.admitted), (0, 64 * 20));
+}
+
+#[test]
+fn a_refusal_names_no_time_to_come_back() {
+    let refusal = Admission::new(0).try_acquire().unwrap_err();
+    assert_eq!(
+        (refusal.reason(), refusal.retry_after()),
+        (Reason::Overloaded, None)
+    );
 }
 
 #[test]
