@@ -58,8 +58,7 @@ fn hostile() -> Vec<Scenario> {
         Scenario { burst: 100, slowdown: 12.0, ..new("bursts of 100, 0.3×", &[pool(120.0, 0.3)], 0.0, 99.0) },
         Scenario { burst: 20, ..new("bursts of 20, 3×", &[calm, pool(60.0, 3.0)], 5.0, 90.0) },
         new("20 a second, 4 × 100 ms, 0.5×", &[phase(600.0, 4, 100.0, 0.5)], 0.0, 99.9),
-        // One worker needs a second request waiting for it, which alone doubles the mean.
-        Scenario { slowdown: 2.5, ..new("20 a second, 1 × 50 ms, 3×", &[phase(600.0, 1, 50.0, 3.0)], 30.0, 90.0) },
+        new("20 a second, 1 × 50 ms, 3×", &[phase(600.0, 1, 50.0, 3.0)], 30.0, 90.0),
         new("4 × 100 µs, 3×", &[phase(2.0, 4, 0.1, 0.5), phase(8.0, 4, 0.1, 3.0)], 2.0, 90.0),
         Scenario { give_up_after: 30.0, ..new("200 × 3 s, 3×", &[phase(900.0, 200, 3000.0, 3.0)], 120.0, 90.0) },
         // With no spread the idle p99 is the mean, and the headroom alone makes that 1.5×.

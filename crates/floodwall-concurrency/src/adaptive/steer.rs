@@ -45,6 +45,7 @@ impl AdaptiveLimit {
         if let Phase::Easing(before) = self.phase
             && reading.in_flight < 0.7 * before.in_flight
             && queued_share(before, reading) < 0.3
+            && is_surely_not_all_queue(before, reading)
         {
             baseline = reading.latency;
         }
@@ -114,9 +115,15 @@ impl AdaptiveLimit {
     }
 }
 
-/// The share of `limit` that was really at work, plus headroom.
+/// The share of `limit` that was really at work, plus headroom. Only whole slots were in use.
 fn target(limit: f64, baseline: f64, reading: Reading) -> f64 {
-    HEADROOM * limit * (baseline / reading.latency).min(1.0) + 0.5
+    HEADROOM * limit.round() * (baseline / reading.latency).min(1.0) + 0.5
+}
+
+/// Whether latency stayed further above what a queue would have given than noise can explain.
+fn is_surely_not_all_queue(before: Reading, after: Reading) -> bool {
+    let if_queue = before.latency * after.in_flight / before.in_flight;
+    (after.latency / if_queue).ln() > 3.0 * before.error.hypot(after.error)
 }
 
 /// How much of a cut in concurrency came back as lower latency: 1 if it was all queue, 0 if none.
