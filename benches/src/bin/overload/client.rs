@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Request;
+use http::{Method, Request};
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -20,6 +20,8 @@ const DEADLINE: Duration = Duration::from_secs(1);
 pub(crate) struct Load {
     pub(crate) rate: f64,
     pub(crate) length: Duration,
+    /// hyper starts an abandoned request if it has a body, and skips it if not.
+    pub(crate) has_body: bool,
 }
 
 #[derive(Default)]
@@ -44,7 +46,8 @@ pub(crate) async fn offer(server: SocketAddr, load: Load) -> Figures {
         sleep_until(due).await;
         let (client, gold) = (client.clone(), rng.u8(..12) == 0);
         calls.spawn(async move {
-            let answered = timeout_at(due + DEADLINE, call(client, server, gold)).await;
+            let call = call(client, server, gold, load.has_body);
+            let answered = timeout_at(due + DEADLINE, call).await;
             (
                 due,
                 gold,
@@ -73,10 +76,17 @@ async fn call(
     client: Client<HttpConnector, Full<Bytes>>,
     server: SocketAddr,
     gold: bool,
+    has_body: bool,
 ) -> Option<()> {
-    let request = Request::post(format!("http://{server}/"))
+    let (method, body) = match has_body {
+        true => (Method::POST, "{}"),
+        false => (Method::GET, ""),
+    };
+    let request = Request::builder()
+        .method(method)
+        .uri(format!("http://{server}/"))
         .header("x-plan", if gold { "gold" } else { "free" })
-        .body(Full::from("{}"));
+        .body(Full::from(body));
     let (head, body) = client.request(request.ok()?).await.ok()?.into_parts();
     body.collect().await.ok()?;
     head.status.is_success().then_some(())

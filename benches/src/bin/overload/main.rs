@@ -59,13 +59,14 @@ fn main() -> Result<(), Box<dyn error::Error>> {
         [] => Stack::value_variants(),
         stacks => stacks,
     };
-    let load = Load {
-        rate: arguments.rate.into(),
-        length: Duration::from_secs(arguments.seconds),
-    };
     println!("| Handler | Stack | Goodput a second | Answered | Gold answered | p99 |");
     println!("|---|---|--:|--:|--:|--:|");
     for handler in &arguments.handlers {
+        let load = Load {
+            rate: arguments.rate.into(),
+            length: Duration::from_secs(arguments.seconds),
+            has_body: matches!(handler, Handler::BodyThenCpu),
+        };
         for stack in stacks {
             let (handler, stack) = (name(handler), name(stack));
             let (mut server, address) = start_server(&handler, &stack, &arguments, pinned)?;

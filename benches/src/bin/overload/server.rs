@@ -8,7 +8,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{get, post};
 use bytes::Bytes;
 use clap::ValueEnum;
 use floodwall::prelude::*;
@@ -61,8 +61,8 @@ pub(crate) async fn serve(handler: Handler, stack: Stack) -> io::Result<()> {
 
 fn app(handler: Handler) -> Router {
     let route = match handler {
-        Handler::Pool => post(use_pool),
-        Handler::Cpu => post(async || compute()),
+        Handler::Pool => get(use_pool),
+        Handler::Cpu => get(async || compute()),
         Handler::BodyThenCpu => post(async |_: Bytes| compute()),
     };
     Router::new().route("/", route)
