@@ -4,6 +4,8 @@ mod shoppers;
 mod tally;
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -19,6 +21,8 @@ const RUSH: Range<Duration> = Duration::from_secs(3)..Duration::from_secs(15);
 const PAYMENTS_DOWN: Range<Duration> = Duration::from_secs(7)..Duration::from_secs(9);
 const CALM_RATE: f64 = 0.6 * Database::CAPACITY;
 const RUSH_RATE: f64 = 5.0 * Database::CAPACITY;
+/// Requests that are sent later than this show that the machine is the bottleneck.
+const LATE: Duration = Duration::from_millis(100);
 const TIME_TO_CATCH_UP: Duration = Duration::from_secs(15);
 
 pub(crate) fn describe() -> String {
@@ -39,10 +43,12 @@ pub(crate) async fn run(shop: &Shop) -> Result<String> {
     let progress = ProgressBar::new(RUSH.end.as_secs()).with_style(style);
     let mut shoppers = Shoppers::new(shop);
     let mut visits = JoinSet::new();
+    let late = Arc::new(AtomicUsize::new(0));
     let mut arrivals = fastrand::Rng::with_seed(1);
     let (start, mut at) = (Instant::now(), Duration::ZERO);
     while at < RUSH.end {
-        sleep_until(start + at).await;
+        let due = start + at;
+        sleep_until(due).await;
         let (in_rush, payments_down) = (RUSH.contains(&at), PAYMENTS_DOWN.contains(&at));
         shop.provider.set_down(payments_down);
         progress.set_position(at.as_secs());
@@ -52,12 +58,17 @@ pub(crate) async fn run(shop: &Shop) -> Result<String> {
             (true, true) => "rush, and payments are down",
         });
 
-        let visit = shoppers.next_visit(start + at)?;
-        visits.spawn(async move { (in_rush, visit.await) });
+        let visit = shoppers.next_visit(due)?;
+        let late = late.clone();
+        visits.spawn(async move {
+            late.fetch_add(usize::from(due.elapsed() > LATE), Relaxed);
+            (in_rush, visit.await)
+        });
         let rate = if in_rush { RUSH_RATE } else { CALM_RATE };
         at += Duration::from_secs_f64(-(1.0 - arrivals.f64()).ln() / rate);
     }
 
+    let sent = visits.len();
     let mut tally = Tally::default();
     let mut reviews = Vec::new();
     for (_, visit) in visits
@@ -72,6 +83,13 @@ pub(crate) async fn run(shop: &Shop) -> Result<String> {
     progress.set_message("catching up on deferred reviews");
     let stored = stored_in_the_end(&reviews, &shop.database).await;
     progress.finish_and_clear();
+    let late = late.load(Relaxed);
+    if late > sent / 100 {
+        eprintln!(
+            "warning: {late} of {sent} requests were sent over {LATE:?} late, so this table measures \
+             a machine short of CPU.\nBuild with --release, and run little else."
+        );
+    }
     Ok(format!(
         "{}\n{}\nReviews accepted: {}. In the database afterwards: {stored}.\n",
         shop.protection,
