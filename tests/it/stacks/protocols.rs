@@ -17,6 +17,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tonic::Code;
 use tonic::service::LayerExt;
+use tonic::transport::Endpoint;
 use tonic::transport::server::TcpIncoming;
 use tower::{ServiceBuilder, ServiceExt};
 
@@ -149,6 +150,19 @@ async fn a_grpc_client_tells_local_refusals_from_the_servers_replies() {
         );
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_grpc_transport_error_keeps_its_meaning_through_the_layers() {
+    let refused = tower::service_fn(|_| {
+        let refused = io::Error::from(io::ErrorKind::ConnectionRefused);
+        ready(Err::<TokioIo<tokio::net::TcpStream>, _>(refused))
+    });
+    let channel = Endpoint::from_static("http://127.0.0.1").connect_with_connector_lazy(refused);
+    let channel = client_stack!(Five::new(), for_grpc_client).service(channel);
+    let status = ask(channel, "ok").await.unwrap_err();
+    assert_eq!(status.code(), Code::Unavailable);
+    assert!(Rejection::find(&status).is_none());
 }
 
 #[tokio::test]
