@@ -15,6 +15,7 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    package: "crates/floodwall/README.md",
     admin: "docs/admin.md",
     admission: "docs/admission.md",
     architecture: "docs/architecture.md",
