@@ -1,7 +1,7 @@
 //! floodwall's layers for tonic clients. Servers need only `for_server()`.
 //!
 //! [`ForGrpcClient`] gives every mechanism a layer to put round a `Channel`. The result is `Clone`,
-//! and generated clients accept it.
+//! and generated clients accept it. [`BoxChannel`] gives any stack of such layers a short name.
 //!
 //! ```
 //! use floodwall_breaker::{Breaker, Force};
@@ -24,6 +24,7 @@
 //! # Ok(()) }
 //! ```
 
+mod channel;
 mod resend;
 
 use std::sync::Arc;
@@ -35,6 +36,8 @@ use http::{Request, Response};
 use http_body::Body;
 use tonic::{Code, Status};
 use tower::timeout::error::Elapsed;
+
+pub use self::channel::BoxChannel;
 
 /// Adds [`for_grpc_client`](Self::for_grpc_client) to every mechanism.
 pub trait ForGrpcClient: Mechanism {
