@@ -7,4 +7,5 @@ mod guard;
 mod keys;
 mod manual;
 mod rate;
+mod recipes;
 mod stacks;

@@ -1,8 +1,10 @@
-//! The manual is whole: every page is tested and listed, and its links lead somewhere.
+//! The manual is whole: every page is tested and listed, its links lead somewhere, and its
+//! policies are valid.
 
 use std::fs;
 use std::path::Path;
 
+use floodwall::guard::Check;
 use floodwall_tests::PAGES;
 
 fn workspace() -> &'static Path {
@@ -27,20 +29,54 @@ fn every_page_is_tested_and_listed_in_the_readme() {
     }
 }
 
+/// The fragments that lead to a page's headings.
+fn anchors(page: &str) -> impl Iterator<Item = String> {
+    let headings = page.lines().filter(|line| line.starts_with('#'));
+    headings.map(|heading| {
+        let mut words = heading.trim_start_matches(['#', ' ']).to_lowercase();
+        words.retain(|c| c.is_alphanumeric() || " -_".contains(c));
+        words.replace(' ', "-")
+    })
+}
+
 #[test]
-fn links_to_files_lead_somewhere() {
+fn links_lead_to_files_and_headings() {
     for page in PAGES.iter().map(|page| workspace().join(page)) {
         let text = fs::read_to_string(&page).unwrap();
-        let targets = text
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.contains("://")) {
+        let links = (text.split("](").skip(1)).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = match file {
+                "" => page.clone(),
+                file => page.with_file_name("").join(file),
+            };
+            let has_anchor =
+                || anchors(&fs::read_to_string(&target).unwrap()).any(|found| found == anchor);
             assert!(
-                page.with_file_name("").join(target).exists(),
-                "{target} in {}",
+                target.exists() && (anchor.is_empty() || has_anchor()),
+                "{link} in {}",
                 page.display()
             );
         }
     }
+}
+
+#[test]
+fn policies_are_valid() {
+    let mut checked = 0;
+    for page in PAGES {
+        let text = fs::read_to_string(workspace().join(page)).unwrap();
+        for rest in text.split("```toml").skip(1) {
+            let (block, _) = rest.split_once("```").unwrap();
+            let policy = match block.contains("version = 1") {
+                true => block.to_owned(),
+                false => format!("version = 1\n{block}"),
+            };
+            if let Err(error) = Check::from_toml(&policy) {
+                panic!("{page}: {error}");
+            }
+            checked += 1;
+        }
+    }
+    assert!(checked > 10);
 }

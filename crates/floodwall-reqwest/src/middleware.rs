@@ -17,6 +17,7 @@ type Answer = reqwest_middleware::Result<Response>;
 #[async_trait::async_trait]
 impl<L> Middleware for ReqwestLayer<L>
 where
+    // The compiler quotes this to whoever passes another layer: use `for_reqwest()`.
     Self: Layer<Handoff> + Send + Sync + 'static,
     <Self as Layer<Handoff>>::Service:
         Service<Request, Response = Response, Error = Error, Future: Send> + Send,

@@ -27,6 +27,22 @@
 //! `for_server()`, and for a client with `for_http_client()`, `for_grpc_client()` (feature `tonic`)
 //! or `for_reqwest()` (feature `reqwest`). All but `Guard` also fit any other tower service, with
 //! `for_service()`.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `axum` (default) | axum's connection info, routes and bodies |
+//! | `pressure` (default) | an admission limit that follows CPU and memory |
+//! | `tonic` | `for_grpc_client()`, and tonic's connection info and bodies |
+//! | `reqwest` | `for_reqwest()`, and reqwest's bodies |
+//! | `journal` | writes that are kept on disk and run later (SQLite, bundled) |
+//! | `redis` | limits that a fleet shares |
+//! | `admin` | a status API, metrics and a dashboard |
+//! | `schema` | the policy's JSON Schema |
+//! | `full` | all of these |
+
+mod switched_off;
 
 #[cfg(feature = "admin")]
 pub use floodwall_admin as admin;
@@ -62,12 +78,17 @@ pub mod prelude {
         query, route,
     };
     pub use floodwall_priority::{Admission, AdmissionConfig};
-    pub use floodwall_rate::{Algorithm, Rate, RateLimit, RateLimitConfig};
+    pub use floodwall_rate::{Algorithm, Bill, Rate, RateLimit, RateLimitConfig};
     #[cfg(feature = "redis")]
     pub use floodwall_redis::{RedisConfig, RedisStore};
     #[cfg(feature = "reqwest")]
     pub use floodwall_reqwest::ForReqwest;
     pub use floodwall_retry::RetryPolicy;
     #[cfg(feature = "tonic")]
-    pub use floodwall_tonic::ForGrpcClient;
+    pub use floodwall_tonic::{BoxChannel, ForGrpcClient};
+
+    #[cfg(not(feature = "reqwest"))]
+    pub use crate::switched_off::reqwest::ForReqwest;
+    #[cfg(not(feature = "tonic"))]
+    pub use crate::switched_off::tonic::ForGrpcClient;
 }
