@@ -29,6 +29,7 @@ pages! {
     degradation: "docs/degradation.md",
     keys: "docs/keys.md",
     layer_order: "docs/layer-order.md",
+    limits: "docs/limits.md",
     metrics: "docs/metrics.md",
     performance: "docs/performance.md",
     policy: "docs/policy.md",

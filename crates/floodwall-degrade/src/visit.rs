@@ -8,9 +8,9 @@ use std::task::Poll;
 use bytes::Bytes;
 use floodwall_core::{Code, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp};
 use floodwall_http::grpc::{self, Flavor};
-use floodwall_http::{Head, ResponseBody, Substituted};
+use floodwall_http::{Head, ResponseBody, Substituted, Unserved};
 use http::uri::PathAndQuery;
-use http::{Method, Response, Uri};
+use http::{Extensions, Method, Response, StatusCode, Uri};
 use http_body::Body;
 
 use crate::cache::{CacheKey, Lookup, Resource};
@@ -33,6 +33,10 @@ pub(crate) struct Visit {
     grpc: Option<Flavor>,
     is_head: bool,
     is_replay: bool,
+    /// The status with which the service failed, if it gave one.
+    failure: Option<StatusCode>,
+    #[cfg_attr(not(feature = "journal"), expect(dead_code))]
+    unserved: Unserved,
     rank: Option<Rank>,
     lookup: Option<Lookup>,
     /// The URI whose copies the answer may outdate, if there is no `lookup` to see to that.
@@ -61,7 +65,13 @@ pub(crate) enum Start {
 impl Visit {
     /// A visit that has yet to [`start`](Self::start).
     #[inline]
-    pub(crate) fn new(tier: TierHandle, request: &Head, side: Side, rank: Option<Rank>) -> Self {
+    pub(crate) fn new(
+        tier: TierHandle,
+        request: &Head,
+        side: Side,
+        rank: Option<Rank>,
+        unserved: Unserved,
+    ) -> Self {
         #[cfg(feature = "journal")]
         let is_replay = request.extensions().get::<Replayed>().is_some();
         #[cfg(not(feature = "journal"))]
@@ -74,6 +84,8 @@ impl Visit {
             grpc: Flavor::of(request.headers()),
             is_head: request.method() == Method::HEAD,
             is_replay,
+            failure: None,
+            unserved,
             lookup: None,
             resource: None,
             target: None,
@@ -98,9 +110,13 @@ impl Visit {
             let refusal = self.tier.refusal(Reason::Overloaded);
             return Ok(Start::Withhold(refusal, draft.defer(&self.tier, None)));
         }
+        #[cfg(feature = "journal")]
+        if self.draft.is_some() {
+            request.extensions_mut().insert(self.unserved);
+        }
         let cache = &self.tier.shared().cache;
         if let Some(lookup) = &mut self.lookup {
-            if read_only && let Some(copy) = lookup.copy(cache) {
+            if read_only && let Some(copy) = lookup.copy(cache, Cause::Level, None) {
                 let degraded = Some(self.tier.degraded(Cause::Level, None));
                 let rescue = Box::pin(ready(Some((copy, Source::Cache, degraded))));
                 return Ok(Start::Withhold(
@@ -151,8 +167,20 @@ impl Visit {
         }
     }
 
-    /// Why this refusal degrades the request, if it does.
-    pub(crate) fn cause_of(&self, refusal: &Rejection) -> Option<Cause> {
+    /// Takes note of a refusal, and says why it degrades the request, if it does. `response` has the
+    /// extensions of the response that brought it.
+    #[cfg_attr(not(feature = "journal"), expect(unused_variables))]
+    pub(crate) fn refused(
+        &mut self,
+        refusal: &Rejection,
+        response: Option<&mut Extensions>,
+    ) -> Option<Cause> {
+        // Without the mark, a handler has passed the refusal on. The mark goes no further out, where
+        // this request may be one that a handler has made.
+        #[cfg(feature = "journal")]
+        if self.draft.is_some() && response.and_then(Extensions::remove::<Unserved>).is_none() {
+            self.draft = None;
+        }
         Cause::of(refusal, self.side)
     }
 
@@ -169,6 +197,7 @@ impl Visit {
             Code::Http(500 | 502..=504) | Code::Grpc(2 | 4 | 13..=15)
         ) && response.extensions().get::<Substituted>().is_none()
         {
+            self.failure = grpc_status.is_none().then(|| response.status());
             return Err(Cause::Error);
         }
         self.tier.count(Count::Live);
@@ -262,7 +291,8 @@ impl Visit {
         let mut function = None;
         let at_hand = sources.iter().find_map(|source| match source {
             Reads::Cache => {
-                let copy = self.lookup.as_ref()?.copy(&self.tier.shared().cache)?;
+                let (lookup, cache) = (self.lookup.as_ref()?, &self.tier.shared().cache);
+                let copy = lookup.copy(cache, degraded.cause, self.failure)?;
                 Some((copy, Source::Cache))
             }
             Reads::Fallback => {

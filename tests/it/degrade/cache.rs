@@ -29,13 +29,19 @@ async fn every_kind_of_outage_gets_the_copy_with_its_age() {
         assert_eq!(answer.headers["age"], "7");
         assert_eq!(answer.headers["cache-control"], "no-store");
         assert_eq!(answer.headers["x-kept"], "yes");
+        let forwarded = format!("floodwall; fwd=stale; fwd-status={status}");
+        assert_eq!(answer.headers["cache-status"], forwarded);
         assert!(!answer.headers.contains_key("cdn-cache-control"));
     }
     rig.hang();
-    assert_eq!(rig.get_during("/a", SECOND).await.body, "good");
+    let late = rig.get_during("/a", SECOND).await;
+    assert_eq!(late.body, "good");
+    assert_eq!(late.headers["cache-status"], "floodwall; fwd=stale");
     for reason in [Reason::CircuitOpen, Reason::Overloaded] {
         rig.refuse(reason);
-        assert_eq!(rig.get("/a", &[]).await.body, "good");
+        let refused = rig.get("/a", &[]).await;
+        assert_eq!(refused.body, "good");
+        assert_eq!(refused.headers["cache-status"], "floodwall; hit");
     }
     rig.refuse(Reason::RateLimited);
     assert_eq!(rig.get("/a", &[]).await.status, 429);
@@ -310,4 +316,34 @@ async fn the_cache_keeps_to_its_size_also_when_that_is_cut() {
     assert!((100_000..=200_000).contains(&rig.degrade.stats().cache.bytes));
     rig.degrade.reconfigure(config.cache_size(20_000)).unwrap();
     assert!(rig.degrade.stats().cache.bytes <= 20_000);
+}
+
+#[tokio::test]
+async fn the_oldest_of_too_many_variants_goes() {
+    let rig = Rig::new(cached());
+    rig.answer(200, &[("vary", "x-kind")], "good");
+    for kind in 0..=16 {
+        rig.get("/a", &[("x-kind", &kind.to_string())]).await;
+    }
+    rig.fail();
+    for (kind, status) in [("0", 500), ("1", 200), ("16", 200)] {
+        assert_eq!(rig.get("/a", &[("x-kind", kind)]).await.status, status);
+    }
+}
+
+#[tokio::test]
+async fn unfinished_recordings_share_a_bound_and_give_their_room_back() {
+    let rig = Rig::with(DegradeConfig::new().tier(cached()).cache_size(20_000));
+    let (sender, body) = open_body();
+    rig.stream(body);
+    let mut stalled = rig.head_of(get("/stalled")).await.into_body();
+    sender.data(vec![0; 18_000]);
+    stalled.frame().await.unwrap().unwrap();
+
+    rig.answer(200, &[], &"x".repeat(5_000));
+    assert_eq!(rig.get("/a", &[]).await.body.len(), 5_000);
+    assert_eq!(rig.degrade.stats().cache.recorded, 0);
+    drop(stalled);
+    rig.get("/a", &[]).await;
+    assert_eq!(rig.degrade.stats().cache.recorded, 1);
 }

@@ -1,15 +1,15 @@
 use std::sync::{Arc, Mutex};
 
-use floodwall::core::{Rank, Reason};
+use floodwall::core::{GateLayer, Rank, Reason};
 use floodwall::degrade::{
     DEFERRED_ID_HEADER, DegradeConfig, Entry, JournalStats, Replayed, Selection, Tier, Writes,
 };
-use floodwall::http::{Attrs, ForHttp, header};
+use floodwall::http::{Attrs, ForHttp, Refusal, Server, header};
 use http::StatusCode;
 use tempfile::TempDir;
 use tower::{Layer, ServiceExt, service_fn};
 
-use super::rig::{Headers, Rig, SECOND, eventually, request};
+use super::rig::{Headers, Refuser, Rig, SECOND, eventually, request};
 
 const ADA: Headers<'_> = &[("attr:user", "ada")];
 
@@ -366,4 +366,53 @@ async fn the_journals_own_tries_are_not_counted_as_refusals() {
     })
     .await;
     assert_eq!(shop.rig.degrade.stats().tiers[0].refused, 0);
+}
+
+#[tokio::test]
+async fn a_write_that_is_slow_is_not_deferred() {
+    let shop = Shop::new(|config| config.keep(9).tier(tier().timeout(SECOND)));
+    shop.rig.hang();
+    let mut write = tokio_test::task::spawn(shop.rig.post("/", ADA, "slow"));
+    for _ in 0..2 {
+        assert!(write.poll().is_pending());
+        shop.rig.clock.advance(SECOND);
+    }
+    assert!(shop.list(Selection::All).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_deferred_write_that_hangs_is_cut_off_and_counts_as_an_attempt() {
+    let shop = Shop::new(|config| config.max_attempts(1));
+    shop.defer(ADA, "slow").await;
+    shop.rig.hang();
+    shop.drain().await;
+    let aside = shop.list(Selection::SetAside).await;
+    assert_eq!(aside[0].problem.as_deref(), Some("timed out"));
+}
+
+#[tokio::test]
+async fn the_reason_of_a_refusal_decides_whether_a_write_waits_whatever_its_status() {
+    for (reason, status, waits) in [
+        (Reason::Overloaded, StatusCode::TOO_MANY_REQUESTS, true),
+        (Reason::BodyTooLarge, StatusCode::OK, false),
+        (Reason::TooCostly, StatusCode::TOO_MANY_REQUESTS, false),
+    ] {
+        let (shop, gate) = (Shop::undrained(|config| config), Refuser::default());
+        gate.refuse(reason);
+        let tries = Arc::new(Mutex::new(0));
+        let counted = tries.clone();
+        let server = Server::new().render_with(move |_| {
+            *counted.lock().unwrap() += 1;
+            Refusal::new().status(status)
+        });
+        let app = GateLayer::new(gate, server).layer(shop.rig.app.clone());
+        tokio::spawn(shop.rig.degrade.run_deferred(app));
+        shop.defer(ADA, "later").await;
+        eventually(|| {
+            shop.rig.clock.advance(SECOND);
+            *tries.lock().unwrap() > 2 || shop.stats().set_aside > 0
+        })
+        .await;
+        assert_eq!(shop.stats().waiting == 1, waits, "{reason:?}");
+    }
 }

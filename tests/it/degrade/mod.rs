@@ -5,6 +5,8 @@ mod crash;
 mod deferred;
 mod fallback;
 mod journal_file;
+mod journal_v1;
+mod passed_on;
 mod privacy;
 mod protocols;
 mod rig;

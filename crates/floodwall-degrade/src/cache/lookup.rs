@@ -6,11 +6,12 @@ use bytes::Bytes;
 use floodwall_core::{Code, Timestamp};
 use floodwall_http::ResponseBody;
 use http::header::{AGE, SET_COOKIE};
-use http::{HeaderMap, HeaderValue, Response};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body::Body;
 
 use super::recorder::Recorder;
 use super::{Cache, CacheKey, HITS, MISSES, Stored, rules, variant};
+use crate::Cause;
 use crate::digest::Digest;
 use crate::substitute::Substitute;
 
@@ -67,8 +68,13 @@ impl Lookup {
         }
     }
 
-    /// The copy to serve, if there is one that is young enough.
-    pub(crate) fn copy(&self, cache: &Cache) -> Option<Substitute> {
+    /// The copy to serve, if there is one that is young enough. `failure` is the service's status.
+    pub(crate) fn copy(
+        &self,
+        cache: &Cache,
+        cause: Cause,
+        failure: Option<StatusCode>,
+    ) -> Option<Substitute> {
         let now = cache.clock.now();
         let found = self.find(cache);
         let usable = found.filter(|copy| copy.age(now) <= self.max_stale.min(copy.oldest_allowed));
@@ -77,7 +83,7 @@ impl Lookup {
         let mut response = copy.response.clone();
         let headers = &mut response.headers;
         headers.insert(AGE, copy.age(now).as_secs().into());
-        headers.append("cache-status", HeaderValue::from_static("floodwall; hit"));
+        headers.append("cache-status", cache_status(cause, failure));
         Some(response)
     }
 
@@ -128,6 +134,17 @@ pub(super) fn outdates(code: Code) -> bool {
         Code::Http(301 | 308 | 401 | 403 | 404 | 410 | 451)
             | Code::Grpc(NOT_FOUND | PERMISSION_DENIED | UNAUTHENTICATED)
     )
+}
+
+/// Says whether the request was sent on before the copy was served (RFC 9211).
+fn cache_status(cause: Cause, failure: Option<StatusCode>) -> HeaderValue {
+    match (cause, failure) {
+        (_, Some(status)) => format!("floodwall; fwd=stale; fwd-status={}", status.as_str())
+            .try_into()
+            .expect("it is ASCII"),
+        (Cause::Error | Cause::Timeout, None) => HeaderValue::from_static("floodwall; fwd=stale"),
+        _ => HeaderValue::from_static("floodwall; hit"),
+    }
 }
 
 impl Stored {

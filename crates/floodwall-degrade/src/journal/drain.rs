@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use floodwall_core::{Clock, Name, Rank, Rejection, Timestamp};
+use floodwall_core::{Clock, Name, Rank, Reason, Rejection, Timestamp};
 use floodwall_http::{Substituted, grpc};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -234,9 +234,13 @@ where
         return broken();
     };
     if let Some(rejection) = head.extensions.get::<Rejection>() {
-        return match head.status.is_client_error() && !rejection.reason().is_quota() {
-            true => Answer::Invalid(rejection.to_string()),
-            false => Answer::Refused,
+        // The status says nothing: the user can choose it, and gRPC's is always 200.
+        return match rejection.reason() {
+            Reason::TooCostly
+            | Reason::MissingKey
+            | Reason::BodyTooLarge
+            | Reason::BodyCompressed => Answer::Invalid(rejection.to_string()),
+            _ => Answer::Refused,
         };
     }
     if head.extensions.get::<Substituted>().is_some() {

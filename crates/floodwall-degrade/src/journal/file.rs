@@ -10,6 +10,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::error::Problem;
 
+/// Every later floodwall must read the files of this version, and order callers by the same lanes.
 pub(super) const VERSION: i64 = 1;
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"FLWJ") as i64;
 
@@ -80,6 +81,10 @@ pub(super) fn open(path: &Path) -> Result<Connection, Problem> {
         db.execute_batch(SCHEMA)?;
     }
     db.execute_batch("COMMIT")?;
+    if is_new {
+        // From now on the file itself says what it is, even without its log.
+        db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    }
     db.set_db_config(LEAVE_LOG_ON_CLOSE, false)?;
     #[cfg(unix)]
     for file in [path, &log_of(path)] {

@@ -161,14 +161,16 @@ mod tests {
     use std::convert::Infallible;
 
     use floodwall_http::ForHttp;
+    use futures_util::FutureExt;
+    use futures_util::future::join_all;
     use http::{Request, Response, StatusCode};
     use http_body_util::Full;
     use tower::{Layer, ServiceExt, service_fn};
 
-    use crate::{DegradeConfig, Selection, Tier, Writes};
+    use crate::{DegradeConfig, Journal, Selection, Tier, Writes};
 
-    #[tokio::test]
-    async fn a_full_disk_gives_503_and_never_a_false_202() {
+    /// A journal that nothing drains, and a function that posts a write to it.
+    fn journal() -> (Journal, impl AsyncFn() -> StatusCode) {
         let folder = tempfile::tempdir().unwrap();
         let config = DegradeConfig::new().tier(Tier::new("all", 3).writes(Writes::Defer));
         let degrade = config
@@ -178,15 +180,33 @@ mod tests {
             .unwrap();
         let app = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
         let app = degrade.for_server().layer(app);
-        let _drainer = degrade.run_deferred(app.clone());
-        let journal = degrade.journal().unwrap();
-        let post = async || {
+        let kept = (degrade.run_deferred(app.clone()), folder);
+        let post = async move || {
+            let _ = &kept;
             let request = Request::post("/")
                 .body(Full::from(vec![0; 10_000]))
                 .unwrap();
             app.clone().oneshot(request).await.unwrap().status()
         };
+        (degrade.journal().unwrap(), post)
+    }
 
+    #[tokio::test]
+    async fn writes_that_arrive_while_the_thread_is_busy_share_a_commit_and_get_no_202_before_it() {
+        let (journal, post) = journal();
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        let mut busy = Box::pin(journal.run(move |_, _| Ok(released.recv())));
+        assert!((&mut busy).now_or_never().is_none());
+        let mut writes = join_all((0..20).map(|_| post()));
+        assert!((&mut writes).now_or_never().is_none());
+        drop(release);
+        assert_eq!(writes.await, [StatusCode::ACCEPTED; 20]);
+        assert_eq!((journal.stats().waiting, journal.stats().commits), (20, 1));
+    }
+
+    #[tokio::test]
+    async fn a_full_disk_gives_503_and_never_a_false_202() {
+        let (journal, post) = journal();
         journal
             .run(|store, _| store.leave_room_for(10))
             .await

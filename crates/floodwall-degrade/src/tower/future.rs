@@ -4,7 +4,7 @@ use std::{fmt, mem};
 
 use bytes::Bytes;
 use floodwall_core::{Pause, Permit, Protocol, Reason, Rejection, Sleep, Timestamp, Unready};
-use floodwall_http::{Head, ResponseBody};
+use floodwall_http::{Head, ResponseBody, Unserved};
 use http::Response;
 use http_body::Body;
 use pin_project_lite::pin_project;
@@ -65,7 +65,9 @@ where
         mut request: Req,
     ) -> Self {
         let state = match degrade.tier_of(P::view(&mut request)) {
-            Ok(tier) => return Self::in_tier(tier, service, protocol, request),
+            Ok(tier) => {
+                return Self::in_tier(tier, Unserved::UntilLastGate, service, protocol, request);
+            }
             Err(Unready::Pending(pause)) => {
                 let now = degrade.shared().clock.now();
                 State::held(service, request, pause, now, Some(degrade.clone()))
@@ -86,6 +88,7 @@ where
     #[inline]
     pub(super) fn in_tier(
         tier: TierHandle,
+        unserved: Unserved,
         service: &mut S,
         mut protocol: P,
         mut request: Req,
@@ -93,7 +96,7 @@ where
         let rank = tier.rank();
         // A client sends the rank on from here.
         let side = at_rank(rank, || protocol.begin(&mut request)).side();
-        let visit = Visit::new(tier, P::view(&mut request), side, rank);
+        let visit = Visit::new(tier, P::view(&mut request), side, rank, unserved);
         Self::started(visit, service, protocol, request)
     }
 
@@ -277,7 +280,9 @@ fn judge<B: Body<Data = Bytes>, E>(
         Err(error) => refusal_in(error).cloned(),
     };
     let cause = match (&refusal, result) {
-        (Some(refusal), _) => visit.cause_of(refusal),
+        (Some(refusal), result) => {
+            visit.refused(refusal, result.as_mut().ok().map(Response::extensions_mut))
+        }
         (None, Ok(response)) => Some(visit.answered(response).err()?),
         (None, Err(_)) => Some(Cause::Error),
     };

@@ -2,7 +2,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use floodwall_core::Protocol;
-use floodwall_http::{Head, ResponseBody};
+use floodwall_http::{Head, ResponseBody, Unserved};
 use http::Response;
 use http_body::Body;
 use tower_layer::Layer;
@@ -88,7 +88,8 @@ impl TierHandle {
     /// tier's `when` and `unless` are not asked.
     ///
     /// `service` must have been polled ready. If the request's body has to be read first, the future
-    /// takes that instance and leaves a clone in its place.
+    /// takes that instance and leaves a clone in its place. A write is deferred only if the first
+    /// gate in `service` refuses it: what lies behind that gate is the app.
     #[inline]
     #[expect(clippy::type_complexity, reason = "callers need to name this type")]
     #[doc(hidden)]
@@ -102,6 +103,12 @@ impl TierHandle {
         S: Service<Req, Response = Response<B>> + Clone,
         P: Protocol<Req, Response<B>, S::Error, View = Head>,
     {
-        ResponseFuture::in_tier(self, service, protocol, request)
+        ResponseFuture::in_tier(
+            self,
+            Unserved::UntilNextGate,
+            service,
+            protocol,
+            request,
+        )
     }
 }
