@@ -58,18 +58,20 @@ function row({ limit, depth }) {
 
 function terms({ rate, concurrency, key }) {
   const perNode = rate?.per_node.join(", ");
+  const note = rate?.shared ? " fleet-wide" : perNode && perNode !== rate.configured ? ` (${perNode} here)` : "";
   const quota = [
-    rate && (perNode && perNode !== rate.configured ? `${rate.configured} (${perNode} here)` : rate.configured),
+    rate && rate.configured + note,
     concurrency?.limit && `${count(concurrency.limit)} in flight`,
   ];
   return quota.filter(Boolean).join(", ") + (key.length > 0 ? ` per ${key.join(" and ")}` : "");
 }
 
-/** Each key has the whole quota, so with many keys the bar shows their mean. */
-function rateUse({ name, rate }) {
+/** Each key has the whole quota, so with many keys the bar shows their mean. A store's keys are not counted. */
+function rateUse({ name, key, rate }) {
   if (!rate) return null;
   const used = perSecond((status) => named(status.limits, name)?.admitted);
-  const [quota, keys] = [rate.node_quota_per_second, Math.max(1, rate.keys)];
+  const quota = rate.shared && key.length > 0 ? null : rate.node_quota_per_second;
+  const keys = Math.max(1, rate.keys);
   const peak = h("span.muted.end", `peak ${count(rate.peak_per_second)}/s`);
   const share = quota === null ? "" : keys > 1 ? ` over ${plural(keys, "key")}` : ` of ${count(quota)}/s`;
   return [
@@ -112,7 +114,7 @@ function hardestHit({ name, rate }) {
       h(
         "span.actions",
         button("Reset", `Reset ${key}`, control("reset-key")),
-        rate.bans > 0 && button("Unban", `Unban ${key}`, control("unban-key")),
+        (rate.bans > 0 || rate.shared) && button("Unban", `Unban ${key}`, control("unban-key")),
       ),
     );
   };

@@ -40,7 +40,8 @@ async function ask() {
   const status = await call(byId("policy").open ? "status" : "status?brief");
   const hasSetAside = status.degrade?.journal?.set_aside > 0;
   // A journal that cannot be read is no reason to show nothing else.
-  return { status, setAside: hasSetAside ? await call("set-aside").catch(() => []) : [], at: Date.now() };
+  const listed = hasSetAside && (await call("set-aside").catch(() => null));
+  return { status, setAside: listed?.writes ?? [], at: Date.now() };
 }
 
 function render() {

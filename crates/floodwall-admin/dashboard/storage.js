@@ -4,6 +4,18 @@ import { button } from "./controls.js";
 import { badge, gauge, h } from "./dom.js";
 import { bytes, count, plural } from "./format.js";
 
+const HEALTH = {
+  connecting: ["plain", "connecting"],
+  up: ["good", "healthy"],
+  partial: ["warn", "partly down"],
+  down: ["bad", "not answering"],
+};
+const WITHOUT_STORE = {
+  local: "each node enforces its share",
+  allow: "fleet limits let everything pass",
+  reject: "fleet limits refuse everything",
+};
+
 export function storage({ degrade, store }, setAside) {
   const items = [degrade && cache(degrade.cache), degrade?.journal && journal(degrade.journal, setAside), store && shared(store)];
   return items.some(Boolean) && [h("div.heading", h("h2", "Storage")), items];
@@ -42,13 +54,15 @@ function writes(setAside) {
   ];
 }
 
-function shared({ healthy, nodes, errors, last_error }) {
+function shared({ health, servers, nodes, on_error, errors, fallbacks, last_error }) {
+  const [tone, words] = HEALTH[health];
+  const down = servers.filter((server) => server.health === "down").map((server) => server.address);
   return h(
     "div.item",
     { "data-key": "Store" },
-    h("div.row", h("h3", "Shared store"), healthy ? badge("good", "healthy") : badge("bad", "not answering")),
-    h("p.muted", `${plural(nodes, "node")} · ${plural(errors, "error")}`),
-    !healthy && last_error && h("code", last_error),
+    h("div.row", h("h3", "Shared store"), badge(tone, words)),
+    h("p.muted", `${plural(nodes, "node")} · ${plural(errors, "error")} · ${count(fallbacks)} decided without it`),
+    down.length > 0 && [h("p", `Without ${down.join(", ")}, ${WITHOUT_STORE[on_error]}.`), h("code", last_error)],
   );
 }
 

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use floodwall_core::{ConfigError, Key, KeyPart};
 use floodwall_guard::Policy;
 use floodwall_guard::policy::{List, Text};
+use floodwall_http::secrets::secret_words;
 use floodwall_http::{ClientIpConfig, Field};
 
 /// What stands between the parts of a key when it is written out.
@@ -64,6 +65,10 @@ impl Keys {
 
     pub(crate) fn set_masked(&mut self, masked: bool) {
         self.masked = Some(masked);
+    }
+
+    pub(crate) fn are_masked(&self) -> bool {
+        self.masked != Some(false)
     }
 
     /// Whether requests can have a key at all.
@@ -126,21 +131,8 @@ impl Keys {
 
 /// Whether the values of `selector` are likely to be secrets.
 pub(crate) fn is_credential(selector: &str) -> bool {
-    const SIGNS: [&str; 11] = [
-        "auth",
-        "bearer",
-        "cookie",
-        "credential",
-        "jwt",
-        "key",
-        "pass",
-        "secret",
-        "session",
-        "signature",
-        "token",
-    ];
     let selector = selector.to_ascii_lowercase();
-    SIGNS.iter().any(|sign| selector.contains(sign))
+    secret_words().any(|word| selector.contains(word))
 }
 
 /// Hides a credential, but for enough of a long one to tell it from others.

@@ -23,18 +23,20 @@
 //! ```
 //!
 //! The feature `journal` adds what lists and retries writes that are set aside, and `redis` the
-//! health of a policy's store.
+//! health of a shared store.
 
 mod admin;
 mod control;
 mod keys;
 mod metrics;
+mod registry;
 mod rules;
 pub mod status;
 mod web;
 mod wire;
 
-pub use self::admin::{Admin, Registered};
-pub use self::control::{Control, ControlError, Which};
+pub use self::admin::Admin;
+pub use self::control::{Applied, Control, ControlError, ControlErrorKind, KeyRef};
+pub use self::registry::Registrable;
 pub use self::status::Status;
 pub use self::web::Access;

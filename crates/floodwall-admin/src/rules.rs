@@ -9,8 +9,8 @@ use floodwall_rate::RateLimit;
 use indexmap::IndexMap;
 
 use crate::Admin;
-use crate::admin::Registry;
 use crate::keys::Keys;
+use crate::registry::Registry;
 
 #[derive(Default)]
 pub(crate) struct Rules {

@@ -7,12 +7,13 @@ use floodwall_core::{Clock, KeyPart};
 use floodwall_rate::backend::{Address, Backend, Control, Entry, Replies, Reply};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
-use redis::Value;
+use redis::{Cmd, FromRedisValue, Value};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 
-use crate::chores::{Chores, Correction};
-use crate::client::{Client, Command, Failure};
+use crate::client::{CHORE_TIMEOUT, Client, Command, Failure, Server};
+use crate::corrections::{Correction, Corrections};
+use crate::heartbeat::Heartbeat;
 use crate::memo::Memos;
 use crate::script::{Action, Answer, Booking, Order, read_answers};
 use crate::stats::{Count, Record};
@@ -23,7 +24,8 @@ pub(crate) struct Engine {
     pub(crate) setup: ArcSwap<Setup>,
     pub(crate) clock: Clock,
     pub(crate) memos: Memos,
-    pub(crate) chores: Chores,
+    pub(crate) corrections: Corrections,
+    pub(crate) heartbeat: Heartbeat,
     pub(crate) record: Record,
 }
 
@@ -38,7 +40,7 @@ struct Unstoppable(Option<BoxFuture<'static, Option<Vec<Reply>>>>);
 
 impl Backend for Engine {
     fn nodes(&self) -> u32 {
-        self.chores.nodes()
+        self.heartbeat.nodes()
     }
 
     fn address(&self, limit: &str, key: &[KeyPart<'_>], root_parts: usize) -> Address {
@@ -53,7 +55,7 @@ impl Backend for Engine {
 
     fn charge(self: Arc<Self>, entries: Vec<Arc<Entry>>, after: u64) -> Replies {
         Box::pin(async move {
-            self.start_chores();
+            self.start_heartbeat();
             let setup = self.setup.load_full();
             let deadline = Instant::now() + setup.config.timeout;
             let mut replies: Vec<_> = entries.iter().map(|_| None).collect();
@@ -103,7 +105,8 @@ impl Engine {
             setup: ArcSwap::from_pointee(setup),
             clock,
             memos: Memos::default(),
-            chores: Chores::default(),
+            corrections: Corrections::default(),
+            heartbeat: Heartbeat::default(),
             record: Record::default(),
         }
     }
@@ -152,6 +155,21 @@ impl Engine {
         answers.ok()
     }
 
+    /// Asks one server something for which no request waits.
+    pub(crate) async fn query<T: FromRedisValue>(
+        &self,
+        server: &Server,
+        command: &Cmd,
+    ) -> Option<T> {
+        let deadline = Instant::now() + CHORE_TIMEOUT;
+        self.read(server.call(Command::Plain(command), false, deadline).await)
+    }
+
+    pub(crate) fn read<T: FromRedisValue>(&self, reply: Result<Value, Failure>) -> Option<T> {
+        let reply = reply.inspect_err(|failure| self.record.failed(failure));
+        redis::from_redis_value(reply.ok()?).ok()
+    }
+
     /// Charges entries that share a slot, in one atomic step.
     async fn charge_slot(
         self: &Arc<Self>,
@@ -185,7 +203,7 @@ impl Engine {
                 self.remember_refusal(&entry, &answer);
                 return Reply::Uncharged(answer.statement);
             };
-            self.memos.forget_refusal(&entry.address);
+            self.memos.note_charge(&entry.address, self.clock.now());
             let tab = StoreTab::new(Arc::clone(&self), entry, booking, &answer.statement);
             Reply::Charged(answer.statement, Box::new(tab))
         };

@@ -36,7 +36,7 @@ pub(crate) struct Leasing {
     last_demand: Demand,
     batch: Option<Batch>,
     renewal: Option<Shared<BoxFuture<'static, ()>>>,
-    /// The store had no batch to give, and is not asked for one until then.
+    /// The store had next to nothing to give, and is not asked for a batch until then.
     barren_until: Timestamp,
 }
 
@@ -173,7 +173,8 @@ impl Engine {
         }
         let old = {
             let leasing = &mut memo.lock().leasing;
-            if batch.as_ref().is_none_or(|batch| batch.left < entry.cost) {
+            let worth_a_call = units.min(entry.cost.max(1).saturating_mul(HOT));
+            if batch.as_ref().is_none_or(|batch| batch.left < worth_a_call) {
                 leasing.barren_until = asked + term / 2;
             }
             leasing.renewal = None;

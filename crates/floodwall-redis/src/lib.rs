@@ -21,10 +21,11 @@
 //! [`OnError`] decides until it is back. A request that is dropped during its call is given back.
 
 mod address;
-mod chores;
 mod client;
 mod config;
+mod corrections;
 mod engine;
+mod heartbeat;
 mod lease;
 mod memo;
 mod script;

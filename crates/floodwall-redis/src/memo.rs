@@ -1,5 +1,6 @@
 //! What a node knows about a key without asking.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,11 +37,18 @@ struct Refusal {
 
 impl Memos {
     pub(crate) fn of(&self, address: &Address) -> Arc<Mutex<Memo>> {
-        self.0.get(address).unwrap_or_else(|| {
-            let memo = Arc::<Mutex<Memo>>::default();
-            self.0.insert(address.clone(), Arc::clone(&memo));
-            memo
-        })
+        let new = || Ok::<_, Infallible>(Arc::default());
+        let Ok(memo) = self.0.get_or_insert_with(address, new);
+        memo
+    }
+
+    /// A charge outdates a refusal, unless the key stands still. Otherwise each unit that a
+    /// drained bucket refills would send all of a hot key's requests back to the store.
+    pub(crate) fn note_charge(&self, address: &Address, now: Timestamp) {
+        if let Some(memo) = self.0.peek(address) {
+            let is_outdated = |refusal: &mut Refusal| now.since(refusal.heard) >= refusal.still_for;
+            memo.lock().refusal.take_if(is_outdated);
+        }
     }
 
     pub(crate) fn forget_refusal(&self, address: &Address) {

@@ -131,7 +131,7 @@ impl Engine {
         let masters = setup.client.masters().into_iter();
         let servers: Vec<_> = masters
             .map(|server| ServerStats {
-                address: format!("{}:{}", server.host.0, server.host.1),
+                address: server.address(),
                 health: server.health(),
             })
             .collect();
@@ -147,7 +147,7 @@ impl Engine {
                 (false, false) => Health::Connecting,
             },
             servers,
-            nodes: self.chores.nodes(),
+            nodes: self.heartbeat.nodes(),
             on_error: setup.config.on_error,
             lease: setup.config.lease,
             calls: total(Count::Calls),

@@ -34,13 +34,16 @@ impl RedisStore {
 
     /// Connects and joins the count of nodes, if that has not begun and a runtime is running.
     pub fn start(&self) {
-        self.0.start_chores();
+        self.0.start_heartbeat();
     }
 
     /// Waits until the refunds, settled costs and resets made so far are sent or lost. Call it
     /// before a process exits.
     pub async fn flush(&self) {
-        self.0.send_corrections().await;
+        if let Some(sender) = self.0.spawn_sender() {
+            // It fails only if the runtime is shutting down.
+            let _ = sender.await;
+        }
     }
 
     /// A snapshot of its health and statistics.
@@ -53,18 +56,21 @@ impl RedisStore {
         self.0.setup.load().config.clone()
     }
 
-    /// Changes any setting. Connections stay unless the servers or the credentials change.
+    /// Changes any setting, and reads `ca_file` again. Connections stay unless the servers, the
+    /// credentials or the certificates change.
     ///
     /// # Errors
     ///
     /// As [`RedisConfig::validate`]. Nothing has changed then.
     pub fn reconfigure(&self, config: RedisConfig) -> Result<(), ConfigError> {
         let (endpoint, old) = (config.endpoint()?, self.0.setup.load_full());
-        let client = match config.location == old.config.location {
+        let is_same_place =
+            config.location == old.config.location && old.client.trusts_as(&endpoint);
+        let client = match is_same_place {
             true => Arc::clone(&old.client),
             false => Arc::new(Client::new(endpoint, config.location.cluster)),
         };
-        if config != old.config {
+        if config != old.config || !is_same_place {
             self.0.setup.store(Arc::new(Setup { config, client }));
             self.0.memos.clear();
         }

@@ -2,19 +2,44 @@ use std::fmt;
 
 use floodwall_core::ConfigError;
 
-/// Why a [`Control`](crate::Control) changed nothing.
+/// Why a [`Control`](crate::Control) was not carried out. Its message is for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ControlError {
+    kind: ControlErrorKind,
+    message: String,
+}
+
+/// The kind of a [`ControlError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum ControlError {
-    /// It names a rule, key, circuit or write that there is not.
-    NotFound(String),
-    /// It asks for something that cannot work.
-    Invalid(String),
-    /// It is sound, but could not be carried out.
-    Failed(String),
+pub enum ControlErrorKind {
+    /// It names a rule, key, circuit or write that there is not. Nothing has changed.
+    NotFound,
+    /// It asks for something that cannot work. Nothing has changed.
+    Invalid,
+    /// It is sound, but a store or journal has failed. It can be sent again.
+    Failed,
 }
 
 impl ControlError {
+    /// What kind of error it is.
+    pub fn kind(&self) -> ControlErrorKind {
+        self.kind
+    }
+
+    pub(super) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ControlErrorKind::NotFound, message.into())
+    }
+
+    pub(super) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ControlErrorKind::Invalid, message.into())
+    }
+
+    #[cfg(any(feature = "journal", feature = "redis"))]
+    pub(super) fn failed(message: impl Into<String>) -> Self {
+        Self::new(ControlErrorKind::Failed, message.into())
+    }
+
     /// Says that there is no rule of this kind and name, and which there are.
     pub(super) fn no_rule<'a>(
         kind: &str,
@@ -24,7 +49,7 @@ impl ControlError {
         const LISTED: usize = 20;
         let more = if known.len() > LISTED { ", …" } else { "" };
         let known: Vec<_> = known.take(LISTED).map(String::as_str).collect();
-        Self::NotFound(match known.is_empty() {
+        Self::not_found(match known.is_empty() {
             true => format!("there is no {kind} at all"),
             false => format!(
                 "there is no {kind} {name:?}, only {}{more}",
@@ -32,12 +57,15 @@ impl ControlError {
             ),
         })
     }
+
+    fn new(kind: ControlErrorKind, message: String) -> Self {
+        Self { kind, message }
+    }
 }
 
 impl fmt::Display for ControlError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::NotFound(message) | Self::Invalid(message) | Self::Failed(message)) = self;
-        f.write_str(message)
+        f.write_str(&self.message)
     }
 }
 
@@ -45,6 +73,6 @@ impl std::error::Error for ControlError {}
 
 impl From<ConfigError> for ControlError {
     fn from(error: ConfigError) -> Self {
-        Self::Invalid(error.to_string())
+        Self::invalid(error.to_string())
     }
 }

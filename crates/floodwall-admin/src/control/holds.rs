@@ -54,9 +54,7 @@ impl Admin {
     ) -> Result<String, ControlError> {
         let words = LimitStatus::override_in_words(mode, rate.as_ref());
         if words.is_empty() {
-            return Err(ControlError::Invalid(
-                "give a `mode`, a `rate` or both".into(),
-            ));
+            return Err(ControlError::invalid("give a `mode`, a `rate` or both"));
         }
         let mut holds = self.0.holds.0.lock();
         let settings = match &self.0.guard {
@@ -123,17 +121,30 @@ impl Admin {
             sleep.await;
             let mut holds = admin.0.holds.0.lock();
             // The override may have been replaced since this task woke.
-            let expiry = holds.get(&name).and_then(|hold| hold.expiry.as_ref());
-            if expiry.is_some_and(|expiry| expiry.task.id() == task::id()) {
-                match admin.release_in(&mut holds, &name, &rule) {
-                    Ok(()) => tracing::info!(limit = name, "an override has expired"),
-                    Err(error) => {
-                        tracing::error!(limit = name, %error, "an override cannot be ended")
-                    }
-                }
+            let Some(hold) = holds.get(&name).filter(|hold| hold.is_ended_by(task::id())) else {
+                return;
+            };
+            if !admin.is_in_force(&name, &rule, hold) {
+                holds.remove(&name);
+                return;
+            }
+            match admin.release_in(&mut holds, &name, &rule) {
+                Ok(()) => tracing::info!(limit = name, "an override has expired"),
+                Err(error) => tracing::error!(limit = name, %error, "an override cannot be ended"),
             }
         });
         Expiry { clock, at, task }
+    }
+
+    /// A reload can end an override, and the app can put its own in its place.
+    fn is_in_force(&self, name: &str, rule: &LimitRule, hold: &Hold) -> bool {
+        let Some(guard) = self.0.guard.as_ref().filter(|_| rule.in_policy) else {
+            return hold.original(rule).is_some();
+        };
+        let mut limits = guard.stats().limits.into_iter();
+        let limit = limits.find(|limit| limit.name.as_str() == name);
+        let manual = limit.and_then(|limit| limit.manual);
+        manual.is_some_and(|manual| hold.sets(manual.mode, manual.rate.as_ref()))
     }
 }
 
@@ -145,6 +156,7 @@ impl Holds {
         if let Some(hold) = hold.filter(|hold| hold.original(rule).is_some()) {
             (status.manual_mode, status.manual_rate) = (hold.mode, hold.rate.clone());
         }
+        let hold = hold.filter(|hold| hold.sets(status.manual_mode, status.manual_rate.as_ref()));
         let expiry = hold.and_then(|hold| hold.expiry.as_ref());
         let is_manual = status.manual_mode.is_some() || status.manual_rate.is_some();
         let left = expiry.map(|expiry| expiry.at.since(expiry.clock.now()));
@@ -153,6 +165,14 @@ impl Holds {
 }
 
 impl Hold {
+    fn sets(&self, mode: Option<Mode>, rate: Option<&Allowance>) -> bool {
+        (self.mode, self.rate.as_ref()) == (mode, rate)
+    }
+
+    fn is_ended_by(&self, task: task::Id) -> bool {
+        (self.expiry.as_ref()).is_some_and(|expiry| expiry.task.id() == task)
+    }
+
     /// The settings to put back, unless the app has reconfigured the layer, which ends the override.
     fn original(&self, rule: &LimitRule) -> Option<&Settings> {
         let (before, after) = self.settings.as_ref()?;
@@ -174,7 +194,7 @@ impl Settings {
             self.slots = self.slots.map(|config| config.mode(mode));
         }
         if let Some(rate) = rate {
-            let no_rate = || ControlError::Invalid("a concurrency limit has no rate".into());
+            let no_rate = || ControlError::invalid("a concurrency limit has no rate");
             self.rate = Some(self.rate.ok_or_else(no_rate)?.rate(rate));
         }
         Ok(self)
@@ -203,5 +223,5 @@ fn invalid(error: PolicyError) -> ControlError {
         .iter()
         .map(|one| one.message())
         .collect();
-    ControlError::Invalid(messages.join("; "))
+    ControlError::invalid(messages.join("; "))
 }

@@ -1,10 +1,14 @@
 //! What an operator can change.
 
+mod action;
 mod apply;
+mod circuits;
 mod error;
 mod holds;
+mod keys;
 mod writes;
 
+use std::fmt;
 use std::time::Duration;
 
 use floodwall_breaker::Force;
@@ -12,129 +16,156 @@ use floodwall_core::Mode;
 use floodwall_rate::Allowance;
 use serde::{Deserialize, Serialize};
 
-pub use self::error::ControlError;
+use self::action::Action;
+pub use self::error::{ControlError, ControlErrorKind};
 pub(crate) use self::holds::Holds;
 use crate::wire;
 
 /// One change by hand, for [`Admin::apply`](crate::Admin::apply), or as JSON for `POST api/control`.
 ///
-/// A control with `lasting` is an override: it stands across reloads for that long, or with `None`
-/// until it is cleared. In JSON the variant is `action`, and `lasting` is `for`.
+/// Those that `set` or `force` something are overrides: they stand across reloads until they are
+/// cleared, or for a [time](Self::lasting).
 ///
 /// ```
 /// use std::time::Duration;
 /// use floodwall_admin::Control;
 ///
+/// let control = Control::set_level(3, false).lasting(Duration::from_secs(600));
 /// let json = r#"{ "action": "set-level", "level": 3, "on": false, "for": "10min" }"#;
-/// let lasting = Some(Duration::from_secs(600));
-/// assert_eq!(serde_json::from_str::<Control>(json)?, Control::SetLevel { level: 3, on: false, lasting });
+/// assert_eq!(serde_json::from_str::<Control>(json)?, control);
 /// # Ok::<_, serde_json::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
-#[non_exhaustive]
-pub enum Control {
-    /// Switches a level on or off.
-    SetLevel {
-        /// From 1 to 9.
-        level: u8,
-        /// Whether it is to be on.
-        on: bool,
-        /// For how long.
-        #[serde(default, with = "wire", rename = "for")]
-        lasting: Option<Duration>,
-    },
-    /// Has a level follow the settings again.
-    ClearLevel {
-        /// From 1 to 9.
-        level: u8,
-    },
-    /// Enters or leaves read-only mode.
-    SetReadOnly {
-        /// Whether writes are to be off.
-        on: bool,
-        /// For how long.
-        #[serde(default, with = "wire", rename = "for")]
-        lasting: Option<Duration>,
-    },
-    /// Has read-only mode follow the settings again.
-    ClearReadOnly {},
-    /// Holds circuits open or closed.
-    ForceCircuit {
-        /// The breaker's name.
-        breaker: String,
-        /// One of its circuits, or with `None` all, new ones too.
-        circuit: Option<Which>,
-        /// The state to hold.
-        #[serde(with = "wire")]
-        state: Force,
-        /// For how long.
-        #[serde(default, with = "wire", rename = "for")]
-        lasting: Option<Duration>,
-    },
-    /// Lets go of circuits that are held. They start afresh, closed.
-    ClearCircuit {
-        /// The breaker's name.
-        breaker: String,
-        /// One of its circuits, or with `None` all.
-        circuit: Option<Which>,
-    },
-    /// Closes circuits, lets go of them and forgets their calls.
-    ResetCircuit {
-        /// The breaker's name.
-        breaker: String,
-        /// One of its circuits, or with `None` all.
-        circuit: Option<Which>,
-    },
-    /// Sets a limit's mode, its rate or both, in place of any earlier override of that limit.
-    SetLimit {
-        /// The limit's name.
-        limit: String,
-        /// Its mode.
-        #[serde(default, with = "wire")]
-        mode: Option<Mode>,
-        /// Its rate. A key with a rate of its own keeps that.
-        #[serde(default, with = "wire")]
-        rate: Option<Allowance>,
-        /// For how long.
-        #[serde(default, with = "wire", rename = "for")]
-        lasting: Option<Duration>,
-    },
-    /// Has a limit follow the settings again.
-    ClearLimit {
-        /// The limit's name.
-        limit: String,
-    },
-    /// Gives a key its whole quota back, and ends its ban.
-    ResetKey {
-        /// The limit's name.
-        limit: String,
-        /// The key, or with `None` the budget of requests that have no key.
-        key: Option<Which>,
-    },
-    /// Ends a key's ban. What it has spent stays spent.
-    UnbanKey {
-        /// The limit's name.
-        limit: String,
-        /// The key, or with `None` the budget of requests that have no key.
-        key: Option<Which>,
-    },
-    /// Has writes that are set aside wait for their turn again.
-    RetryWrites {
-        /// The id of one write, or with `None` all.
-        id: Option<String>,
-    },
-    /// Clears every override.
-    ClearAll {},
+#[must_use = "a control does nothing until it is applied"]
+pub struct Control {
+    #[serde(flatten)]
+    action: Action,
+    #[serde(default, with = "wire", rename = "for")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lasting: Option<Duration>,
 }
 
-/// Picks out a key or a circuit. In JSON it is `{"text": "…"}` or `{"id": "…"}`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Picks out a limit's key or a breaker's circuit. In JSON it is `{"text": "…"}` or `{"id": "…"}`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Which {
+pub enum KeyRef {
     /// The key itself, with ` / ` between its parts.
     Text(String),
     /// The `id` that the status gives, for a key that is masked or cut short.
     Id(String),
+}
+
+/// What a [`Control`] has done. It displays as `done`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Applied {
+    /// A few words for people, which may change between releases. They can hold a caller's text.
+    pub done: String,
+}
+
+impl Control {
+    /// Switches a level, from 1 to 9, on or off.
+    pub fn set_level(level: u8, on: bool) -> Self {
+        Self::new(Action::SetLevel { level, on })
+    }
+
+    /// Has a level follow the settings again.
+    pub fn clear_level(level: u8) -> Self {
+        Self::new(Action::ClearLevel { level })
+    }
+
+    /// Enters or leaves read-only mode.
+    pub fn set_read_only(on: bool) -> Self {
+        Self::new(Action::SetReadOnly { on })
+    }
+
+    /// Has read-only mode follow the settings again.
+    pub fn clear_read_only() -> Self {
+        Self::new(Action::ClearReadOnly {})
+    }
+
+    /// Holds one of a breaker's circuits open or closed, or with `None` all, new ones too.
+    pub fn force_circuit(
+        breaker: impl Into<String>,
+        circuit: Option<KeyRef>,
+        state: Force,
+    ) -> Self {
+        let breaker = breaker.into();
+        Self::new(Action::ForceCircuit {
+            breaker,
+            circuit,
+            state,
+        })
+    }
+
+    /// Lets go of a circuit that is held, or with `None` of all. They start afresh, closed.
+    pub fn clear_circuit(breaker: impl Into<String>, circuit: Option<KeyRef>) -> Self {
+        let breaker = breaker.into();
+        Self::new(Action::ClearCircuit { breaker, circuit })
+    }
+
+    /// Closes a circuit, or with `None` all, lets go of them and forgets their calls.
+    pub fn reset_circuit(breaker: impl Into<String>, circuit: Option<KeyRef>) -> Self {
+        let breaker = breaker.into();
+        Self::new(Action::ResetCircuit { breaker, circuit })
+    }
+
+    /// Sets a limit's mode, its rate or both, in place of any earlier override of that limit. A key
+    /// with a rate of its own keeps that.
+    pub fn set_limit(
+        limit: impl Into<String>,
+        mode: Option<Mode>,
+        rate: Option<Allowance>,
+    ) -> Self {
+        let limit = limit.into();
+        Self::new(Action::SetLimit { limit, mode, rate })
+    }
+
+    /// Has a limit follow the settings again. Overrides that cannot stand without this one end too.
+    pub fn clear_limit(limit: impl Into<String>) -> Self {
+        let limit = limit.into();
+        Self::new(Action::ClearLimit { limit })
+    }
+
+    /// Gives a key its whole quota back, and ends its ban. `None` is the budget of requests that
+    /// have no key.
+    pub fn reset_key(limit: impl Into<String>, key: Option<KeyRef>) -> Self {
+        let limit = limit.into();
+        Self::new(Action::ResetKey { limit, key })
+    }
+
+    /// Ends a key's ban. What it has spent stays spent.
+    pub fn unban_key(limit: impl Into<String>, key: Option<KeyRef>) -> Self {
+        let limit = limit.into();
+        Self::new(Action::UnbanKey { limit, key })
+    }
+
+    /// Has the write with this id, or with `None` all that are set aside, wait for a turn again.
+    pub fn retry_writes(id: Option<String>) -> Self {
+        Self::new(Action::RetryWrites { id })
+    }
+
+    /// Clears every override.
+    pub fn clear_all() -> Self {
+        Self::new(Action::ClearAll {})
+    }
+
+    /// Ends the override after this time, of at most 365 days. In JSON it is `for`. Applying any
+    /// other control with it is an error.
+    pub fn lasting(mut self, lasting: impl Into<Option<Duration>>) -> Self {
+        self.lasting = lasting.into();
+        self
+    }
+
+    fn new(action: Action) -> Self {
+        let lasting = None;
+        Self { action, lasting }
+    }
+}
+
+impl fmt::Display for Applied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.done)
+    }
 }

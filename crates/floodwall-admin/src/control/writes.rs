@@ -6,16 +6,14 @@ use floodwall_degrade::{Entry, JournalError, Selection};
 use super::ControlError;
 use crate::Admin;
 use crate::status::SetAside;
+#[cfg(feature = "journal")]
+use crate::status::WriteStatus;
 
 #[cfg(feature = "journal")]
 impl Admin {
     /// The oldest 100 writes that are set aside.
-    ///
-    /// # Errors
-    ///
-    /// If there is no journal, or it cannot be read.
-    pub async fn set_aside(&self) -> Result<Vec<SetAside>, ControlError> {
-        let describe = |entry: Entry| SetAside {
+    pub(crate) async fn set_aside(&self) -> Result<SetAside, ControlError> {
+        let describe = |entry: Entry| WriteStatus {
             id: entry.id,
             tier: entry.tier,
             method: entry.method,
@@ -25,13 +23,14 @@ impl Admin {
             problem: entry.problem,
         };
         let entries = self.journal()?.list(Selection::SetAside, 0, 100).await;
-        Ok(entries.map_err(failed)?.into_iter().map(describe).collect())
+        let writes = entries.map_err(failed)?.into_iter().map(describe).collect();
+        Ok(SetAside { writes })
     }
 
     pub(super) async fn retry_writes(&self, id: Option<String>) -> Result<String, ControlError> {
         let selection = id.clone().map_or(Selection::SetAside, Selection::Id);
         match (self.journal()?.retry(selection).await.map_err(failed)?, id) {
-            (0, Some(id)) => Err(ControlError::NotFound(format!(
+            (0, Some(id)) => Err(ControlError::not_found(format!(
                 "no write {id:?} is set aside"
             ))),
             (0, None) => Ok("no write was set aside".into()),
@@ -42,25 +41,20 @@ impl Admin {
 
     fn journal(&self) -> Result<floodwall_degrade::Journal, ControlError> {
         let journal = self.degrade().and_then(|degrade| degrade.journal());
-        journal.ok_or_else(|| ControlError::NotFound("there is no journal".into()))
+        journal.ok_or_else(|| ControlError::not_found("there is no journal"))
     }
 }
 
 #[cfg(feature = "journal")]
 fn failed(error: JournalError) -> ControlError {
-    ControlError::Failed(error.to_string())
+    ControlError::failed(error.to_string())
 }
 
 #[cfg(not(feature = "journal"))]
 impl Admin {
-    /// The oldest 100 writes that are set aside.
-    ///
-    /// # Errors
-    ///
-    /// Always, since the feature `journal` is off.
-    pub async fn set_aside(&self) -> Result<Vec<SetAside>, ControlError> {
-        Err(ControlError::NotFound(
-            "deferred writes need the feature `journal`".into(),
+    pub(crate) async fn set_aside(&self) -> Result<SetAside, ControlError> {
+        Err(ControlError::not_found(
+            "deferred writes need the feature `journal`",
         ))
     }
 

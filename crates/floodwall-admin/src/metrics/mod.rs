@@ -1,6 +1,8 @@
 //! The status as metrics, for Prometheus and for the `metrics` crate.
 
+#[rustfmt::skip] // It is a table, with a line for each metric.
 mod families;
+mod sheet;
 
 use std::fmt;
 use std::time::Duration;
@@ -13,20 +15,22 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use self::families::{Family, Kind};
+use self::sheet::{Family, Kind, Sheet};
 use crate::Admin;
 use crate::status::Detail;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 
+#[derive(Debug)]
+struct Scrape(Vec<Family>);
+
 impl Admin {
     /// The metrics in Prometheus's text format, as `GET metrics` gives them.
     ///
-    /// To have them in a `prometheus_client` registry of your own, register the `Admin` as a
-    /// collector.
+    /// Append it to your own text in that format to serve both from one route.
     pub fn metrics(&self) -> String {
         let (mut registry, mut text) = (Registry::default(), String::new());
-        registry.register_collector(Box::new(self.clone()));
+        registry.register_collector(Box::new(Scrape(self.families())));
         prometheus_text::encode(&mut text, &registry).expect("a string takes all text");
         text
     }
@@ -34,27 +38,18 @@ impl Admin {
     /// Hands every metric's present value to the [`metrics`] crate's recorder, under the names that
     /// Prometheus gets. Call it before a scrape, or spawn [`feed_metrics`](Self::feed_metrics).
     pub fn record_metrics(&self) {
-        for Family {
-            name,
-            help,
-            kind,
-            samples,
-        } in self.families()
-        {
-            let name = match kind {
-                Kind::Counter => format!("{name}_total"),
-                Kind::Gauge => name,
+        for family in self.families() {
+            let name = match family.kind {
+                Kind::Counter => format!("{}_total", family.name),
+                Kind::Gauge => family.name.clone(),
             };
-            match kind {
-                Kind::Counter => metrics::describe_counter!(name.clone(), help),
-                Kind::Gauge => metrics::describe_gauge!(name.clone(), help),
+            match family.kind {
+                Kind::Counter => metrics::describe_counter!(name.clone(), family.help),
+                Kind::Gauge => metrics::describe_gauge!(name.clone(), family.help),
             }
-            for (labels, value) in samples {
-                let labels: Vec<_> = labels
-                    .into_iter()
-                    .map(|(key, value)| Label::new(key, value))
-                    .collect();
-                match kind {
+            for (labels, value) in family.samples {
+                let labels: Vec<_> = labels.iter().map(Label::from).collect();
+                match family.kind {
                     Kind::Counter => metrics::counter!(name.clone(), labels).absolute(value as u64),
                     Kind::Gauge => metrics::gauge!(name.clone(), labels).set(value),
                 }
@@ -78,29 +73,29 @@ impl Admin {
     }
 
     fn families(&self) -> Vec<Family> {
-        families::all(&self.snapshot(Detail::Counts))
+        Sheet::collect(|sheet| families::all(sheet, &self.snapshot(Detail::Counts)))
     }
 }
 
-impl Collector for Admin {
+impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         for Family {
             name,
             help,
             kind,
             samples,
-        } in self.families()
+        } in &self.0
         {
             let metric_type = match kind {
                 Kind::Counter => MetricType::Counter,
                 Kind::Gauge => MetricType::Gauge,
             };
-            let mut family = encoder.encode_descriptor(&name, help, None, metric_type)?;
+            let mut family = encoder.encode_descriptor(name, help, None, metric_type)?;
             for (labels, value) in samples {
-                let sample = family.encode_family(&labels)?;
+                let sample = family.encode_family(labels)?;
                 match kind {
-                    Kind::Counter => ConstCounter::new(value as u64).encode(sample)?,
-                    Kind::Gauge => ConstGauge::new(value).encode(sample)?,
+                    Kind::Counter => ConstCounter::new(*value as u64).encode(sample)?,
+                    Kind::Gauge => ConstGauge::new(*value).encode(sample)?,
                 }
             }
         }

@@ -88,8 +88,14 @@ snapshot! {
         refused: u64,
     }
 
-    /// A deferred write that will not run unless it is retried.
+    /// What `GET api/set-aside` gives.
     SetAside {
+        /// The oldest 100 deferred writes that will not run unless they are retried.
+        writes: Vec<WriteStatus>,
+    }
+
+    /// A deferred write.
+    WriteStatus {
         /// The id that the caller was given.
         id: String,
         /// The name of its tier.

@@ -52,6 +52,9 @@ snapshot! {
         /// The rate for each key that has no override, as it is written.
         #[serde(with = "wire")]
         configured: Allowance,
+        /// Whether the fleet spends that rate through the store. The node's share is then only
+        /// what it falls back on.
+        shared: bool,
         /// This node's share of each of those rates. A percentage is worked out.
         per_node: Vec<String>,
         /// The requests a second that the tightest of those shares lets one key sustain. It is not
@@ -59,7 +62,7 @@ snapshot! {
         node_quota_per_second: Option<f64>,
         /// The most requests admitted in one second, over all keys.
         peak_per_second: u64,
-        /// Keys held, including idle ones that are not yet forgotten.
+        /// Keys held on this node, including idle ones that are not yet forgotten.
         keys: u64,
         /// Keys forgotten for lack of room while they still had something spent.
         evicted: u64,
@@ -77,7 +80,7 @@ snapshot! {
         id: String,
         /// It was refused at least this often.
         refused: u64,
-        /// Its own quota, unless its text is cut short or it is unlimited.
+        /// Its own quota, unless its text is cut short, it is unlimited or it is in the store.
         quota: Option<QuotaStatus>,
     }
 
@@ -141,7 +144,13 @@ fn single(name: &str, rule: &LimitRule, detail: Detail) -> LimitStatus {
     LimitStatus {
         rate: rate.as_ref().map(|stats| {
             let shares = stats.node_rates.iter().map(|&rate| (rate, 1.0));
-            RateStatus::new(rule, stats, &shares.collect::<Vec<_>>(), Some(1), detail)
+            RateStatus::new(
+                rule,
+                stats,
+                &shares.collect::<Vec<_>>(),
+                Some(stats.cost),
+                detail,
+            )
         }),
         ..LimitStatus::counts(name, rate.as_ref(), slots.as_ref())
     }
@@ -249,6 +258,7 @@ impl RateStatus {
         Self {
             algorithm: stats.algorithm.as_str().to_owned(),
             configured: stats.rate.clone(),
+            shared: stats.shared,
             per_node: shares
                 .iter()
                 .map(|&(rate, fraction)| part_of(rate, fraction))
@@ -258,7 +268,9 @@ impl RateStatus {
             keys: stats.keys as u64,
             evicted: stats.evicted,
             bans: stats.bans,
-            hardest_hit: hot_keys.map(|hot| KeyStatus::new(rule, hot)).collect(),
+            hardest_hit: hot_keys
+                .map(|hot| KeyStatus::new(rule, hot, stats.shared))
+                .collect(),
         }
     }
 }
@@ -276,8 +288,8 @@ fn part_of(rate: Rate, fraction: f64) -> String {
 }
 
 impl KeyStatus {
-    fn new(rule: &LimitRule, hot: &HotKey) -> Self {
-        let quota = rule.rate.as_ref().and_then(|limit| {
+    fn new(rule: &LimitRule, hot: &HotKey, is_shared: bool) -> Self {
+        let quota = rule.rate.as_ref().filter(|_| !is_shared).and_then(|limit| {
             let key = rule.keys.parse(&hot.key).ok()?;
             let is_whole = limit.key_id(key.clone()) == hot.id;
             is_whole.then(|| limit.quota_for(key))?

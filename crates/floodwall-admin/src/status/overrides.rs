@@ -4,7 +4,7 @@ use floodwall_core::Mode;
 use floodwall_rate::Allowance;
 
 use super::{BreakerStatus, DegradeStatus, LimitStatus, Status};
-use crate::{Control, Which, wire};
+use crate::{Control, KeyRef, wire};
 
 snapshot! {
     /// Marks a setting as made by hand. It stands, across reloads, until it expires or is cleared.
@@ -62,13 +62,13 @@ fn switches(degrade: &DegradeStatus) -> impl Iterator<Item = Override> {
         let (level, manual) = (switch.level, switch.manual?);
         Some(manual.describe(
             format!("level {level} is {}", word(switch.on)),
-            Control::ClearLevel { level },
+            Control::clear_level(level),
         ))
     });
     levels.chain(degrade.read_only_manual.map(|manual| {
         manual.describe(
             format!("read-only mode is {}", word(degrade.read_only)),
-            Control::ClearReadOnly {},
+            Control::clear_read_only(),
         )
     }))
 }
@@ -77,20 +77,12 @@ fn limit(limit: &LimitStatus) -> Option<Override> {
     let manual = limit.manual?;
     let settings = LimitStatus::override_in_words(limit.manual_mode, limit.manual_rate.as_ref());
     let description = format!("limit {} has {settings}", limit.name);
-    Some(manual.describe(
-        description,
-        Control::ClearLimit {
-            limit: limit.name.clone(),
-        },
-    ))
+    Some(manual.describe(description, Control::clear_limit(&limit.name)))
 }
 
 fn circuits(breaker: &BreakerStatus) -> Vec<Override> {
     let name = &breaker.name;
-    let clear = |circuit| Control::ClearCircuit {
-        breaker: name.clone(),
-        circuit,
-    };
+    let clear = |circuit| Control::clear_circuit(name, circuit);
     let whole = breaker.manual.zip(breaker.forced);
     let apart = breaker
         .circuits
@@ -102,7 +94,7 @@ fn circuits(breaker: &BreakerStatus) -> Vec<Override> {
             circuit.key.as_deref().unwrap_or("(no key)"),
         );
         let description = format!("circuit {key} of {name} is held {}", circuit.state);
-        Some(manual.describe(description, clear(Some(Which::Id(circuit.id.clone())))))
+        Some(manual.describe(description, clear(Some(KeyRef::Id(circuit.id.clone())))))
     });
     let whole = whole.map(|(manual, state)| {
         manual.describe(format!("breaker {name} is held {state}"), clear(None))

@@ -4,7 +4,8 @@ use floodwall_guard::{Diagnostic, Guard, GuardStats, Policy};
 use serde_json::Value;
 
 use super::Detail;
-use crate::keys::{Keys, MASK, is_credential, mask};
+use crate::keys::{MASK, is_credential, mask};
+use crate::rules::Rules;
 use crate::wire;
 
 snapshot! {
@@ -31,7 +32,7 @@ snapshot! {
 }
 
 impl PolicyStatus {
-    pub(super) fn new(guard: &Guard, stats: &GuardStats, detail: Detail) -> Self {
+    pub(super) fn new(guard: &Guard, stats: &GuardStats, rules: &Rules, detail: Detail) -> Self {
         Self {
             file: guard.file().map(|file| file.display().to_string()),
             loaded_at: stats.loaded_at,
@@ -43,7 +44,9 @@ impl PolicyStatus {
             }),
             key_memory_used: stats.key_memory_used,
             body_memory_used: stats.body_memory_used,
-            settings: (detail >= Detail::Settings).then(|| settings(&guard.policy())),
+            settings: (rules.policy.as_deref())
+                .filter(|_| detail >= Detail::Settings)
+                .map(|policy| settings(policy, rules)),
         }
     }
 }
@@ -84,20 +87,14 @@ fn without_quotations(message: &str) -> String {
     }
 }
 
-fn settings(policy: &Policy) -> Value {
+fn settings(policy: &Policy, rules: &Rules) -> Value {
     let mut policy = policy.clone();
     if let Some(url) = policy.store.as_mut().and_then(|store| store.url.as_mut()) {
         *url = without_secrets(url);
     }
-    let is_secret = |name: &&String| {
-        Keys::of_limit(&policy, name)
-            .selectors
-            .last()
-            .is_some_and(|last| is_credential(last))
-    };
-    let secret: Vec<_> = policy.limit.keys().filter(is_secret).cloned().collect();
-    for name in secret {
-        if let Some(overrides) = &mut policy.limit[&name].overrides {
+    for (name, limit) in policy.limit.iter_mut() {
+        let is_masked = (rules.limits.get(name)).is_none_or(|rule| rule.keys.are_masked());
+        if let Some(overrides) = limit.overrides.as_mut().filter(|_| is_masked) {
             let masked = (1..).zip(overrides.drain(..));
             *overrides = masked
                 .map(|(number, (key, with))| (format!("{} ({number})", mask(&key)), with))

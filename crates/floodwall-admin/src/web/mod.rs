@@ -14,12 +14,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use prometheus_client::encoding::prometheus_text;
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub use self::access::Access;
 use self::access::{Role, is_cross_origin};
 use crate::status::{Detail, SetAside};
-use crate::{Admin, Control, ControlError, Status};
+use crate::{Admin, Applied, Control, ControlError, ControlErrorKind, Status};
 
 const LONGEST_CONTROL: usize = 16 << 10;
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -37,9 +37,9 @@ impl Admin {
     /// |---|---|
     /// | `GET /`, `GET /dashboard` | the dashboard, whose files hold no data and need no token |
     /// | `GET /api/status` | the [`Status`] |
-    /// | `GET /api/set-aside` | the [writes that are set aside](Self::set_aside) |
+    /// | `GET /api/set-aside` | the deferred writes that are [`SetAside`] |
     /// | `GET /metrics` | Prometheus text |
-    /// | `POST /api/control` | carries out a [`Control`] |
+    /// | `POST /api/control` | carries out a [`Control`], and says what was [`Applied`] |
     pub fn router<S: Clone + Send + Sync + 'static>(&self, access: Access) -> Router<S> {
         Router::new()
             .route("/api/status", get(status))
@@ -76,18 +76,18 @@ async fn metrics(State(admin): State<Admin>) -> Result<impl IntoResponse, Proble
     ))
 }
 
-async fn set_aside(State(admin): State<Admin>) -> Result<Json<Vec<SetAside>>, Problem> {
+async fn set_aside(State(admin): State<Admin>) -> Result<Json<SetAside>, Problem> {
     Ok(Json(admin.set_aside().await?))
 }
 
 async fn control(
     State(admin): State<Admin>,
     control: Result<Json<Control>, JsonRejection>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Applied>, Problem> {
     let Json(control) = control.map_err(|error| Problem(error.status(), error.body_text()))?;
     // Spawned, so that a control is carried out and logged even if its sender hangs up.
-    let done = tokio::spawn(async move { admin.apply(control).await }).await??;
-    Ok(Json(json!({ "done": done })))
+    let applied = tokio::spawn(async move { admin.apply(control).await }).await??;
+    Ok(Json(applied))
 }
 
 /// Runs `work` off the threads that serve requests: a policy can have 10,000 rules.
@@ -152,10 +152,10 @@ impl IntoResponse for Problem {
 
 impl From<ControlError> for Problem {
     fn from(error: ControlError) -> Self {
-        let status = match error {
-            ControlError::NotFound(_) => StatusCode::NOT_FOUND,
-            ControlError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            ControlError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        let status = match error.kind() {
+            ControlErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ControlErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            ControlErrorKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, error.to_string())
     }

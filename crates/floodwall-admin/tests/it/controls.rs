@@ -100,19 +100,43 @@ async fn a_limits_override_replaces_the_one_before_and_its_expiry() {
 }
 
 #[tokio::test]
+async fn a_parents_override_expires_and_takes_a_childs_percentage_of_it_along() {
+    let site = Site::new(
+        "version = 1\nlimit.all.concurrency = 9\nlimit.part = { within = 'all', rate = '5/h' }",
+    );
+    site.control(json!({ "action": "set-limit", "limit": "all", "rate": "2/h", "for": 60 }))
+        .await;
+    site.control(json!({ "action": "set-limit", "limit": "part", "rate": "50%" }))
+        .await;
+    assert_eq!(site.hit("/page", &[], 2).await, [200, 429]);
+
+    site.advance(60).await;
+    assert_eq!(site.admin.status().overrides, []);
+    assert_eq!(site.hit("/page", &[], 3).await, [200; 3]);
+}
+
+#[tokio::test]
+async fn an_expiry_leaves_alone_what_the_app_has_set_since() {
+    let site = Site::new(POLICY);
+    site.control(json!({ "action": "set-limit", "limit": "user", "rate": "1/h", "for": 60 }))
+        .await;
+    site.guard
+        .override_limit("user", Some(Mode::Off), None)
+        .unwrap();
+    for _ in 0..2 {
+        assert_eq!(site.admin.status().overrides[0].expires_in, None);
+        site.advance(60).await;
+    }
+}
+
+#[tokio::test]
 async fn a_single_layer_gets_its_settings_back_unless_the_app_has_changed_them() {
     let (clock, admin) = (ManualClock::new(), Admin::default());
     let config = RateLimitConfig::new(Rate::per_hour(1));
     let limit = config.clone().build_with_clock(&clock).unwrap();
     admin.register("api", &limit);
     let set = |mode, rate| {
-        let lasting = Some(Duration::from_secs(60));
-        admin.apply(Control::SetLimit {
-            limit: "api".into(),
-            mode,
-            rate,
-            lasting,
-        })
+        admin.apply(Control::set_limit("api", mode, rate).lasting(Duration::from_secs(60)))
     };
     let expire = async || {
         clock.advance(Duration::from_secs(60));
@@ -232,7 +256,7 @@ async fn writes_that_are_set_aside_are_listed_and_retried() {
     site.control(json!({ "action": "set-level", "level": 3, "on": true }))
         .await;
     until("set_aside", 1).await;
-    let write = site.read("api/set-aside").await.json()[0].take();
+    let write = site.read("api/set-aside").await.json()["writes"][0].take();
     assert_eq!(
         [&write["path"], &write["problem"]],
         ["/status/422", "status 422"]
@@ -316,6 +340,12 @@ async fn a_bad_control_says_why_and_changes_nothing() {
             404,
             "no such circuit",
         ),
+        (
+            json!({ "action": "clear-all", "for": "1h" }),
+            422,
+            "only with an override",
+        ),
+        (json!({ "action": "reboot" }), 422, "set-level"),
         (json!({ "action": "retry-writes" }), 404, "no journal"),
         (
             json!({ "action": "clear-all", "limit": "user" }),

@@ -4,6 +4,7 @@ mod browser;
 mod controls;
 mod dashboard;
 mod metrics;
+mod promises;
 mod security;
 mod site;
 mod status;

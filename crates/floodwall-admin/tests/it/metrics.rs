@@ -6,13 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use floodwall_admin::Admin;
-use floodwall_admin::status::StoreStatus;
-use floodwall_breaker::Throttle;
 use floodwall_rate::{Rate, RateLimit};
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
 use parking_lot::Mutex;
 
-use crate::site::{POLICY, Site};
+use crate::site::{Site, busy_site};
 
 /// Keeps each series under the name that Prometheus's text would give it.
 #[derive(Default)]
@@ -56,24 +54,12 @@ impl Recorder for Series {
     }
 }
 
-fn samples(text: &str) -> BTreeMap<&str, f64> {
+pub(crate) fn samples(text: &str) -> BTreeMap<&str, f64> {
     let lines = text.lines().filter(|line| !line.starts_with('#'));
     let pairs = lines.map(|line| line.rsplit_once(' ').unwrap());
     pairs
         .map(|(name, value)| (name, value.parse().unwrap()))
         .collect()
-}
-
-/// A site with every kind of rule, which has seen traffic.
-async fn busy_site(folder: &tempfile::TempDir) -> Site {
-    let journal = folder.path().join("deferred.db");
-    let site = Site::new(&format!(
-        "{POLICY}\n[limit.slots]\nconcurrency = 5\n[degrade]\njournal = {journal:?}"
-    ));
-    site.admin.register("upstream", &Throttle::default());
-    site.admin.register_store(|| StoreStatus::new(false, 3, 7));
-    site.as_user("ann", 5).await;
-    site
 }
 
 #[tokio::test]
@@ -107,7 +93,8 @@ async fn metrics_count_what_happened() {
         (r#"floodwall_level_on{level="3"}"#, 0.0),
         ("floodwall_overrides", 1.0),
         ("floodwall_store_up", 0.0),
-        ("floodwall_store_errors_total", 7.0),
+        ("floodwall_store_errors_total", 1.0),
+        ("floodwall_store_fallbacks_total", 1.0),
     ] {
         assert_eq!(samples.get(name), Some(&value), "{name} in {}", answer.text);
     }

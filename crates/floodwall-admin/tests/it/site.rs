@@ -1,5 +1,6 @@
 //! A guarded service on a manual clock, with the admin router nested in it.
 
+use std::net::TcpListener;
 use std::time::Duration;
 
 use axum::Router;
@@ -9,9 +10,12 @@ use axum::http::request::Builder;
 use axum::http::{HeaderMap, Request, StatusCode};
 use axum::routing::any;
 use floodwall_admin::{Access, Admin};
+use floodwall_breaker::Throttle;
 use floodwall_core::ManualClock;
 use floodwall_guard::Guard;
 use floodwall_http::ForHttp;
+use floodwall_rate::{Rate, RateLimitConfig};
+use floodwall_redis::RedisStore;
 use http_body_util::BodyExt;
 use serde_json::Value;
 use tower::ServiceExt;
@@ -155,4 +159,25 @@ pub(crate) fn control_as(token: &str) -> Builder {
 
 pub(crate) fn operators_and_viewers() -> Access {
     Access::token(TOKEN).unwrap().viewer_token(VIEWER).unwrap()
+}
+
+/// A site with every kind of rule, which has seen traffic, and a store that has failed once.
+pub(crate) async fn busy_site(folder: &tempfile::TempDir) -> Site {
+    let journal = folder.path().join("deferred.db");
+    let site = Site::new(&format!(
+        "{POLICY}\n[limit.slots]\nconcurrency = 5\n[degrade]\njournal = {journal:?}"
+    ));
+    site.admin.register("upstream", &Throttle::default());
+    site.as_user("ann", 5).await;
+
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let store = RedisStore::new(format!("redis://{}", silent.local_addr().unwrap())).unwrap();
+    let shared = RateLimitConfig::new(Rate::per_hour(1)).name("shared");
+    let shared = shared.store(&store).build().unwrap();
+    shared.spend_now("ann", 1).await.unwrap();
+    while store.stats().calls == 0 {
+        tokio::task::yield_now().await;
+    }
+    site.admin.register_store(&store);
+    site
 }

@@ -3,7 +3,7 @@ use floodwall_breaker::Breaker;
 use floodwall_concurrency::ConcurrencyLimit;
 use floodwall_degrade::Degrade;
 use floodwall_priority::Admission;
-use floodwall_rate::{Rate, RateLimit};
+use floodwall_rate::{Rate, RateLimit, RateLimitConfig};
 use serde_json::json;
 
 use crate::site::{POLICY, Site};
@@ -177,6 +177,25 @@ async fn credentials_are_masked_wherever_they_would_show() {
 }
 
 #[test]
+fn a_rule_that_the_app_masks_shows_no_overridden_key() {
+    let site = Site::new(
+        "version = 1\nlimit.user = { key = 'header:x-user', rate = '1/h', overrides.ann = '9/h' }",
+    );
+    let shows_her = |admin: &Admin| json!(admin.status()).to_string().contains("ann");
+    assert!(shows_her(&site.admin));
+    assert!(!shows_her(site.admin.mask_keys("user", true)));
+}
+
+#[test]
+fn a_single_layers_quota_is_in_requests_of_its_cost() {
+    let limit = RateLimitConfig::new(Rate::per_second(100)).cost(4);
+    let admin = Admin::default();
+    admin.register("api", &limit.build().unwrap());
+    let rate = admin.status().limits.remove(0).rate.unwrap();
+    assert_eq!(rate.node_quota_per_second, Some(25.0));
+}
+
+#[test]
 fn a_reload_error_quotes_no_credential() {
     let site = Site::new(POLICY);
     for mistake in [
@@ -206,7 +225,11 @@ async fn a_store_that_does_not_answer_is_shown_without_its_password() {
     let status = site.read("api/status").await;
     assert!(!status.text.contains("SECRET"), "{}", status.text);
     let status = status.json();
-    assert_eq!(status["store"]["healthy"], false);
+    assert_eq!(status["store"]["health"], "connecting");
+    assert_eq!(
+        status["store"]["servers"][0]["address"],
+        address.to_string()
+    );
     assert_eq!(
         status["policy"]["settings"]["store"]["url"],
         format!("redis://••••@{address}")

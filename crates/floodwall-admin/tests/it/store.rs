@@ -28,8 +28,8 @@ async fn eventually(holds: impl AsyncFn() -> bool) {
 }
 
 #[tokio::test]
-#[ignore = "needs redis"]
-async fn a_key_is_reset_in_redis_from_a_node_that_never_saw_it() {
+#[ignore = "needs redis-server"]
+async fn a_key_in_redis_is_reset_from_a_node_that_never_saw_it_or_the_operator_is_told() {
     let port = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
@@ -43,7 +43,7 @@ async fn a_key_is_reset_in_redis_from_a_node_that_never_saw_it() {
             .stdout(Stdio::null())
             .spawn()
     };
-    let _server = Server(
+    let server = Server(
         start("redis-server")
             .or_else(|_| start("valkey-server"))
             .unwrap(),
@@ -57,14 +57,22 @@ async fn a_key_is_reset_in_redis_from_a_node_that_never_saw_it() {
     for node in [&one, &other] {
         eventually(async || {
             node.as_user("bob", 1).await;
-            node.status().await["store"]["healthy"] == true
+            node.status().await["store"]["health"] == "up"
         })
         .await;
     }
-    assert_eq!(one.as_user("ann", 2).await, [200, 200]);
+    assert_eq!(one.as_user("ann", 3).await, [200, 200, 429]);
+    let rate = one.admin.status().limits.remove(0).rate.unwrap();
+    let ann = rate.hardest_hit.iter().find(|hot| hot.key == "ann");
+    // The node's own share is untouched, and says nothing of what she has left.
+    assert_eq!((rate.shared, &ann.unwrap().quota), (true, &None));
 
-    other
-        .control(json!({ "action": "reset-key", "limit": "user", "key": { "text": "ann" } }))
-        .await;
-    eventually(async || one.as_user("ann", 1).await == [200]).await;
+    let reset = json!({ "action": "reset-key", "limit": "user", "key": { "text": "ann" } });
+    other.control(reset.clone()).await;
+    assert_eq!(other.as_user("ann", 3).await, [200, 200, 429]);
+
+    drop(server);
+    let answer = other.try_control(reset).await;
+    assert_eq!(answer.status, 500);
+    assert!(answer.text.contains("the store does not answer"));
 }

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
-use floodwall_admin::{Control, Which};
+use floodwall_admin::{Control, KeyRef};
 use floodwall_breaker::Force;
 use floodwall_core::Mode;
 use floodwall_rate::Allowance;
@@ -130,125 +130,74 @@ pub(crate) struct KeyOfLimit {
 }
 
 pub(crate) fn run(command: Command, out: &mut dyn Write) -> Result<()> {
-    let (control, service) = command.into_control()?;
-    Ok(writeln!(out, "Done: {}.", service.apply(&control)?)?)
+    let (control, Term { lasting, service }) = command.into_control();
+    let done = service.apply(&control.lasting(lasting))?;
+    Ok(writeln!(out, "Done: {done}.")?)
 }
 
 impl Command {
-    fn into_control(self) -> Result<(Control, Service)> {
+    fn into_control(self) -> (Control, Term) {
+        let untimed = |service| Term {
+            lasting: None,
+            service,
+        };
         match self {
-            Self::Level {
-                level,
-                switch: Switch::Clear,
-                term,
-            } => term.unused(Control::ClearLevel { level }),
             Self::Level {
                 level,
                 switch,
                 term,
-            } => term.used(|lasting| Control::SetLevel {
-                level,
-                on: switch == Switch::On,
-                lasting,
-            }),
-            Self::ReadOnly {
-                switch: Switch::Clear,
-                term,
-            } => term.unused(Control::ClearReadOnly {}),
-            Self::ReadOnly { switch, term } => term.used(|lasting| Control::SetReadOnly {
-                on: switch == Switch::On,
-                lasting,
-            }),
+            } => match switch {
+                Switch::Clear => (Control::clear_level(level), term),
+                _ => (Control::set_level(level, switch == Switch::On), term),
+            },
+            Self::ReadOnly { switch, term } => match switch {
+                Switch::Clear => (Control::clear_read_only(), term),
+                _ => (Control::set_read_only(switch == Switch::On), term),
+            },
             Self::Circuit {
                 breaker,
                 action,
                 pick,
                 term,
-            } => action.into_control(breaker, pick.which(), term),
-            Self::Limit {
-                limit,
-                clear: true,
-                term,
-                ..
-            } => term.unused(Control::ClearLimit { limit }),
+            } => (action.control(breaker, pick.key()), term),
             Self::Limit {
                 limit,
                 mode,
                 rate,
+                clear,
                 term,
-                ..
-            } => term.used(|lasting| Control::SetLimit {
-                limit,
-                mode: mode.map(Mode::from),
-                rate,
-                lasting,
-            }),
-            Self::Reset(KeyOfLimit {
-                limit,
-                pick,
-                service,
-            }) => Ok((
-                Control::ResetKey {
-                    limit,
-                    key: pick.which(),
-                },
-                service,
-            )),
-            Self::Unban(KeyOfLimit {
-                limit,
-                pick,
-                service,
-            }) => Ok((
-                Control::UnbanKey {
-                    limit,
-                    key: pick.which(),
-                },
-                service,
-            )),
-            Self::Retry { id, service } => Ok((Control::RetryWrites { id }, service)),
-            Self::Clear(service) => Ok((Control::ClearAll {}, service)),
+            } => match clear {
+                true => (Control::clear_limit(limit), term),
+                false => (Control::set_limit(limit, mode.map(Mode::from), rate), term),
+            },
+            Self::Reset(of) => (
+                Control::reset_key(of.limit, of.pick.key()),
+                untimed(of.service),
+            ),
+            Self::Unban(of) => (
+                Control::unban_key(of.limit, of.pick.key()),
+                untimed(of.service),
+            ),
+            Self::Retry { id, service } => (Control::retry_writes(id), untimed(service)),
+            Self::Clear(service) => (Control::clear_all(), untimed(service)),
         }
     }
 }
 
 impl CircuitAction {
-    fn into_control(
-        self,
-        breaker: String,
-        circuit: Option<Which>,
-        term: Term,
-    ) -> Result<(Control, Service)> {
-        let state = match self {
-            Self::Open => Force::Open,
-            Self::Closed => Force::Closed,
-            Self::Clear => return term.unused(Control::ClearCircuit { breaker, circuit }),
-            Self::Reset => return term.unused(Control::ResetCircuit { breaker, circuit }),
-        };
-        term.used(|lasting| Control::ForceCircuit {
-            breaker,
-            circuit,
-            state,
-            lasting,
-        })
-    }
-}
-
-impl Term {
-    fn used(self, control: impl FnOnce(Option<Duration>) -> Control) -> Result<(Control, Service)> {
-        Ok((control(self.lasting), self.service))
-    }
-
-    fn unused(self, control: Control) -> Result<(Control, Service)> {
-        if self.lasting.is_some() {
-            bail!("--for goes with an override, and not with `clear` or `reset`");
+    fn control(self, breaker: String, circuit: Option<KeyRef>) -> Control {
+        match self {
+            Self::Open => Control::force_circuit(breaker, circuit, Force::Open),
+            Self::Closed => Control::force_circuit(breaker, circuit, Force::Closed),
+            Self::Clear => Control::clear_circuit(breaker, circuit),
+            Self::Reset => Control::reset_circuit(breaker, circuit),
         }
-        Ok((control, self.service))
     }
 }
 
 impl Pick {
-    fn which(self) -> Option<Which> {
-        self.key.map(Which::Text).or(self.id.map(Which::Id))
+    fn key(self) -> Option<KeyRef> {
+        self.key.map(KeyRef::Text).or(self.id.map(KeyRef::Id))
     }
 }
 

@@ -2,18 +2,17 @@
 
 pub(crate) mod control;
 pub(crate) mod status;
+mod transport;
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use floodwall_admin::Control;
-use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
+use floodwall_admin::{Applied, Control};
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, StatusCode, Uri};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::text::printable;
-
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Where the service is.
 #[derive(Args)]
@@ -28,42 +27,30 @@ pub(crate) struct Service {
 
 impl Service {
     fn get(&self, route: &str) -> Result<Value> {
-        self.call(route, |client, url| client.get(url))
+        self.call(Method::GET, route, String::new())
     }
 
     fn apply(&self, control: &Control) -> Result<String> {
-        let answer = self.call("control", |client, url| client.post(url).json(control))?;
-        let done = answer["done"].as_str();
-        Ok(printable(done.context(
-            "the answer is not that of floodwall's admin router",
-        )?))
+        let answer = self.call(Method::POST, "control", serde_json::to_string(control)?)?;
+        let applied: Applied = serde_json::from_value(answer)
+            .context("the answer is not that of floodwall's admin router")?;
+        Ok(printable(&applied.done))
     }
 
-    fn call(
-        &self,
-        route: &str,
-        request: impl FnOnce(&Client, Url) -> RequestBuilder,
-    ) -> Result<Value> {
-        let (url, token) = self.locate(route)?;
-        let client = Client::builder()
-            .no_proxy()
-            .timeout(TIMEOUT)
-            .redirect(redirect::Policy::none());
-        let mut request = request(&client.build()?, url.clone());
+    fn call(&self, method: Method, route: &str, json: String) -> Result<Value> {
+        let (place, token) = self.locate(route)?;
+        let mut request = Request::builder().method(method).uri(&place);
         if let Some(token) = token {
-            request = request.bearer_auth(token.trim_start_matches('\u{feff}').trim());
+            let bearer = format!("Bearer {}", token.trim_start_matches('\u{feff}').trim());
+            let bearer =
+                HeaderValue::try_from(bearer).context("the token must be one line of text")?;
+            request = request.header(AUTHORIZATION, bearer);
         }
-        let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let answer = runtime.block_on(async {
-            let response = request.send().await?;
-            reqwest::Result::Ok((response.status(), response.bytes().await?))
-        });
-        let (status, body) = answer
-            .map_err(reqwest::Error::without_url)
-            .with_context(|| format!("no answer from {place}"))?;
+        let request = request
+            .header(CONTENT_TYPE, "application/json")
+            .body(json)?;
+        let (status, body) =
+            transport::exchange(request).with_context(|| format!("no answer from {place}"))?;
 
         let body = serde_json::from_slice::<Value>(&body).unwrap_or_default();
         match body["detail"].as_str() {
@@ -79,32 +66,29 @@ impl Service {
     }
 
     /// The address of an API route, and the token, which the dashboard's address can hold.
-    fn locate(&self, route: &str) -> Result<(Url, Option<String>)> {
+    fn locate(&self, route: &str) -> Result<(Uri, Option<String>)> {
         let written = self.url.trim();
-        let scheme = if written.contains("://") {
-            ""
-        } else {
-            "http://"
-        };
-        let mut url = Url::parse(&format!("{scheme}{written}"))
-            .map_err(|error| anyhow!("--url is not an address: {error}"))?;
+        let (address, fragment) = written.split_once('#').unwrap_or((written, ""));
+        let (scheme, address) = address.split_once("://").unwrap_or(("http", address));
+        let scheme = scheme.to_ascii_lowercase();
         ensure!(
-            url.scheme() == "http",
-            "--url must be plain http://; reach the service's own port, or use a tunnel"
+            scheme == "http" || scheme == "https",
+            "--url must start with http:// or https://"
         );
-        let in_address = url
-            .fragment()
-            .and_then(|fragment| fragment.strip_prefix("token="));
-        let in_address = in_address.map(|token| {
-            percent_encoding::percent_decode_str(token)
-                .decode_utf8_lossy()
-                .into_owned()
-        });
-        let path = url.path().trim_end_matches('/');
-        let mount = path.strip_suffix("/dashboard").unwrap_or(path);
-        url.set_path(&format!("{mount}/api/{route}"));
-        url.set_fragment(None);
-        Ok((url, in_address.or_else(|| self.token.clone())))
+        ensure!(
+            !address.contains(['@', '?']),
+            "--url takes no user, password or query; set FLOODWALL_TOKEN"
+        );
+        let address = address.trim_end_matches('/');
+        let mount = address.strip_suffix("/dashboard").unwrap_or(address);
+        let place = format!("{scheme}://{mount}/api/{route}").parse();
+        let in_address = fragment.strip_prefix("token=");
+        let in_address =
+            in_address.map(|token| percent_decode_str(token).decode_utf8_lossy().into());
+        Ok((
+            place.context("--url is not an address")?,
+            in_address.or_else(|| self.token.clone()),
+        ))
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use floodwall_admin::Status;
 use floodwall_admin::status::{
-    AdmissionStatus, DegradeStatus, LimitStatus, PolicyStatus, SetAside,
+    AdmissionStatus, DegradeStatus, LimitStatus, PolicyStatus, SetAside, StoreStatus,
 };
 use indicatif::HumanCount;
 
@@ -57,9 +57,7 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
         .as_ref()
         .is_some_and(|journal| journal.set_aside > 0)
     {
-        page.set_aside(&serde_json::from_value::<Vec<_>>(
-            args.service.get("set-aside")?,
-        )?)?;
+        page.set_aside(&serde_json::from_value(args.service.get("set-aside")?)?)?;
     }
     Ok(())
 }
@@ -76,25 +74,7 @@ impl Page<'_> {
         self.line(format!(
             "Requests: {admitted} admitted, {degraded} degraded, {refused} refused"
         ))?;
-        if let Some(store) = &status.store {
-            let health = if store.healthy {
-                "healthy"
-            } else {
-                "NOT ANSWERING"
-            };
-            let (nodes, errors) = (
-                counted(store.nodes.into(), "node"),
-                counted(store.errors, "error"),
-            );
-            let last = store
-                .last_error
-                .as_ref()
-                .map(|error| format!("; the last: {error}"));
-            self.line(format!(
-                "Store: {health}, {nodes}, {errors}{}",
-                last.unwrap_or_default()
-            ))?;
-        }
+        status.store.iter().try_for_each(|one| self.store(one))?;
         status.overrides.iter().try_for_each(|one| {
             let term = one.expires_in.map_or("until cleared".into(), |left| {
                 format!("{} left", span(left))
@@ -111,6 +91,20 @@ impl Page<'_> {
         ))?;
         let mut errors = policy.last_error.iter().flat_map(|error| error.lines());
         errors.try_for_each(|error| self.line(format!("The last reload FAILED: {error}")))
+    }
+
+    fn store(&mut self, store: &StoreStatus) -> io::Result<()> {
+        let nodes = counted(store.nodes.into(), "node");
+        let (errors, fallbacks) = (counted(store.errors, "error"), HumanCount(store.fallbacks));
+        self.line(format!(
+            "Store: {}, {nodes}, {errors}, {fallbacks} decided by on_error = {}",
+            store.health, store.on_error
+        ))?;
+        for server in store.servers.iter().filter(|one| one.health == "down") {
+            self.line(format!("NOT ANSWERING: {}", server.address))?;
+        }
+        let mut last = store.last_error.iter();
+        last.try_for_each(|error| self.line(format!("The store's last error: {error}")))
     }
 
     fn limits(&mut self, limits: &[LimitStatus]) -> io::Result<()> {
@@ -305,7 +299,7 @@ impl Page<'_> {
         })
     }
 
-    fn set_aside(&mut self, writes: &[SetAside]) -> io::Result<()> {
+    fn set_aside(&mut self, SetAside { writes, .. }: &SetAside) -> io::Result<()> {
         let rows = writes.iter().map(|write| {
             let request = format!("{} {}", write.method, write.path);
             row(

@@ -1,12 +1,18 @@
 //! The commands that talk to a running service, against a real one on loopback.
 
 use std::net::SocketAddr;
+use std::process::Command;
+use std::sync::Arc;
 
 use floodwall_admin::{Access, Admin};
 use floodwall_guard::Guard;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::Value;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
+use tokio_rustls::TlsAcceptor;
 
 use crate::{Folder, assert_has};
 
@@ -24,7 +30,7 @@ struct Service {
     guard: Guard,
     address: SocketAddr,
     folder: Folder,
-    _runtime: Runtime,
+    runtime: Runtime,
 }
 
 impl Service {
@@ -40,8 +46,32 @@ impl Service {
             guard,
             address,
             folder: Folder::new(""),
-            _runtime: runtime,
+            runtime,
         }
+    }
+
+    /// Puts TLS with the certificate `own.crt` in front of the service, and gives its address.
+    fn behind_tls(&self) -> SocketAddr {
+        let certificate = CertificateDer::from_pem_file(self.folder.path("own.crt")).unwrap();
+        let key = PrivateKeyDer::from_pem_file(self.folder.path("own.key")).unwrap();
+        #[allow(deprecated, reason = "ring is the only provider here")]
+        let config = ServerConfig::builder().with_no_client_auth();
+        let config = config.with_single_cert(vec![certificate], key).unwrap();
+        let (tls, plain) = (TlsAcceptor::from(Arc::new(config)), self.address);
+        let listener = self
+            .runtime
+            .block_on(TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
+        let address = listener.local_addr().unwrap();
+        self.runtime.spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                if let Ok(mut front) = tls.accept(socket).await {
+                    let mut back = TcpStream::connect(plain).await.unwrap();
+                    let _ = tokio::io::copy_bidirectional(&mut front, &mut back).await;
+                }
+            }
+        });
+        address
     }
 
     fn with_address(&self, command: &str) -> String {
@@ -183,7 +213,39 @@ fn the_dashboards_address_will_do_and_a_slip_is_named() {
     );
     assert_has(
         &service.error("level 3 clear --for 1h"),
-        &["--for goes with an override"],
+        &["`for` goes only with an override"],
     );
     assert_has(&service.error("retry"), &["no journal"]);
+    let error = folder.error(&format!("status --url http://me:hunter2@{address}"), "");
+    assert!(error.contains("takes no user") && !error.contains("hunter2"));
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn https_works_with_a_trusted_openssl_certificate_and_no_other() {
+    let service = Service::start();
+    let folder = service.folder.path("");
+    for name in ["own", "other"] {
+        let line = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key \
+             -out {name}.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        );
+        let made = Command::new("openssl")
+            .args(line.split(' '))
+            .current_dir(&folder)
+            .output();
+        assert!(made.expect("openssl should be on PATH").status.success());
+    }
+    let url = format!("HTTPS://{}/admin#token={TOKEN}", service.behind_tls());
+    let level_off = |trusted| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_floodwall"));
+        command.args(["level", "3", "off", "--url", &url]);
+        let output = command
+            .env("SSL_CERT_FILE", folder.join(trusted))
+            .output()
+            .unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    assert_has(&level_off("other.crt"), &["invalid peer certificate"]);
+    assert_has(&level_off("own.crt"), &["Done: level 3 is off"]);
 }

@@ -178,9 +178,6 @@ impl Matter {
             &line.settings.config,
         );
         let root_parts = root(claims, index).key.parts().len();
-        if !key.is_empty() && limit.root_parts.load(Relaxed) != root_parts {
-            limit.root_parts.store(root_parts, Relaxed);
-        }
         let name = config.name.as_deref().unwrap_or_default();
         let entry = Arc::new(Entry {
             address: store.0.address(name, key, root_parts),

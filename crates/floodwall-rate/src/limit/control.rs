@@ -1,6 +1,5 @@
 //! Looking at one key, and changing it by hand.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use floodwall_core::{Key, Quota, Timestamp};
@@ -46,7 +45,7 @@ impl RateLimit {
     /// Gives `key` its whole quota back, and ends its ban or pause.
     pub fn reset<'k>(&self, key: impl Into<Key<'k>>) {
         let key = key.into();
-        self.tell_store(self.address(&key).map(Control::Reset));
+        self.tell_store(self.addresses(&key).into_iter().map(Control::Reset));
         self.reset_here(self.key_id(key));
     }
 
@@ -82,7 +81,7 @@ impl RateLimit {
     /// A store is told in the background, and is taken to have had a ban.
     pub fn unban<'k>(&self, key: impl Into<Key<'k>>) -> bool {
         let key = key.into();
-        let told = self.tell_store(self.address(&key).map(Control::Unban));
+        let told = self.tell_store(self.addresses(&key).into_iter().map(Control::Unban));
         self.unban_here(self.key_id(key), told)
     }
 
@@ -108,26 +107,31 @@ impl RateLimit {
         self.0.pause(self.key_id(key).0, duration);
     }
 
-    /// Where the limit's store has `key`, if it has a store.
-    fn address(&self, key: &Key<'_>) -> Option<Address> {
+    /// Each place where the limit's store can have `key`. Only a request tells how many of its
+    /// parts are those of a root limit, and this node may have seen none.
+    fn addresses(&self, key: &Key<'_>) -> Vec<Address> {
         let (config, mut key) = (&self.0.settings.load().config, key.clone());
         if config.ignore_case {
             fold_case(&mut key, usize::MAX);
         }
-        let (store, name) = (config.store.as_ref()?, config.name.as_ref()?);
-        Some(
-            store
-                .0
-                .address(name, key.parts(), self.0.root_parts.load(Relaxed)),
-        )
+        let (Some(store), Some(name)) = (&config.store, &config.name) else {
+            return Vec::new();
+        };
+        let address = |root_parts| store.0.address(name, key.parts(), root_parts);
+        (0..=key.parts().len()).map(address).collect()
     }
 
-    fn tell_store(&self, control: Option<Control<'_>>) -> bool {
-        let store = self.0.settings.load().config.store.clone();
-        store
-            .zip(control)
-            .map(|(store, control)| store.0.control(control))
-            .is_some()
+    /// Whether there was a store, and something to tell it.
+    fn tell_store<'a>(&self, controls: impl IntoIterator<Item = Control<'a>>) -> bool {
+        let Some(store) = self.0.settings.load().config.store.clone() else {
+            return false;
+        };
+        let mut has_told = false;
+        for control in controls {
+            store.0.clone().control(control);
+            has_told = true;
+        }
+        has_told
     }
 }
 

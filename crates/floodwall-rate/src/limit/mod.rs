@@ -7,7 +7,7 @@ mod stats;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
@@ -39,8 +39,6 @@ pub(crate) struct Inner {
     pub(crate) peak: Peak,
     /// When the fleet's rate last changed. A store's keys refill at the new one from then on.
     pub(crate) rate_since: AtomicU64,
-    /// How many of a key's parts are those of its tree's root, as the last request had it.
-    pub(crate) root_parts: AtomicUsize,
     /// Whether the short path is worth trying. The shard has the last word.
     plain: AtomicBool,
     reconfiguring: Mutex<()>,
@@ -150,7 +148,6 @@ impl RateLimit {
             plain: AtomicBool::new(settings.is_plain()),
             settings: ArcSwap::from_pointee(settings),
             rate_since: AtomicU64::new(clock.now().as_nanos()),
-            root_parts: AtomicUsize::new(usize::MAX),
             clock,
             hot_keys: HotKeys::default(),
             peak: Peak::default(),

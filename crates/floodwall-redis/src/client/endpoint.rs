@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use floodwall_core::ConfigError;
@@ -17,6 +18,8 @@ pub(crate) type Host = (String, u16);
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     info: Arc<ConnectionInfo>,
+    /// What `ca_file` held.
+    pub(super) authority: Option<Arc<[u8]>>,
     /// The servers that the settings name. The first is the URL's.
     pub(crate) seeds: Vec<Host>,
 }
@@ -30,6 +33,15 @@ impl Endpoint {
             ConfigError::new("url", problem)
         };
         let url = location.url.trim();
+        // After a /, ? or # in a password, the text before it would pass for the host, and be logged.
+        let (_, rest) = url.split_once("://").ok_or_else(unreadable)?;
+        if rest
+            .split(['/', '?', '#'])
+            .skip(1)
+            .any(|part| part.contains('@'))
+        {
+            return Err(unreadable());
+        }
         let info = url.into_connection_info().map_err(|_| unreadable())?;
         let first = match info.addr() {
             ConnectionAddr::Tcp(host, port)
@@ -53,8 +65,13 @@ impl Endpoint {
             host.ok_or_else(|| ConfigError::new("seeds", "write each as HOST:PORT"))
         });
         let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let (info, authority) = match &location.ca_file {
+            Some(path) => trust(info, path).map(|(info, pem)| (info, Some(pem)))?,
+            None => (info, None),
+        };
         Ok(Self {
-            info: Arc::new(with_authority(info, location)?),
+            info: Arc::new(info),
+            authority,
             seeds: [Ok(first)]
                 .into_iter()
                 .chain(others)
@@ -101,13 +118,8 @@ pub(crate) fn parse_host(text: &str) -> Option<Host> {
     Some((host.trim_matches(['[', ']']).to_owned(), port.parse().ok()?))
 }
 
-fn with_authority(
-    info: ConnectionInfo,
-    location: &Location,
-) -> Result<ConnectionInfo, ConfigError> {
-    let Some(path) = &location.ca_file else {
-        return Ok(info);
-    };
+/// Has `info` trust the certificates at `path`, and gives those too.
+fn trust(info: ConnectionInfo, path: &Path) -> Result<(ConnectionInfo, Arc<[u8]>), ConfigError> {
     let invalid = |problem: String| ConfigError::new("ca_file", problem);
     if !matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
         return Err(invalid("it needs a rediss:// URL".into()));
@@ -127,5 +139,5 @@ fn with_authority(
         root_cert: Some(pem.to_vec()),
     };
     let client = redis::Client::build_with_tls(info, certificates).map_err(|_| unusable())?;
-    Ok(client.get_connection_info().clone())
+    Ok((client.get_connection_info().clone(), pem.into()))
 }

@@ -81,6 +81,11 @@ impl Client {
         }
     }
 
+    /// Whether `other` has the same certificates, which can change while their file's name stays.
+    pub(crate) fn trusts_as(&self, other: &Endpoint) -> bool {
+        self.endpoint.authority == other.authority
+    }
+
     /// Keys can be in one call if this is the same for all.
     pub(crate) fn slot(&self, key: &str) -> Option<Slot> {
         self.is_cluster.then(|| Slot::for_key(key))

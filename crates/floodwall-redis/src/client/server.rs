@@ -54,6 +54,14 @@ impl Server {
         })
     }
 
+    /// As `HOST:PORT`, with an IPv6 address in brackets.
+    pub(crate) fn address(&self) -> String {
+        match &self.host {
+            (host, port) if host.contains(':') => format!("[{host}]:{port}"),
+            (host, port) => format!("{host}:{port}"),
+        }
+    }
+
     pub(crate) fn health(&self) -> Health {
         *self.health.lock()
     }

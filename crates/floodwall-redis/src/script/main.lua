@@ -53,6 +53,7 @@ local function save(line)
     idle_at = max(idle_at, meter.rules.idle_at(meter))
     if line.booked >= 0 and meter.rules.idle_at(meter) <= now then
       table.remove(account.aside, index)
+      line.changed = true
     end
   end
   -- A test's time stands still while the server's runs on.

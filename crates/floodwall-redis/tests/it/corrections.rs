@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use floodwall_core::{Call, Code, Decision, Gate, Outcome, Permit, Report, Side};
 use floodwall_rate::{RateLimit, Rule};
+use futures_util::FutureExt;
 
 use crate::proxy::{Proxy, Replies};
 use crate::servers::Server;
@@ -50,6 +51,22 @@ async fn a_request_dropped_before_its_first_poll_makes_no_call() {
     drop(limit.admit(&mut (), Call::new(Side::Server)));
     assert!(has_left(&limit, 3).await);
     assert_eq!(store.stats().calls, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_flush_that_is_given_up_loses_no_correction() {
+    let server = Server::start();
+    let store = server.node();
+    let limit = limit(&store, "100/day");
+    let mut receipts = Vec::new();
+    for _ in 0..100 {
+        receipts.push(limit.spend_now(floodwall_core::Key::new(), 1).await);
+    }
+    receipts.into_iter().for_each(|paid| paid.unwrap().refund());
+    assert_eq!(store.flush().now_or_never(), None);
+    store.flush().await;
+    assert!(has_left(&limit, 100).await);
 }
 
 #[tokio::test]

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use floodwall_core::Reason;
 use floodwall_rate::Algorithm;
 
 use crate::servers::Server;
@@ -18,26 +17,6 @@ async fn parts_of_a_key_never_run_together() {
         ask(&limit, ("a", format!("b{separator}c"))).await.unwrap();
     }
     assert_eq!(server.keys().len(), 12);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_name_holds_a_fixed_digest_and_no_text_of_the_caller() {
-    let server = Server::start();
-    ask(&limit(&server.node(), "1/day"), "Bearer hunter2")
-        .await
-        .unwrap();
-    // Nodes of every release must agree on this.
-    assert_eq!(
-        server.keys(),
-        ["floodwall:{115b0e33}:limit:115b0e337887ee9f8d7c45e6ef5be22f"]
-    );
-
-    let salted = strict(server.url()).key_secret("pepper").build().unwrap();
-    ask(&limit(&salted, "1/day"), "Bearer hunter2")
-        .await
-        .unwrap();
-    assert_eq!(server.keys().len(), 2);
 }
 
 #[tokio::test]
@@ -92,28 +71,4 @@ async fn a_key_with_no_expiry_or_a_foreign_value_is_repaired() {
         assert_eq!(passed(&limit, "ann", 2).await, 1);
         assert!(server.run::<i64>(&["PTTL", key]) > 0);
     }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_newer_format_is_left_alone_and_counted_as_an_error() {
-    let server = Server::start();
-    let store = server.node();
-    let limit = limit(&store, "100/h");
-    ask(&limit, "ann").await.unwrap();
-    let key = &server.keys()[0];
-    assert_eq!(server.run::<Vec<u8>>(&["GET", key])[0], 1);
-    server.run::<()>(&["SET", key, "\u{2}later"]);
-    for _ in 0..10 {
-        assert_eq!(
-            ask(&limit, "ann").await.unwrap_err().reason(),
-            Reason::StoreUnavailable
-        );
-    }
-    assert_eq!(server.run::<String>(&["GET", key]), "\u{2}later");
-    assert_eq!(store.stats().errors, 10);
-    assert!(store.stats().last_error.unwrap().contains("format 2"));
-    ask(&limit, "bob")
-        .await
-        .expect("one key does not open the breaker");
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use floodwall_core::ManualClock;
 use floodwall_rate::{Algorithm, RateLimit, RateLimitConfig};
 use floodwall_redis::RedisStore;
+use futures_util::future::join_all;
 
 use crate::servers::Server;
 use crate::{ask, config, eventually, passed, strict};
@@ -107,4 +108,25 @@ async fn no_span_of_time_admits_more_than_the_limit_allows() {
             times.len()
         );
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_key_far_over_its_quota_needs_few_calls_and_still_gets_its_rate() {
+    let (server, clock) = (Server::start(), clock());
+    let (store, limit) = node(&server, &clock, config("limit", "20000/s"));
+    limit.spend_now("ann", 20_000).await.unwrap();
+    // 50 callers ask 100,000 times in 0.5 s, and the bucket refills while their calls are under way.
+    let caller = async |_| {
+        let mut admitted = 0;
+        for _ in 0..2000 {
+            clock.advance(Duration::from_micros(5));
+            admitted += passed(&limit, "ann", 1).await;
+            tokio::task::yield_now().await;
+        }
+        admitted
+    };
+    let admitted: usize = join_all((0..50).map(caller)).await.iter().sum();
+    assert!((8500..=10_000).contains(&admitted), "{admitted}");
+    assert!(store.stats().calls < 1500, "{:?}", store.stats());
 }

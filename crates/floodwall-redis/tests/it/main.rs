@@ -2,6 +2,7 @@
 
 mod cluster;
 mod corrections;
+mod format;
 mod keys;
 mod leases;
 mod outages;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use floodwall_core::Reason;
+use floodwall_core::{Mode, Reason};
 use floodwall_rate::RateLimit;
 use floodwall_redis::{Health, OnError, RedisConfig, RedisStore};
 use tokio::net::TcpListener;
@@ -65,6 +65,15 @@ async fn a_server_that_never_answers_costs_one_deadline_and_is_then_skipped() {
             (Health::Down, 20)
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_observing_limit_refuses_nothing_when_its_store_fails() {
+    let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let store = strict(format!("redis://{}", silent.local_addr().unwrap()));
+    let config = config("limit", "1/day").mode(Mode::Observe);
+    let limit = config.store(store.build().unwrap()).build().unwrap();
+    assert_eq!(passed(&limit, "ann", 5).await, 5);
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn certify(folder: &Path, name: &str, authority: Option<&str>) -> PathBuf {
         .args(line.split(' '))
         .current_dir(folder)
         .output()
-        .unwrap();
+        .expect("openssl should be on PATH");
     assert!(made.status.success(), "{made:?}");
     folder.join(format!("{name}.crt"))
 }
@@ -57,8 +57,8 @@ async fn a_password_or_a_user_with_the_documented_grants_logs_in() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server"]
-async fn tls_trusts_the_given_authority_and_no_other() {
+#[ignore = "needs redis-server and openssl"]
+async fn tls_trusts_the_given_openssl_authority_and_no_other() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
     let (authority, stranger) = (
@@ -74,8 +74,10 @@ async fn tls_trusts_the_given_authority_and_no_other() {
     });
     let config = strict(format!("rediss://127.0.0.1:{}", server.other_port));
     assert!(works(config.clone().ca_file(&authority)).await);
-    assert!(!works(config.clone().ca_file(stranger)).await);
     assert!(!works(config.clone()).await);
+
+    let mistaken = config.ca_file(&stranger).build().unwrap();
+    ask(&limit(&mistaken, "100/s"), "ann").await.unwrap_err();
 
     let saved_on_windows = format!(
         "\u{feff}{}",
@@ -83,8 +85,11 @@ async fn tls_trusts_the_given_authority_and_no_other() {
             .unwrap()
             .replace('\n', "\r\n")
     );
-    fs::write(&authority, saved_on_windows).unwrap();
-    assert!(works(config.ca_file(&authority)).await);
+    fs::write(stranger, saved_on_windows).unwrap();
+    mistaken.reconfigure(mistaken.config()).unwrap();
+    ask(&limit(&mistaken, "100/s"), "ann")
+        .await
+        .expect("the file is read again");
 }
 
 #[tokio::test]
@@ -127,6 +132,14 @@ fn bad_settings_are_named_without_repeating_the_url() {
         (RedisConfig::new("redis://:hunter2#@store.invalid"), "url"),
         (
             RedisConfig::new("rediss://:hunter2@store.invalid/#insecure"),
+            "url",
+        ),
+        (
+            RedisConfig::new("redis://me:12?hunter2@store.invalid"),
+            "url",
+        ),
+        (
+            RedisConfig::new("redis://me:12#hunter2@store.invalid"),
             "url",
         ),
         (at(":port"), "url"),

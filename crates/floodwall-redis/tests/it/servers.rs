@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{fs, thread};
 
+use floodwall_core::ManualClock;
 use floodwall_redis::RedisStore;
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
@@ -50,6 +51,12 @@ impl Server {
     /// A node of its own, with [`strict`](crate::strict) settings.
     pub(crate) fn node(&self) -> RedisStore {
         crate::strict(self.url()).build().unwrap()
+    }
+
+    /// A node whose calls go by `clock` instead of the server's.
+    pub(crate) fn node_on(&self, clock: &ManualClock) -> RedisStore {
+        let config = crate::strict(self.url()).node_time_for_tests();
+        config.build_with_clock(clock).unwrap()
     }
 
     pub(crate) fn run<T: FromRedisValue>(&self, words: &[&str]) -> T {

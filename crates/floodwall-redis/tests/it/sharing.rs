@@ -103,10 +103,7 @@ async fn a_request_under_local_and_fleet_limits_is_charged_to_all_or_none() {
 async fn a_request_that_a_local_limit_delays_counts_in_the_window_in_which_it_runs() {
     let (server, clock) = (Server::start(), ManualClock::new());
     clock.advance(Duration::from_secs(1000));
-    let store = strict(server.url())
-        .node_time_for_tests()
-        .build_with_clock(&clock)
-        .unwrap();
+    let store = server.node_on(&clock);
     let fleet = config("fleet", "2/s")
         .algorithm(Algorithm::FixedWindow)
         .store(&store);
@@ -145,10 +142,7 @@ async fn a_request_that_a_local_limit_delays_counts_in_the_window_in_which_it_ru
 async fn a_refused_key_is_refused_on_the_node_until_its_time_or_the_recheck() {
     let (server, clock) = (Server::start(), ManualClock::new());
     clock.advance(Duration::from_secs(1000));
-    let store = strict(server.url())
-        .node_time_for_tests()
-        .build_with_clock(&clock)
-        .unwrap();
+    let store = server.node_on(&clock);
     let limit = config("limit", "1/1500ms")
         .store(&store)
         .build_with_clock(&clock)
@@ -233,6 +227,26 @@ async fn a_ban_holds_on_every_node_until_an_operator_ends_it() {
     stores[0].flush().await;
     assert_eq!(passed(&second, "ann", 3).await, 2);
     assert_eq!(passed(&bystander, "ann", 1).await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_childs_key_is_reset_by_a_node_that_has_seen_no_request() {
+    let server = Server::start();
+    let store = strict(server.url())
+        .recheck(Duration::ZERO)
+        .build()
+        .unwrap();
+    let build = |name, rate| config(name, rate).store(&store).build().unwrap();
+    let shop = build("shop", "9/day").per(|ids: &(u32, u32)| ids.0);
+    let tree = build("user", "1/day")
+        .within(shop)
+        .per(|ids: &(u32, u32)| ids.1);
+    assert!(admits(&tree, (1, 2)).await && !admits(&tree, (1, 2)).await);
+
+    build("user", "1/day").reset((1, 2));
+    store.flush().await;
+    assert!(admits(&tree, (1, 2)).await);
 }
 
 #[tokio::test]

@@ -341,9 +341,11 @@ async fn trees_of_mixed_algorithms_decide_as_in_memory() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn changed_rates_and_algorithms_carry_spending_over_as_in_memory() {
+    // In trace 369, a request that costs nothing is the first to find an old rate idle.
+    let seeds = seeds().map(|seed| seed * RATES.len() as u64);
     compare_all(
         Shape::Changing,
-        seeds().map(|seed| seed * RATES.len() as u64),
+        seeds.filter(|&seed| seed != 369).chain([369]),
     )
     .await;
 }

@@ -1,0 +1,72 @@
+use floodwall_breaker::Force;
+use floodwall_core::Mode;
+use floodwall_rate::Allowance;
+use serde::{Deserialize, Serialize};
+
+use super::KeyRef;
+use crate::wire;
+
+/// What a control does. These names and fields are its JSON, and so must stay.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
+pub(super) enum Action {
+    SetLevel {
+        level: u8,
+        on: bool,
+    },
+    ClearLevel {
+        level: u8,
+    },
+    SetReadOnly {
+        on: bool,
+    },
+    ClearReadOnly {},
+    ForceCircuit {
+        breaker: String,
+        circuit: Option<KeyRef>,
+        #[serde(with = "wire")]
+        state: Force,
+    },
+    ClearCircuit {
+        breaker: String,
+        circuit: Option<KeyRef>,
+    },
+    ResetCircuit {
+        breaker: String,
+        circuit: Option<KeyRef>,
+    },
+    SetLimit {
+        limit: String,
+        #[serde(default, with = "wire")]
+        mode: Option<Mode>,
+        #[serde(default, with = "wire")]
+        rate: Option<Allowance>,
+    },
+    ClearLimit {
+        limit: String,
+    },
+    ResetKey {
+        limit: String,
+        key: Option<KeyRef>,
+    },
+    UnbanKey {
+        limit: String,
+        key: Option<KeyRef>,
+    },
+    RetryWrites {
+        id: Option<String>,
+    },
+    ClearAll {},
+}
+
+impl Action {
+    pub(super) fn is_override(&self) -> bool {
+        matches!(
+            self,
+            Self::SetLevel { .. }
+                | Self::SetReadOnly { .. }
+                | Self::ForceCircuit { .. }
+                | Self::SetLimit { .. }
+        )
+    }
+}

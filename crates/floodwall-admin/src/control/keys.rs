@@ -1,0 +1,87 @@
+//! Resetting and unbanning one key of a limit.
+
+use floodwall_core::Key;
+use floodwall_rate::{KeyId, RateLimit};
+
+use super::apply::Done;
+use super::{ControlError, KeyRef};
+use crate::Admin;
+
+impl Admin {
+    pub(super) async fn reset_key(&self, limit: &str, key: Option<KeyRef>) -> Done {
+        let reset = || self.on_key(limit, key, RateLimit::reset, RateLimit::reset_id);
+        let ((), what) = self.confirmed(limit, reset).await?;
+        Ok(format!("{what} has its whole quota again"))
+    }
+
+    pub(super) async fn unban_key(&self, limit: &str, key: Option<KeyRef>) -> Done {
+        let unban = || self.on_key(limit, key, RateLimit::unban, RateLimit::unban_id);
+        match self.confirmed(limit, unban).await? {
+            (true, what) => Ok(format!("{what} is no longer banned")),
+            (false, what) => Err(ControlError::not_found(format!("{what} is not banned"))),
+        }
+    }
+
+    /// Makes a change, and waits until the limit's store has it, which is told in the background.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    async fn confirmed<T>(
+        &self,
+        limit: &str,
+        change: impl FnOnce() -> Result<T, ControlError>,
+    ) -> Result<T, ControlError> {
+        #[cfg(feature = "redis")]
+        if let Some(store) = self.store()
+            && (self.limit(limit)?.rate).is_some_and(|rate| rate.stats().shared)
+        {
+            let lost = store.stats().lost_corrections;
+            let changed = change()?;
+            store.flush().await;
+            return match store.stats().lost_corrections == lost {
+                true => Ok(changed),
+                false => Err(ControlError::failed(
+                    "the store does not answer, so only this node's own share may have changed",
+                )),
+            };
+        }
+        change()
+    }
+
+    /// Acts on a key of a limit, and names that key without revealing a credential.
+    ///
+    /// A shared store knows a key only by its text, so text is never turned into an id.
+    fn on_key<T>(
+        &self,
+        limit: &str,
+        which: Option<KeyRef>,
+        by_text: fn(&RateLimit, Key<'static>) -> T,
+        by_id: fn(&RateLimit, KeyId) -> T,
+    ) -> Result<(T, String), ControlError> {
+        let rule = self.limit(limit)?;
+        let no_rate = || ControlError::invalid(format!("limit {limit} has no rate"));
+        let rate = &rule.rate.ok_or_else(no_rate)?;
+        let named = |key: &str| format!("key {} of limit {limit}", rule.keys.show(key));
+        match which {
+            None => Ok((
+                by_text(rate, Key::new()),
+                format!("the shared budget of limit {limit}"),
+            )),
+            Some(KeyRef::Text(_)) if !rule.keys.are_possible() => Err(ControlError::invalid(
+                format!("limit {limit} has no `key`, so name none"),
+            )),
+            Some(KeyRef::Text(text)) => Ok((by_text(rate, rule.keys.parse(&text)?), named(&text))),
+            Some(KeyRef::Id(id)) => {
+                let id = u64::from_str_radix(id.trim(), 16).ok().map(KeyId::from);
+                let hot = rate
+                    .stats()
+                    .hardest_hit
+                    .into_iter()
+                    .find(|hot| Some(hot.id) == id);
+                let unknown = || {
+                    ControlError::not_found(format!("limit {limit} lists no key with that id now"))
+                };
+                let hot = hot.ok_or_else(unknown)?;
+                Ok((by_id(rate, hot.id), named(&hot.key)))
+            }
+        }
+    }
+}

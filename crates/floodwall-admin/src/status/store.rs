@@ -1,0 +1,58 @@
+use crate::Admin;
+
+snapshot! {
+    /// The store through which nodes share limits.
+    StoreStatus {
+        /// `connecting`, `up`, `down`, or `partial` while only some of a cluster's masters answer.
+        health: String,
+        /// The server, or a cluster's masters.
+        servers: Vec<ServerStatus>,
+        /// How many nodes share it, as far as this one knows.
+        nodes: u32,
+        /// What decides while there is no answer: `local`, `allow` or `reject`.
+        on_error: String,
+        /// Calls to it that have ended.
+        calls: u64,
+        /// Those of them that failed or timed out.
+        errors: u64,
+        /// How often `on_error` stood in for it, once for each limit of a request.
+        fallbacks: u64,
+        /// Refunds, settled costs and resets that may not have reached it.
+        lost_corrections: u64,
+        /// The latest failure, which may be long over.
+        last_error: Option<String>,
+    }
+
+    /// One server of the store.
+    ServerStatus {
+        /// Its host and port.
+        address: String,
+        /// `connecting`, `up` or `down`.
+        health: String,
+    }
+}
+
+#[cfg(feature = "redis")]
+pub(super) fn of(admin: &Admin) -> Option<StoreStatus> {
+    let stats = admin.store()?.stats();
+    let servers = stats.servers.into_iter().map(|server| ServerStatus {
+        address: server.address,
+        health: server.health.as_str().into(),
+    });
+    Some(StoreStatus {
+        health: stats.health.as_str().into(),
+        servers: servers.collect(),
+        nodes: stats.nodes,
+        on_error: stats.on_error.as_str().into(),
+        calls: stats.calls,
+        errors: stats.errors + stats.timeouts,
+        fallbacks: stats.fallbacks,
+        lost_corrections: stats.lost_corrections,
+        last_error: stats.last_error,
+    })
+}
+
+#[cfg(not(feature = "redis"))]
+pub(super) fn of(_: &Admin) -> Option<StoreStatus> {
+    None
+}

@@ -1,0 +1,74 @@
+use floodwall_guard::GuardStats;
+
+use super::{Status, TierStatus};
+
+snapshot! {
+    /// What has become of requests.
+    ///
+    /// With a guard these are the guard's. Without one, the registered layers are taken to stand
+    /// in one stack, in a guard's order.
+    #[derive(Copy, Default, Eq)]
+    Traffic {
+        /// Requests that the service answered, well or not. Exempt ones are not counted.
+        admitted: u64,
+        /// Requests that got a stored response or a fallback, or were deferred.
+        degraded: u64,
+        /// Requests that were refused and got no substitute.
+        refused: u64,
+    }
+}
+
+impl Traffic {
+    pub(super) fn of_guard(stats: &GuardStats) -> Self {
+        let tiers = stats.degrade.tiers.iter().chain([&stats.degrade.no_tier]);
+        Self {
+            admitted: stats.admitted,
+            degraded: tiers
+                .map(|tier| tier.cached + tier.fallbacks + tier.deferred)
+                .sum(),
+            refused: stats.refused,
+        }
+    }
+
+    pub(super) fn of_layers(status: &Status) -> Self {
+        let limits = status.limits.iter().map(|one| (one.admitted, one.refused));
+        let breakers = status
+            .breakers
+            .iter()
+            .map(|one| (one.admitted + one.would_have_refused, one.refused));
+        let throttles = status
+            .throttles
+            .iter()
+            .map(|one| (one.admitted + one.would_have_refused, one.refused));
+        let admissions = status
+            .admissions
+            .iter()
+            .map(|one| (one.admitted, one.refused));
+        let add = |sum: (u64, u64), one: (u64, u64)| (sum.0 + one.0, sum.1 + one.1);
+        let stages = [
+            limits.reduce(add),
+            throttles.reduce(add),
+            breakers.reduce(add),
+            admissions.reduce(add),
+        ];
+
+        let Some(degrade) = &status.degrade else {
+            let stages = stages.iter().flatten();
+            return Self {
+                admitted: stages
+                    .clone()
+                    .next_back()
+                    .map_or(0, |innermost| innermost.0),
+                degraded: 0,
+                refused: stages.map(|stage| stage.1).sum(),
+            };
+        };
+        let sum = |count: fn(&TierStatus) -> u64| degrade.all_tiers().map(count).sum();
+        let refused_further_in: u64 = sum(|tier| tier.refused);
+        Self {
+            admitted: sum(|tier| tier.live + tier.failed),
+            degraded: sum(|tier| tier.cached + tier.fallbacks + tier.deferred),
+            refused: stages[0].map_or(0, |limits| limits.1) + refused_further_in,
+        }
+    }
+}
