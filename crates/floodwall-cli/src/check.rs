@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use floodwall_core::Mode;
-use floodwall_guard::{Check, LimitSummary, Terms};
+use floodwall_guard::policy::OnError;
+use floodwall_guard::{Check, LimitSummary, Policy, Terms};
 use floodwall_rate::{Algorithm, Allowance};
 use indicatif::HumanCount;
 use serde::Serialize;
@@ -62,7 +63,8 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
             writeln!(out, "    {indent}{label:<7} {}", printable(&text))?;
         }
     }
-    Ok(write_other_rules(&check, out)?)
+    write_other_rules(&check, out)?;
+    Ok(write_store(check.policy(), out)?)
 }
 
 fn describe(limit: &LimitSummary, check: &Check) -> Vec<(&'static str, String)> {
@@ -174,14 +176,34 @@ fn write_other_rules(check: &Check, out: &mut dyn Write) -> io::Result<()> {
             .iter()
             .try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
     }
-    // Its URL may hold a password.
-    if check.policy().store.is_some() {
-        writeln!(
-            out,
-            "\nFleet limits are shared through a store. A node's share applies without it."
-        )?;
+    let mut rest = policy;
+    if let Some(rest) = rest.as_object_mut() {
+        let is_shown = |name: &str| sections.iter().any(|(shown, _)| *shown == name);
+        rest.retain(|name, _| !is_shown(name) && !matches!(&**name, "version" | "limit" | "store"));
     }
-    Ok(())
+    match settings(&rest).as_str() {
+        "" => Ok(()),
+        rest => writeln!(out, "\nFor all rules\n  {}", printable(rest)),
+    }
+}
+
+fn write_store(policy: &Policy, out: &mut dyn Write) -> io::Result<()> {
+    let Some(mut store) = policy.store.clone() else {
+        return Ok(());
+    };
+    // They may hold passwords.
+    (store.url, store.seeds) = (None, None);
+    let without = match (store.on_error, policy.nodes) {
+        (Some(OnError::Allow), _) => "they refuse nothing",
+        (Some(OnError::Reject), _) => "their requests get 503",
+        (_, Some(_)) => "each node enforces its share, as above",
+        (_, None) => "each node enforces the rates above divided by the nodes last counted",
+    };
+    writeln!(
+        out,
+        "\nFleet limits are shared through a store. While it fails, {without}"
+    )?;
+    writeln!(out, "  {}", printable(&or_defaults(&to_value(&store))))
 }
 
 fn or_defaults(section: &Value) -> String {

@@ -1,20 +1,21 @@
 //! A policy's limits alone, for recorded traffic.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::{
-    Call, Code, Key, KeyMemory, ManualClock, Mode, Outcome, Permit, Reason, Rejection, Report,
-    Side, Timestamp, Unready,
+    Call, Code, Key, KeyMemory, ManualClock, Missing, Mode, Outcome, Permit, Reason, Rejection,
+    Report, Side, Timestamp, Unready,
 };
-use floodwall_http::{BodyReader, FieldKind, Head};
+use floodwall_http::{BodyReader, Field, FieldKind, Head};
 use floodwall_rate::{Charge, Verdict};
 
 use crate::diagnostic::Setting;
-use crate::matching::FirstOf;
-use crate::plan::{Plan, Reading};
+use crate::matching::{FirstOf, Scope};
+use crate::plan::Plan;
 use crate::rules::{Cover, Covers, Limits, VALID};
-use crate::{Check, LimitStats};
+use crate::{Check, LimitStats, Policy};
 
 /// Runs recorded requests through a policy's exemptions and rates, as a [`Guard`](crate::Guard)
 /// would, but on a clock that the requests set. It needs no runtime and never waits.
@@ -36,6 +37,7 @@ use crate::{Check, LimitStats};
 /// # Ok::<(), floodwall_guard::PolicyError>(())
 /// ```
 pub struct Replay {
+    policy: Arc<Policy>,
     time: ManualClock,
     exempt: FirstOf<()>,
     limits: Limits,
@@ -70,8 +72,6 @@ pub struct Covered<'a> {
     pub index: usize,
     /// The request's key. The shared budget's has no parts.
     pub key: Key<'a>,
-    /// The request's cost, unless that is bytes which are not known in advance.
-    pub cost: Option<u64>,
     /// The mode for this key.
     pub mode: Mode,
     /// What the limit says by itself, also if it only observes.
@@ -89,6 +89,7 @@ impl Replay {
         Self {
             exempt: FirstOf::new(plan.exempt.into_iter().map(|scope| (scope, ()))),
             limits: Limits::install(plan.limits, &(&time).into(), &memory, None),
+            policy: plan.policy,
             unapplied,
             time,
         }
@@ -101,38 +102,56 @@ impl Replay {
 
     /// Decides about a request that arrives `at` that time, and shows `each` limit that covers it.
     ///
+    /// If a limit refuses the request whatever the rates, for want of its key or of a readable
+    /// body, only that limit is shown.
+    ///
     /// Requests must come in order of time, with their bodies in memory, as a `String` or
     /// `Full<Bytes>` is. The peer's address is a `SocketAddr` in the extensions.
     pub fn decide(
         &mut self,
         at: Timestamp,
         request: &mut Head,
-        each: impl FnMut(Covered<'_>),
+        mut each: impl FnMut(Covered<'_>),
     ) -> Ruling {
         self.time.set(at);
-        let admitted = self.run(request, each, |charge| {
-            let reservation = charge.reserve(Call::new(Side::Server), at)?;
-            Ok(Admitted {
+        match self.exempt.find(request) {
+            Ok(None) => {}
+            Ok(Some(())) => return Ruling::Exempt,
+            Err(unready) => return Ruling::Reject(unreadable(unready)),
+        }
+        let (mut covers, mut charge) = (Covers::new(), Charge::new());
+        let covered = self.limits.cover(request, &mut covers).map_err(unreadable);
+        if let Err(rejection) =
+            covered.and_then(|()| Limits::claim(&mut covers, request, &mut charge))
+        {
+            self.refuser(&rejection).into_iter().for_each(each);
+            return Ruling::Reject(rejection);
+        }
+        let reserved = charge.reserve(Call::new(Side::Server), at);
+        let claimed = covers.iter().filter(|cover| cover.claim.is_some());
+        for (Cover { rule, number, .. }, (_, mode, verdict)) in claimed.zip(charge.verdicts()) {
+            if mode == Mode::Off {
+                continue;
+            }
+            let (key, missing) = rule.reading.key(request);
+            each(Covered {
+                name: &rule.reading.name,
+                index: *number,
+                key,
+                mode,
+                verdict: match missing {
+                    Some(Missing::Reject) => for_good(Reason::MissingKey),
+                    _ => verdict,
+                },
+            });
+        }
+        match reserved {
+            Ok(reservation) => Ruling::Admit(Admitted {
                 wait: reservation.wait(),
                 permit: reservation.into_permit(),
-            })
-        });
-        admitted.map_or_else(Ruling::Reject, |admitted| {
-            admitted.map_or(Ruling::Exempt, Ruling::Admit)
-        })
-    }
-
-    /// Shows `each` limit that covers the request, and charges nothing. Verdicts are `Skipped`.
-    ///
-    /// # Errors
-    ///
-    /// If the request is refused whatever the rates: it lacks a key, or its body cannot be read.
-    pub fn cover(
-        &self,
-        request: &mut Head,
-        each: impl FnMut(Covered<'_>),
-    ) -> Result<(), Rejection> {
-        self.run(request, each, |_| Ok(())).map(drop)
+            }),
+            Err(rejection) => Ruling::Reject(rejection),
+        }
     }
 
     /// What each limit has done so far, in the order of the file.
@@ -140,47 +159,16 @@ impl Replay {
         self.limits.stats()
     }
 
-    /// Gives the request's claims to `decide`, unless it is exempt.
-    fn run<T>(
-        &self,
-        request: &mut Head,
-        mut each: impl FnMut(Covered<'_>),
-        decide: impl FnOnce(&mut Charge<'_, '_>) -> Result<T, Rejection>,
-    ) -> Result<Option<T>, Rejection> {
-        if self.exempt.find(request).map_err(unreadable)?.is_some() {
-            return Ok(None);
-        }
-        let (mut covers, mut charge) = (Covers::new(), Charge::new());
-        self.limits
-            .cover(request, &mut covers)
-            .map_err(unreadable)?;
-        Limits::claim(&mut covers, request, &mut charge)?;
-        let decided = decide(&mut charge);
-        let claimed = covers
-            .iter()
-            .filter_map(|cover| Some((cover, cover.claim?)));
-        for ((Cover { rule, number, .. }, claim), (_, mode, verdict)) in
-            claimed.zip(charge.verdicts())
-        {
-            let mode = if verdict == Verdict::Skipped {
-                charge.mode(claim)
-            } else {
-                mode
-            };
-            if mode != Mode::Off {
-                let reading = &rule.reading;
-                let (key, cost) = (reading.key(request).0, reading.cost(request));
-                each(Covered {
-                    name: &reading.name,
-                    index: *number,
-                    key,
-                    cost,
-                    mode,
-                    verdict,
-                });
-            }
-        }
-        decided.map(Some)
+    /// The part of the limit that has refused a request before any rate was asked.
+    fn refuser<'a>(&self, rejection: &'a Rejection) -> Option<Covered<'a>> {
+        let name = rejection.rule()?;
+        Some(Covered {
+            name,
+            index: self.policy.limit.get_index_of(name)?,
+            key: Key::new(),
+            mode: Mode::Enforce,
+            verdict: for_good(rejection.reason()),
+        })
     }
 }
 
@@ -207,6 +195,14 @@ impl fmt::Debug for Replay {
     }
 }
 
+fn for_good(reason: Reason) -> Verdict {
+    let retry_after = None;
+    Verdict::Refuse {
+        reason,
+        retry_after,
+    }
+}
+
 fn unreadable(unready: Unready) -> Rejection {
     match unready {
         Unready::Failed(rejection) => rejection,
@@ -228,9 +224,12 @@ fn unapplied(plan: &Plan) -> Vec<String> {
                 .filter(|(_, is_set)| *is_set)
                 .map(|(name, _)| at.at(name).to_string()),
         );
-        if reads_route(&limit.reading) {
+        if reads_route(&limit.reading.scope, &limit.reading.key) {
             settings.push(format!("the selector `route` in {at}"));
         }
+    }
+    if plan.exempt.iter().any(|scope| reads_route(scope, &[])) {
+        settings.push("the selector `route` in exempt".to_owned());
     }
     let sections = [
         ("admission", policy.admission.is_some()),
@@ -251,13 +250,13 @@ fn unapplied(plan: &Plan) -> Vec<String> {
 }
 
 /// A recording has no router, so all its requests are unmatched.
-fn reads_route(reading: &Reading) -> bool {
-    let conditions = reading.scope.when.iter().chain(&reading.scope.unless);
+fn reads_route(scope: &Scope, key: &[Field]) -> bool {
+    let conditions = scope.when.iter().chain(&scope.unless);
     let tested = conditions
         .flat_map(|when| when.tables().flatten())
         .map(|entry| entry.field());
     tested
-        .chain(&*reading.key)
+        .chain(key)
         .flat_map(|field| field.kinds())
         .any(|kind| kind == FieldKind::Route)
 }

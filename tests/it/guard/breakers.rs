@@ -21,6 +21,34 @@ fn a_breaker_covers_its_requests_with_a_circuit_for_each_key() {
 }
 
 #[test]
+fn only_an_enforcing_breaker_refuses() {
+    for (mode, state, status) in [
+        ("enforce", State::Open, 503),
+        ("observe", State::Open, 200),
+        ("off", State::Closed, 200),
+    ] {
+        let rig = Rig::new(&format!("breaker.a.mode = '{mode}'"));
+        assert_eq!(rig.passes(10, || get("/").answered(500)), 0);
+        assert_eq!(rig.guard.breaker("a").unwrap().state(), state, "{mode}");
+        assert_eq!(rig.status(get("/")), status, "{mode}");
+    }
+}
+
+#[test]
+fn by_default_half_of_twenty_calls_open_it_for_five_seconds_and_three_probes_close_it() {
+    let rig = Rig::new("[breaker.a]");
+    for status in [200, 500].repeat(10) {
+        assert_eq!(rig.status(get("/").answered(status)), status);
+    }
+    assert_eq!(rig.send(get("/")).headers()["retry-after"], "5");
+    rig.time.advance(5 * SECOND);
+    let probes = [(); 3].map(|()| rig.hold(get("/")));
+    assert_eq!(rig.status(get("/")), 503);
+    assert_eq!(probes.map(|probe| probe.finish()), [200; 3]);
+    assert_eq!(rig.passes(9, || get("/")), 9);
+}
+
+#[test]
 fn the_settings_reach_the_mechanism() {
     let rig = Rig::new(
         r#"

@@ -51,6 +51,36 @@ fn warns_of_what_is_doubtful_and_not_of_its_remedy() {
             "a burst of 4",
         ),
         (
+            "nodes = 2\nlimit.a = { rate = '90/s' }",
+            (" }", ", scope = 'fleet' }"),
+            "divides no limit",
+        ),
+        (
+            "limit.a = { rate = '90/s', scope = 'fleet' }",
+            ("limit.a", "nodes = 1\nlimit.a"),
+            "the whole rate",
+        ),
+        (
+            "limit.a = { rate = 'unlimited', ban = '1s' }",
+            (" }", ", rate_from = 'attr:rate' }"),
+            "does nothing",
+        ),
+        (
+            "limit.a = { rate = '5/s', cost = 6 }",
+            (" }", ", burst = 6 }"),
+            "never passes",
+        ),
+        (
+            "exempt.'header:user-agent' = 'probe*'",
+            ("probe*", "image/*"),
+            "compared whole",
+        ),
+        (
+            "breaker.a.key = 'ip|attr:user'",
+            ("ip|attr:user", "attr:user|ip"),
+            "put it last",
+        ),
+        (
             "tier.a = { level = 1, reads = 'fallback' }",
             (" }", ", fallback.body = '' }"),
             "no `fallback`",

@@ -129,6 +129,19 @@ async fn guards_reqwest_as_a_service_and_respects_retry_after() {
 }
 
 #[tokio::test]
+async fn a_limit_without_a_rate_respects_retry_after_unless_told_not_to() {
+    let server = upstream().await;
+    for (setting, pauses) in [("", true), (", respect_retry_after = '0s'", false)] {
+        let rules = format!("limit.a = {{ concurrency = 2 {setting} }}");
+        let guard = Guard::from_toml(&policy(&rules)).unwrap();
+        let client = guard.for_http_client().layer(hyper_client());
+        let busy = || client.clone().oneshot(get(&server.url("/busy")));
+        assert_eq!(busy().await.unwrap().status(), 429);
+        assert_eq!(busy().await.is_err(), pauses, "{setting}");
+    }
+}
+
+#[tokio::test]
 async fn guards_a_tonic_server_and_a_tonic_client() {
     spawned(async {
         let (_reporter, health) = tonic_health::server::health_reporter();

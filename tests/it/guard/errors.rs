@@ -86,6 +86,42 @@ fn a_setting_that_cannot_take_effect_is_an_error_in_its_place() {
             "client_ip = { trusted_hops = 1, trusted_proxies = '10.0.0.1' }",
             "client_ip.trusted_hops",
         ),
+        (
+            "client_ip = { header = 'forwarded', trusted_proxies = [] }",
+            "client_ip.header",
+        ),
+        (
+            "client_ip = { header = 'forwarded', trusted_hops = 0 }",
+            "client_ip.header",
+        ),
+        ("exempt.method = 'GET, HEAD'", "exempt.method"),
+        ("exempt.method = ['GET', 'PUT|POST']", "exempt.method"),
+        ("exempt.host = '*.example.com'", "exempt.host"),
+        ("exempt.host = 'https://example.com'", "exempt.host"),
+        ("exempt.route = '/users/:id'", "exempt.route"),
+        ("limit.a = { rate = '1/s', key = [] }", "limit.a.key"),
+        ("breaker.a.key = []", "breaker.a.key"),
+        ("breaker.a.key = 'attr:user, ip'", "breaker.a.key"),
+        ("breaker.a.key = 'attr:user or ip'", "breaker.a.key"),
+        ("breaker.a.key = 'path|ip'", "breaker.a.key"),
+        ("exempt.path = '/a, /b'", "exempt.path"),
+        ("exempt.path = '/a '", "exempt.path"),
+        (
+            "limit.a = { rate = '1/s', key = 'attr:user|ip', overrides.'10.0.0.0/8' = '2/s' }",
+            "limit.a.overrides.\"10.0.0.0/8\"",
+        ),
+        (
+            "limit.a = { rate = '1/s', key = 'path', overrides.'/{id}' = '2/s' }",
+            "limit.a.overrides.\"/{id}\"",
+        ),
+        (
+            "limit.a = { rate = '1/s', key = 'path', overrides.x = {} }",
+            "limit.a.overrides.x",
+        ),
+        (
+            "limit.a = { rate = '1/s', key = 'path', overrides.x = { rate = 'unlimited', burst = 2 } }",
+            "limit.a.overrides.x.burst",
+        ),
         ("limit.a = {}", "limit.a.rate"),
         ("limit.'' = { rate = '1/s' }", "limit.\"\""),
         ("limit.a.rate = 100", "limit.a.rate"),
@@ -194,6 +230,22 @@ fn a_setting_that_cannot_take_effect_is_an_error_in_its_place() {
             .map(|one| one.setting().unwrap())
             .collect();
         assert_eq!(settings, [setting], "{error}");
+    }
+}
+
+#[test]
+fn a_setting_in_the_wrong_place_is_told_the_right_one() {
+    for (rules, words) in [
+        ("[limit.a]\nrate = '1/s'\nnodes = 3", "belongs at the top"),
+        (
+            "[client_ip]\nheaders = 'forwarded'",
+            "did you mean `header`?",
+        ),
+        ("[limit]\nrate = '1/s'", "`[limit.NAME]`"),
+        ("[[breaker]]\nprobes = 1", "`[breaker.NAME]`"),
+    ] {
+        let error = refused(rules).to_string();
+        assert!(error.contains(words), "{error}");
     }
 }
 
@@ -329,11 +381,22 @@ fn a_pasted_space_or_quote_is_named() {
     for (rules, code) in [
         ("nodes =\u{a0}2", "U+00A0"),
         ("nodes\u{a0}= 2", "U+00A0"),
+        ("nodes = 2\u{a0}", "U+00A0"),
+        ("\u{a0}nodes = 2", "U+00A0"),
+        ("[limit.a]\u{a0}", "U+00A0"),
+        ("[limit.a]\nrate\u{a0}=\u{a0}'1/s'", "U+00A0"),
+        ("limit.a = { rate\u{202f}= '1/s' }", "U+202F"),
+        ("limit.a.rate = '1/s'\u{a0}# the usual", "U+00A0"),
+        ("exempt.'header:x'\u{a0}= 'y'", "U+00A0"),
         ("headers = “none”", "U+201C"),
     ] {
-        let error = refused(rules).to_string();
-        assert!(error.contains(code), "{error}");
+        let error = refused(rules);
+        let first = &error.diagnostics()[0];
+        assert!(first.message().starts_with(code), "{error}");
+        assert!(!first.text().unwrap().is_ascii(), "{error}");
     }
+    let in_a_comment = refused("nodes = two # \u{a0}").to_string();
+    assert!(!in_a_comment.contains("U+"), "{in_a_comment}");
 }
 
 #[test]

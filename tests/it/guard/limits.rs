@@ -55,6 +55,16 @@ fn the_algorithm_and_its_settings_decide_what_passes() {
 }
 
 #[test]
+fn a_monthly_quota_comes_back_on_the_first() {
+    let rig = limit("rate = '2/month', algorithm = 'fixed-window'");
+    let passed = [0, 30, 1, 27, 1].map(|days| {
+        rig.time.advance(SECOND * 86_400 * days);
+        rig.passes(3, || get("/"))
+    });
+    assert_eq!(passed, [2, 0, 2, 0, 2]);
+}
+
+#[test]
 fn a_request_waits_as_long_as_its_limit_allows() {
     for settings in [
         "rate = '1/s', max_wait = '1s'",
@@ -121,6 +131,12 @@ fn the_client_is_found_as_the_policy_says() {
             "trusted_hops = 1, header = 'x-real-ip'",
             "x-real-ip",
             ["192.0.2.1", "192.0.2.2"],
+            200,
+        ),
+        (
+            "trusted_proxies = '10.0.0.1', header = 'Forwarded'",
+            "forwarded",
+            ["for=192.0.2.1", "for=192.0.2.2"],
             200,
         ),
         (

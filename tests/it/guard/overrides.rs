@@ -65,6 +65,30 @@ fn a_bad_policy_keeps_an_override_and_one_that_it_does_not_fit_ends_it() {
 }
 
 #[test]
+fn an_override_that_ends_takes_no_other_with_it() {
+    let rig = Rig::new("limit.root.rate = '10/h'\nlimit.a = { within = 'root', rate = '10%' }");
+    let set = |name, rate: &str| rig.guard.override_limit(name, None, rate.parse().ok());
+    set("a", "50%").unwrap();
+    set("root", "2/h").unwrap();
+    rig.apply("limit.root.rate = '10/h'\nlimit.a.rate = '9/h'");
+    assert_eq!(rig.passes(9, || get("/")), 2);
+}
+
+#[test]
+fn an_override_hides_no_error_in_the_setting_that_it_replaces() {
+    let rig = Rig::new(LIMIT);
+    rig.guard
+        .override_limit("a", None, "5/h".parse().ok())
+        .unwrap();
+    let error = rig
+        .guard
+        .apply_toml("version = 1\nlimit.a.rate = 'fast'")
+        .unwrap_err();
+    assert_eq!(error.diagnostics()[0].text(), Some("'fast'"));
+    rig.guard.override_limit("a", None, None).unwrap();
+}
+
+#[test]
 fn each_request_is_counted_once_also_after_its_tier_is_removed() {
     let limit = "[limit.a]\nwhen.path = '/a'\nrate = '2/h'\n";
     let rig = Rig::new(&format!("{limit}[tier.t]\nlevel = 3\nwhen.path = '/t'"));

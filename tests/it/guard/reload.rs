@@ -30,6 +30,18 @@ fn spent_quota_and_open_circuits_outlive_a_reload() {
 }
 
 #[test]
+fn a_ban_outlives_a_reload() {
+    let rules = |rate| format!("limit.a = {{ rate = '{rate}', ban = '1min' }}");
+    let rig = Rig::new(&rules("1/s"));
+    assert_eq!(rig.passes(2, || get("/")), 1);
+    rig.apply(&rules("100/s"));
+    for (seconds, status) in [(59, 429), (1, 200)] {
+        rig.time.advance(SECOND * seconds);
+        assert_eq!(rig.status(get("/")), status);
+    }
+}
+
+#[test]
 fn a_new_rate_applies_to_known_keys_at_once() {
     let rules = |rate| format!("[limit.a]\nkey = 'path'\nrate = '{rate}'");
     let rig = Rig::new(&rules("100/h"));
@@ -145,6 +157,19 @@ async fn raising_a_busy_limit_starts_waiters_in_order() {
             .iter_mut()
             .for_each(|held| assert!(settle(&mut held.call).is_none()));
         assert_eq!(rig.served(), 5, "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn a_busy_limit_that_is_cut_and_raised_again_has_all_its_slots_and_no_more() {
+    for kind in ["limit", "admission"] {
+        let rig = Rig::new(&slots(kind, 100));
+        let _running: Vec<_> = (0..70).map(|_| rig.hold(get("/"))).collect();
+        for size in [50, 100] {
+            rig.apply(&slots(kind, size));
+        }
+        let _more: Vec<_> = (0..70).map(|_| rig.hold(get("/"))).collect();
+        assert_eq!(rig.served(), 100, "{kind}");
     }
 }
 

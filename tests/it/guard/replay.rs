@@ -100,7 +100,7 @@ fn a_trace_gets_the_same_decisions_from_replay_and_from_a_live_guard() {
 }
 
 #[test]
-fn each_covering_limit_shows_its_key_cost_and_own_verdict() {
+fn each_covering_limit_shows_its_key_and_own_verdict() {
     let mut replay = replay(
         r#"
         limit.trial = { key = "query:user", rate = "3/s", cost = "query:n", mode = "observe" }
@@ -116,7 +116,6 @@ fn each_covering_limit_shows_its_key_cost_and_own_verdict() {
             seen.push((
                 limit.index,
                 limit.key.to_string(),
-                limit.cost,
                 limit.mode,
                 limit.verdict,
             ));
@@ -133,31 +132,45 @@ fn each_covering_limit_shows_its_key_cost_and_own_verdict() {
     assert_eq!(
         seen,
         [
-            (0, "ann".into(), Some(4), Mode::Observe, refuse),
-            (2, String::new(), Some(1), Mode::Enforce, admit)
+            (0, "ann".into(), Mode::Observe, refuse),
+            (2, String::new(), Mode::Enforce, admit)
         ]
     );
 }
 
 #[test]
-fn asking_what_covers_a_request_charges_nothing() {
-    let mut replay = replay("limit.api = { key = 'path', rate = '1/h', cost = 'request-bytes' }");
-    let mut seen = Vec::new();
-    let each = |limit: floodwall::guard::Covered<'_>| {
-        seen.push(format!("{} {} {:?}", limit.name, limit.key, limit.cost))
-    };
-    replay
-        .cover(floodwall::http::Head::of_mut(&mut request("/a", "x")), each)
-        .unwrap();
-    assert_eq!(seen, ["api /a Some(1)"]);
-    assert!(matches!(
-        replay.decide(
-            Timestamp::EPOCH,
-            floodwall::http::Head::of_mut(&mut request("/a", "x")),
-            |_| {}
+fn a_limit_that_refuses_for_want_of_a_key_or_a_body_is_shown() {
+    for (settings, reason, is_refused) in [
+        ("key = 'query:user'", Reason::MissingKey, true),
+        (
+            "key = 'query:user', mode = 'observe'",
+            Reason::MissingKey,
+            false,
         ),
-        Ruling::Admit(_)
-    ));
+        ("key = 'form:user'", Reason::BodyTooLarge, true),
+    ] {
+        let mut replay = replay(&format!(
+            "max_body = 4\nlimit.other = {{ when.path = '/other', rate = '1/s' }}\n\
+             limit.a = {{ rate = '1/s', missing = 'reject', {settings} }}"
+        ));
+        let (mut request, mut seen) = (request("/", "user=ann"), Vec::new());
+        let head = floodwall::http::Head::of_mut(&mut request);
+        let ruling = replay.decide(Timestamp::EPOCH, head, |limit| {
+            seen.push((limit.index, limit.verdict))
+        });
+        let retry_after = None;
+        assert_eq!(
+            seen,
+            [(
+                1,
+                Verdict::Refuse {
+                    reason,
+                    retry_after
+                }
+            )]
+        );
+        assert_eq!(matches!(ruling, Ruling::Reject(_)), is_refused);
+    }
 }
 
 #[test]
@@ -190,13 +203,14 @@ fn the_recorded_status_and_bytes_settle_the_charge() {
 #[test]
 fn names_the_settings_that_it_cannot_apply() {
     let replay = replay(
-        "limit.a = { rate = '1/s', concurrency = 2 }\nlimit.b = { rate = '1/s', key = 'route' }\n[admission]",
+        "exempt.route = '/up'\nlimit.a = { rate = '1/s', concurrency = 2 }\nlimit.b = { rate = '1/s', key = 'route' }\n[admission]",
     );
     assert_eq!(
         replay.unapplied(),
         [
             "limit.a.concurrency",
             "the selector `route` in limit.b",
+            "the selector `route` in exempt",
             "admission"
         ]
     );

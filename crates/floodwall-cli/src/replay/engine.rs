@@ -5,13 +5,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use floodwall_core::Rejection;
 use floodwall_guard::{Check, Covered, Replay, Ruling};
-use http::Request;
+use floodwall_http::Head;
+use http::{HeaderName, Request};
 use http_body_util::Full;
 
+use super::wants::{Absent, Wants};
 use crate::traffic::Record;
 
 pub(crate) struct Engine {
     replay: Replay,
+    wants: Wants,
     request: Request<Full<Bytes>>,
 }
 
@@ -27,12 +30,23 @@ impl Engine {
     pub(crate) fn new(check: &Check) -> Self {
         Self {
             replay: Replay::new(check),
+            wants: Wants::of(check.policy()),
             request: Request::default(),
         }
     }
 
     pub(crate) fn unapplied(&self) -> &[String] {
         self.replay.unapplied()
+    }
+
+    /// The headers that the policy reads. Ask before the first request.
+    pub(crate) fn headers(&self) -> Vec<HeaderName> {
+        self.wants.headers()
+    }
+
+    /// What the policy reads and no request so far has had.
+    pub(crate) fn absent(&self) -> Vec<Absent> {
+        self.wants.absent()
     }
 
     /// A recording does not say how long a request took, so it is answered at once.
@@ -44,10 +58,10 @@ impl Engine {
             ..
         } = record;
         record.fill(&mut self.request);
-        match self
-            .replay
-            .decide(at, floodwall_http::Head::of_mut(&mut self.request), each)
-        {
+        let head = Head::of_mut(&mut self.request);
+        let ruling = self.replay.decide(at, head, each);
+        self.wants.meet(head, status, response_bytes);
+        match ruling {
             Ruling::Exempt => Fate::Exempt,
             Ruling::Reject(rejection) => Fate::Refused(rejection),
             Ruling::Admit(admitted) => {

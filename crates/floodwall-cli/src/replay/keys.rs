@@ -125,7 +125,7 @@ fn show(key: &Key<'_>) -> String {
         _ => shortened(printable(&part.to_string())),
     };
     match key.parts() {
-        [] => "(no key: the shared budget)".to_owned(),
+        [] => "(no key)".to_owned(),
         parts => parts.iter().map(show).collect::<Vec<_>>().join(" / "),
     }
 }

@@ -5,6 +5,7 @@ mod engine;
 mod keys;
 mod tally;
 mod timeline;
+mod wants;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use self::decisions::Decisions;
 pub(crate) use self::engine::{Engine, Fate};
 pub(crate) use self::tally::{LimitReport, Report, Tally, Totals};
 pub(crate) use self::timeline::Counts;
+pub(crate) use self::wants::Absent;
 use crate::report;
 use crate::traffic::{Input, Traffic, TrafficArgs};
 
@@ -47,7 +49,7 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
     );
     let (mut engine, mut tally) = (Engine::new(&check), Tally::new(&check, args.top.into()));
     let mut decisions = args.decisions.then(Decisions::default);
-    let summary = Traffic::open(&input, &args.traffic)?.for_each(|record| {
+    let summary = Traffic::open(&input, &args.traffic, engine.headers())?.for_each(|record| {
         let (index, at) = (record.index, record.at);
         let fate = engine.decide(record, |covered| tally.cover(&covered));
         tally.finish_request(at, &fate);

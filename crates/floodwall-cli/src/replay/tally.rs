@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::keys::{KeyReport, Keys};
 use super::timeline::{Counts, Timeline};
-use super::{Engine, Fate};
+use super::{Absent, Engine, Fate};
 use crate::text::{millis, printable, utc};
 use crate::traffic::Summary;
 
@@ -43,6 +43,7 @@ pub(crate) struct Report {
     /// Each limit, followed by those within it.
     pub(crate) limits: Vec<LimitReport>,
     pub(crate) not_applied: Vec<String>,
+    absent: Vec<Absent>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -81,9 +82,8 @@ pub(crate) struct Totals {
 
 impl Tally {
     pub(crate) fn new(check: &Check, top: usize) -> Self {
-        let capacity = (KEYS.0 / check.limits().len().max(1))
-            .max(KEYS.1)
-            .max(2 * top);
+        let keyed = check.limits().iter().filter(|limit| !limit.key.is_empty());
+        let capacity = (KEYS.0 / keyed.count().max(1)).max(KEYS.1).max(2 * top);
         let start = |(place, limit): (usize, &LimitSummary)| {
             (
                 LimitReport::new(limit, place),
@@ -203,6 +203,7 @@ impl Tally {
                 .iter()
                 .map(|setting| printable(setting))
                 .collect(),
+            absent: engine.absent(),
             notes,
         }
     }
@@ -218,6 +219,7 @@ impl Report {
                 self.not_applied.join(", ")
             ));
         }
+        lines.extend(self.absent.iter().map(Absent::to_string));
         lines.extend(self.input.unreadable_heading());
         lines.extend(
             self.input

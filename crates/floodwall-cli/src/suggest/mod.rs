@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use floodwall_guard::policy::{Limit, Mode};
+use floodwall_guard::policy::{Limit, Missing, Mode};
 use floodwall_guard::{Check, Policy};
 use floodwall_rate::Verdict;
 use indicatif::HumanCount;
@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::search::Search;
-use crate::replay::{Engine, Fate};
+use crate::replay::{Absent, Engine, Fate};
 use crate::text::{counted, percent, printable};
 use crate::traffic::{Input, Summary, Traffic, TrafficArgs};
 
@@ -56,6 +56,7 @@ struct Pass {
     /// In the order of the file.
     limits: Vec<Score>,
     total: Score,
+    absent: Vec<Absent>,
     summary: Summary,
 }
 
@@ -66,10 +67,10 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
     let mut policy = limits_alone(check.policy());
     let unchanged = lower(&mut policy, &check, args.refuse, replay)?;
     let alone = replay(&policy)?;
-    policy
-        .limit
-        .values_mut()
-        .for_each(|limit| set_mode(limit, Mode::Enforce));
+    for (limit, written) in policy.limit.values_mut().zip(check.policy().limit.values()) {
+        set_mode(limit, Mode::Enforce);
+        limit.missing = written.missing;
+    }
     let together = replay(&policy)?.total;
 
     let limits = policy.limit.iter().zip(unchanged).zip(alone.limits);
@@ -88,7 +89,8 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
     });
     let suggestions: Vec<_> = suggestions.collect();
     let summary = alone.summary;
-    let caveats = [summary.notes(), summary.warnings()]
+    let absent = alone.absent.iter().map(Absent::to_string).collect();
+    let caveats = [summary.notes(), summary.warnings(), absent]
         .concat()
         .into_iter()
         .chain(summary.unreadable_heading());
@@ -100,12 +102,12 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
                 .map(|line| format!("  {line}")),
         )
         .for_each(crate::tell);
-    // Of the settings that a replay cannot apply, only a limit's own bear on its rate.
+    // Of the settings that a replay cannot apply, only these bear on a limit's rate.
     let engine = Engine::new(&check);
     for setting in engine
         .unapplied()
         .iter()
-        .filter(|setting| setting.contains("limit."))
+        .filter(|setting| setting.contains("limit.") || setting.ends_with("exempt"))
     {
         crate::tell(format_args!(
             "Not applied in a replay: {}.",
@@ -124,10 +126,13 @@ fn limits_alone(original: &Policy) -> Policy {
     let mut policy = original.clone();
     // They take no part in a replay, and may name files relative to the policy's.
     (policy.tier, policy.degrade) = Default::default();
-    policy
-        .limit
-        .values_mut()
-        .for_each(|limit| set_mode(limit, Mode::Observe));
+    for limit in policy.limit.values_mut() {
+        set_mode(limit, Mode::Observe);
+        // What is refused for want of a key spends no quota, and no rate would let it in.
+        if limit.missing == Some(Missing::Reject) {
+            limit.missing = Some(Missing::Skip);
+        }
+    }
     policy
 }
 
@@ -177,6 +182,7 @@ fn lower(
                 // The margin keeps 29% of 100 from falling just short of 29.
                 search.judge(refused, (requests as f64 * share + 1e-6) as u64);
                 unchanged[*index] = match requests {
+                    0 if original.limit[*index].mode == Some(Mode::Off) => Some("it is off"),
                     0 => Some("it covers none of this traffic"),
                     _ => search.has_failed.then_some(
                         "no rate is enough: its overrides or its parent's rate refuse too much",
@@ -198,7 +204,7 @@ fn lower(
 fn replay(policy: &Policy, input: &Input, args: &TrafficArgs) -> Result<Pass> {
     let mut engine = Engine::new(&Check::from_policy(policy.clone())?);
     let (mut limits, mut total) = (vec![Score::default(); policy.limit.len()], Score::default());
-    let summary = Traffic::open(input, args)?.for_each(|record| {
+    let summary = Traffic::open(input, args, engine.headers())?.for_each(|record| {
         let fate = engine.decide(record, |covered| {
             limits[covered.index].count(matches!(covered.verdict, Verdict::Refuse { .. }))
         });
@@ -208,6 +214,7 @@ fn replay(policy: &Policy, input: &Input, args: &TrafficArgs) -> Result<Pass> {
     Ok(Pass {
         limits,
         total,
+        absent: engine.absent(),
         summary,
     })
 }

@@ -18,13 +18,29 @@ use super::{Record, Summary, Unreadable};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
-/// Remembers the last time that it read, which the next line nearly always repeats.
-#[derive(Default)]
+/// The quoted fields that follow the size.
+const HEADERS: [HeaderName; 3] = [REFERER, USER_AGENT, FORWARDED_FOR];
+
 pub(super) struct AccessLog {
+    /// `HEADERS` up to the last that is wanted, with a gap for each that is not.
+    headers: Vec<Option<HeaderName>>,
+    /// The next line nearly always repeats it.
     last_time: Option<(Vec<u8>, Timestamp)>,
 }
 
 impl AccessLog {
+    /// A reader that passes over the headers that are not `wanted`.
+    pub(super) fn new(wanted: &[HeaderName]) -> Self {
+        let mut headers = HEADERS
+            .map(|name| wanted.contains(&name).then_some(name))
+            .to_vec();
+        while headers.pop_if(|name| name.is_none()).is_some() {}
+        Self {
+            headers,
+            last_time: None,
+        }
+    }
+
     pub(super) fn parse(
         &mut self,
         line: &[u8],
@@ -37,13 +53,17 @@ impl AccessLog {
 
         let request = rest.quoted().ok_or("it ends within the request")?;
         (record.method, record.uri) = parse_request(&request).ok_or("it holds no HTTP request")?;
-        record.status = Some(StatusCode::from_bytes(rest.word()).map_err(|_| "it has no status")?);
+        record.status = match rest.word() {
+            // Apache's and nginx's ways to say that no answer was sent.
+            b"-" | [b'0', b'0', b'0'..=b'9'] => None,
+            status => Some(StatusCode::from_bytes(status).map_err(|_| "it has no status")?),
+        };
         record.response_bytes = match rest.word() {
             b"-" | b"" => 0,
             size => parse_size(size).ok_or("the size of its response is not a number")?,
         };
         read_caller(&String::from_utf8_lossy(who), &mut record, summary)?;
-        read_headers(rest, &mut record);
+        read_headers(rest, &self.headers, &mut record);
         summary.from_access_log += 1;
         Ok(record)
     }
@@ -94,7 +114,7 @@ fn read_caller(who: &str, record: &mut Record, summary: &mut Summary) -> Result<
     if let Some(second) = words
         .clone()
         .next()
-        .filter(|word| parse_address(word).is_some())
+        .filter(|word| *word != "-" && parse_address(word).is_some())
         && !client.ends_with(',')
     {
         record
@@ -132,14 +152,15 @@ fn stand_in(name: &str) -> IpAddr {
     Ipv4Addr::new(digest[0] | 0xf0, digest[1], digest[2], digest[3]).into()
 }
 
-fn read_headers(mut rest: Fields<'_>, record: &mut Record) {
-    for name in [REFERER, USER_AGENT, FORWARDED_FOR] {
+fn read_headers(mut rest: Fields<'_>, names: &[Option<HeaderName>], record: &mut Record) {
+    for name in names {
         let Some(value) = rest.quoted() else { return };
+        let Some(name) = name else { continue };
         // The third is the header in nginx's stock configuration, but anything in others.
         if *value != *b"-" && (name != FORWARDED_FOR || ends_with_address(&value)) {
             record
                 .headers
-                .extend(HeaderValue::from_bytes(&value).map(|value| (name, value)));
+                .extend(HeaderValue::from_bytes(&value).map(|value| (name.clone(), value)));
         }
     }
 }
@@ -213,7 +234,7 @@ mod tests {
 
     fn parse(who: &str, rest: &str) -> Result<Record, Unreadable> {
         let line = format!("{who} {TIME} {rest}");
-        AccessLog::default().parse(line.as_bytes(), &mut Summary::default())
+        AccessLog::new(&HEADERS).parse(line.as_bytes(), &mut Summary::default())
     }
 
     fn header(record: &Record, name: HeaderName) -> Option<&str> {
@@ -249,6 +270,14 @@ mod tests {
     }
 
     #[test]
+    fn a_request_that_got_no_answer_has_no_status() {
+        for status in ["-", "000", "009"] {
+            let record = parse("192.0.2.1 - -", &format!("\"GET /\" {status} 0")).unwrap();
+            assert_eq!(record.status, None);
+        }
+    }
+
+    #[test]
     fn odd_bytes_in_a_target_are_encoded() {
         let record = parse("192.0.2.1 - -", r#""GET /a b\x00\xff HTTP/1.1" 400 0"#).unwrap();
         assert_eq!(record.uri, "/a%20b%00%FF");
@@ -280,7 +309,7 @@ mod tests {
     #[test]
     fn no_cut_of_a_line_panics() {
         let line = format!(r#"[::1]:80 - u {TIME} "GET /\x4 \\ HTTP/1.1" 200 5 "\"" "é\"#);
-        let (mut log, mut summary) = (AccessLog::default(), Summary::default());
+        let (mut log, mut summary) = (AccessLog::new(&HEADERS), Summary::default());
         let read = (0..=line.len())
             .filter(|&end| log.parse(&line.as_bytes()[..end], &mut summary).is_ok());
         assert_eq!(read.count(), line.len() - line.find("200").unwrap() - 2);

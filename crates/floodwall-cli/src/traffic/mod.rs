@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use clap::Args;
+use http::HeaderName;
 use indicatif::ProgressBar;
 
 use self::access_log::AccessLog;
@@ -49,7 +50,12 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
-    pub(crate) fn open(input: &Input, args: &TrafficArgs) -> Result<Self> {
+    /// Of a log's headers, the requests get only those in `headers`.
+    pub(crate) fn open(
+        input: &Input,
+        args: &TrafficArgs,
+        headers: Vec<HeaderName>,
+    ) -> Result<Self> {
         let name = input.name();
         let (text, progress) = input
             .open()
@@ -58,7 +64,7 @@ impl Traffic {
             name,
             lines: Lines::new(text),
             progress,
-            access_log: AccessLog::default(),
+            access_log: AccessLog::new(&headers),
             order: Order::new(args.reorder, !args.no_spread),
             summary: Summary::default(),
         })
@@ -103,6 +109,9 @@ impl Traffic {
             _ if line.is_too_long => Err(format!("it is longer than {}", lines::MAX_LINE).into()),
             None => return Ok(true),
             Some(b'{') => json_lines::parse(line.text, summary),
+            Some(b'[') if matches!(line.text[1..].trim_ascii_start(), [] | [b'{', ..]) => {
+                Err("it starts a JSON array: write one object a line, as `jq -c '.[]'` does".into())
+            }
             Some(_) => self.access_log.parse(line.text, summary),
         };
         match record {

@@ -17,6 +17,16 @@ fn the_tree_is_shown_as_one_node_enforces_it() {
 }
 
 #[test]
+fn the_top_level_and_the_store_are_shown_but_no_password() {
+    let folder = Folder::new(
+        "headers = 'x-ratelimit'\nstore = { url = 'redis://:hunter2@127.0.0.1', on_error = 'reject' }",
+    );
+    let text = folder.ok("check", "");
+    assert_has(&text, &["headers = \"x-ratelimit\"", "get 503"]);
+    assert!(!text.contains("hunter2"), "{text}");
+}
+
+#[test]
 fn every_error_has_its_place() {
     let folder = Folder::new("[limit.api]\nrate = '1/s'\nbrust = 2\n[limit.b]\nrate = 'fast'");
     assert_has(

@@ -49,6 +49,58 @@ fn the_report_counts_each_limit_and_its_keys() {
 }
 
 #[test]
+fn what_the_policy_reads_and_no_request_has_is_named() {
+    let folder = Folder::new(
+        "client_ip.trusted_hops = 1
+         limit.a = { key = 'header:x-api-key|header:user-agent', rate = '9/s', count = 401 }
+         limit.b = { when.'json:/id' = 7, rate = '9/s', cost = 'request-bytes' }",
+    );
+    let absent = |traffic: &str| {
+        let report = folder.report(traffic);
+        let names = report["absent"].as_array().unwrap().iter();
+        names.map(|one| one["name"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        absent(&line(1, 0)),
+        [
+            "body",
+            "header:x-api-key",
+            "header:x-forwarded-for",
+            "json:/id"
+        ]
+    );
+    let request = json!({"at": 2, "body": {"id": 1}, "headers": {"x-api-key": "", "x-forwarded-for": "192.0.2.1"}});
+    assert_eq!(
+        absent(&format!("{{\"at\": 1}}\n{request}")),
+        ["header:user-agent", "status"]
+    );
+    assert_has(
+        &folder.ok("replay floodwall.toml -", line(1, 0)),
+        &["has `json:/id`, which is read by limit.b."],
+    );
+}
+
+#[test]
+fn a_logs_headers_reach_the_rules_that_read_them() {
+    let log = line(1, 0).replace("\"-\" \"curl\"", "\"/from\" \"curl\" \"198.51.100.7\"");
+    for (top, selector, key) in [
+        ("", "header:Referer", "/from"),
+        ("", "header:user-agent", "curl"),
+        ("", "ip", "192.0.2.1"),
+        (
+            "client_ip.trusted_proxies = '192.0.2.1'",
+            "ip",
+            "198.51.100.7",
+        ),
+    ] {
+        let folder = Folder::new(&format!(
+            "{top}\nlimit.a = {{ key = '{selector}', rate = '1/s' }}"
+        ));
+        assert_eq!(folder.report(&log)["limits"][0]["keys"][0]["key"], key);
+    }
+}
+
+#[test]
 fn a_logs_requests_are_spread_over_their_second() {
     let (folder, log) = (Folder::new(PER_IP), line(1, 0).repeat(5));
     assert_eq!(folder.report(&log)["total"]["refused"], 0);
@@ -156,6 +208,10 @@ fn unreadable_lines_are_counted_and_the_first_named() {
     assert_has(
         &folder.error("replay floodwall.toml -", "a,b\n1,2"),
         &["no line", "line 2"],
+    );
+    assert_has(
+        &folder.error("replay floodwall.toml -", r#"[{"at": 1}]"#),
+        &["JSON array"],
     );
     assert_has(
         &folder.error("replay floodwall.toml -", "\n"),

@@ -83,10 +83,20 @@ fn lists_and_shares_keep_their_form() {
 
 #[test]
 fn a_selector_that_a_recording_lacks_is_named() {
-    let folder = Folder::new("limit.api = { key = 'route', rate = '1/s' }");
+    let folder = Folder::new("limit.api = { key = ['route', 'cookie:id'], rate = '1/s' }");
     let output = folder.run("suggest floodwall.toml -", r#"{"at": 1}"#);
     assert_has(
         &String::from_utf8_lossy(&output.stderr),
-        &["Not applied", "`route`"],
+        &["Not applied", "`route`", "has `cookie:id`"],
+    );
+}
+
+#[test]
+fn requests_that_are_refused_for_want_of_a_key_do_not_raise_the_rate() {
+    let folder = Folder::new("limit.api = { key = 'attr:user', missing = 'reject', rate = '9/s' }");
+    let traffic = "{\"at\": 1}\n".repeat(5) + r#"{"at": 1, "attrs": {"user": "ann"}}"#;
+    assert_has(
+        &folder.ok("suggest floodwall.toml -", traffic),
+        &["rate = \"1/s\"", "together they refuse 5 of 6"],
     );
 }

@@ -1,5 +1,6 @@
 //! What a policy means, found without building anything.
 
+mod bursts;
 mod summary;
 
 use std::path::Path;
@@ -8,13 +9,10 @@ use std::sync::Arc;
 use floodwall_http::BodyReader;
 
 pub use self::summary::{LimitSummary, NodeRate, Terms};
-use crate::diagnostic::{Diagnostic, Setting};
+use crate::diagnostic::Diagnostic;
 use crate::input::{Input, folder_of};
 use crate::plan::Plan;
 use crate::{Policy, PolicyError};
-
-/// Under this, uneven balancing refuses requests well before the fleet reaches its rate.
-const SMALL_BURST: u64 = 5;
 
 /// A policy without errors: its warnings, and what its limits come to on each node.
 ///
@@ -86,7 +84,13 @@ impl Check {
     fn new(input: Input) -> Result<Self, PolicyError> {
         let mut plan = Plan::new(&input, &BodyReader::default(), &[])?;
         let limits = summary::summarize(&plan.limits);
-        plan.warnings.extend(limits.iter().filter_map(small_burst));
+        for limit in &limits {
+            let number = plan.policy.limit.get_index_of(&*limit.name);
+            let cost = number.map(|number| &plan.limits[number].reading.cost);
+            plan.warnings.extend(bursts::too_small_for_a_fleet(limit));
+            plan.warnings
+                .extend(cost.and_then(|cost| bursts::below_the_cost(limit, cost)));
+        }
         let mut warnings = input.locate(plan.warnings);
         warnings.sort_by_key(|warning| (warning.line(), warning.column()));
         Ok(Self {
@@ -95,27 +99,4 @@ impl Check {
             limits,
         })
     }
-}
-
-fn small_burst(limit: &LimitSummary) -> Option<Diagnostic> {
-    use floodwall_rate::Algorithm::{LeakyBucket, Smooth};
-    let has_burst = !matches!(limit.algorithm, LeakyBucket | Smooth);
-    let nodes = limit.nodes.filter(|&nodes| nodes > 1 && has_burst)?;
-    let all = limit
-        .overrides
-        .iter()
-        .map(|(_, terms)| terms)
-        .chain([&limit.terms]);
-    let bursts = all.flat_map(|terms| &terms.rates).map(|rate| rate.burst);
-    let burst = bursts
-        .filter(|burst| (1..SMALL_BURST).contains(burst))
-        .min()?;
-    let message = format!(
-        "divided among {nodes} nodes, it leaves each a burst of {burst}, so uneven balancing will \
-         refuse requests well below the rate; raise `burst`, or use a longer period"
-    );
-    Some(Diagnostic::warning(
-        Setting::top("limit").at(&limit.name).at("rate"),
-        message,
-    ))
 }

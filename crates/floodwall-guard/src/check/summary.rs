@@ -66,7 +66,9 @@ impl fmt::Display for NodeRate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let unit = self.unit.to_string();
         let period = unit.split_once('/').map_or("", |(_, period)| period);
-        f.pad(&format!("{}/{period}", (self.count * 1e4).round() / 1e4))
+        let rounded = (self.count * 1e4).round() / 1e4;
+        let count = if rounded == 0.0 { self.count } else { rounded };
+        f.pad(&format!("{count}/{period}"))
     }
 }
 

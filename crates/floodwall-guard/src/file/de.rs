@@ -11,6 +11,19 @@ use toml::de::DeValue;
 
 use crate::diagnostic::{Diagnostic, Setting, Step, likely};
 
+/// Settings that TOML takes for a section's if they are added at the end of the file.
+const TOP_LEVEL: [&str; 8] = [
+    "version",
+    "nodes",
+    "exempt",
+    "headers",
+    "max_body",
+    "body_timeout",
+    "body_memory",
+    "key_memory",
+];
+const RULES: [&str; 4] = ["limit", "class", "breaker", "tier"];
+
 /// A value in the file, less the entries whose names start at the `skipped` offsets.
 #[derive(Clone, Copy)]
 pub(super) struct Node<'a> {
@@ -54,6 +67,21 @@ impl Error {
 impl From<Error> for Diagnostic {
     fn from(mut error: Error) -> Self {
         error.steps.reverse();
+        match &*error.steps {
+            [Step::Value(section), .., Step::Name(name)]
+                if TOP_LEVEL.contains(&&**name)
+                    && (&**section, &**name) != ("client_ip", "headers") =>
+            {
+                error.suggestion = None;
+                error.message = format!("`{name}` belongs at the top, before the first [section]");
+            }
+            [Step::Value(kind)] | [Step::Value(kind), Step::Value(_)]
+                if RULES.contains(&&**kind) && error.message.starts_with("expected a table") =>
+            {
+                error.message += &format!("; a rule starts with `[{kind}.NAME]`");
+            }
+            _ => {}
+        }
         Self::error(Setting(error.steps), error.message).suggesting(error.suggestion)
     }
 }

@@ -6,6 +6,7 @@ mod places;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -138,11 +139,17 @@ impl Source {
         let places = Places::new(self);
         let errors = errors.iter().take(MAX_ERRORS).map(|error| {
             let span = error.span().unwrap_or_default();
+            if let Some((at, found)) = lookalike(&self.text, &span) {
+                let code = u32::from(found);
+                let message = format!("U+{code:04X} is not a plain space or quote: type it again");
+                let error = Diagnostic::error(Setting::TOP, message);
+                return places.at(at..at + found.len_utf8(), error);
+            }
             let message = match (error.message(), self.text.get(span.clone())) {
                 ("duplicate key", Some(name)) => format!("`{name}` is written twice"),
                 (message, _) => message.to_owned(),
             };
-            with_lookalike(places.at(span, Diagnostic::error(Setting::TOP, message)))
+            places.at(span, Diagnostic::error(Setting::TOP, message))
         });
         // What follows a slip on its line is only an echo of it.
         let mut lines = HashSet::new();
@@ -160,22 +167,16 @@ impl Source {
     }
 }
 
-/// Names a character that pasting brings in, and that passes for a space or a quote, if a syntax
-/// error starts with one.
-fn with_lookalike(mut error: Diagnostic) -> Diagnostic {
+/// A character that pasting brings in and that passes for a space or a quote, if the syntax error
+/// at `span` has one in it or right after it. The parser takes it for part of a bare word.
+fn lookalike(text: &str, span: &Range<usize>) -> Option<(usize, char)> {
     let is_lookalike =
-        |c: &char| !c.is_ascii() && c.is_whitespace() || "\u{200b}\u{feff}‘’“”".contains(*c);
-    let first = error
-        .excerpt
-        .as_ref()
-        .and_then(|at| at.text.chars().chain(at.after.chars()).next());
-    if let Some(found) = first.filter(is_lookalike) {
-        error.message = format!(
-            "U+{:04X} is not a plain space or quote: type it again",
-            u32::from(found)
-        );
-    }
-    error
+        |c: char| !c.is_ascii() && c.is_whitespace() || "\u{200b}\u{2060}\u{feff}‘’“”„".contains(c);
+    let found = text.get(span.start..)?.char_indices();
+    found
+        .map(|(offset, c)| (span.start + offset, c))
+        .take_while(|&(at, c)| at <= span.end && !matches!(c, '"' | '\'' | '#' | '\n'))
+        .find(|&(_, c)| is_lookalike(c))
 }
 
 pub(crate) fn unknown_version() -> Diagnostic {

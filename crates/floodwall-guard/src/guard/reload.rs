@@ -66,12 +66,18 @@ impl Guard {
     }
 
     /// Runs `reload` while no other does, with what the file last held, and tells the listeners.
-    pub(super) fn in_turn(
+    fn in_turn(
         &self,
         reload: impl FnOnce(&mut Option<Reading>) -> Result<(), PolicyError>,
     ) -> Result<(), PolicyError> {
         let result = reload(&mut self.0.reading.lock());
-        match &result {
+        self.announce(&result);
+        result
+    }
+
+    /// Logs how a reload went, and tells the listeners.
+    pub(super) fn announce(&self, result: &Result<(), PolicyError>) {
+        match result {
             Ok(()) => tracing::info!(
                 rules = self.policy().rule_count(),
                 "a new policy is in force"
@@ -84,7 +90,6 @@ impl Guard {
                 tracing::error!("a reload listener panicked");
             }
         }
-        result
     }
 
     pub(super) fn install(&self, reading: &Reading) -> Result<(), PolicyError> {

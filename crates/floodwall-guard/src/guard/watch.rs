@@ -42,14 +42,20 @@ impl Guard {
 
     /// Reads the file, and applies it if it is new and the same as `earlier`.
     fn look(&self, file: &Path, earlier: Option<Reading>) -> Reading {
-        let reading = match &earlier {
+        let read = || match &earlier {
             Some(Ok(earlier)) => earlier.refreshed(file),
             _ => Input::from_file(file),
         };
-        let is_settled = earlier.as_ref() == Some(&reading);
-        if is_settled && self.0.reading.lock().as_ref() != Some(&reading) {
-            // The result is logged and kept.
-            let _ = self.in_turn(|last| self.install(last.insert(reading.clone())));
+        let reading = read();
+        if earlier.as_ref() != Some(&reading) {
+            return reading;
+        }
+        let mut last = self.0.reading.lock();
+        // A `reload` may have applied a newer file while this waited for its turn.
+        if last.as_ref() != Some(&reading) && read() == reading {
+            let result = self.install(last.insert(reading.clone()));
+            drop(last);
+            self.announce(&result);
         }
         reading
     }

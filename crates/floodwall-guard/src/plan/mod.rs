@@ -13,6 +13,7 @@ macro_rules! set {
 
 mod admission;
 mod breakers;
+mod conditions;
 mod limits;
 mod reader;
 #[cfg(feature = "redis")]
@@ -120,7 +121,9 @@ fn client_ip(reader: &mut Reader<'_>, section: &policy::ClientIp) -> Option<Clie
     set!(config from section: trusted_hops: usize::from, ipv6_prefix);
     if let Some(proxies) = &section.trusted_proxies {
         config = config.trusted_proxies(reader.list(&at.at("trusted_proxies"), proxies));
-    } else if section.trusted_hops.is_none() {
+    }
+    let proxies = section.trusted_proxies.as_deref().unwrap_or_default();
+    if proxies.is_empty() && section.trusted_hops.unwrap_or(0) == 0 {
         reader.needs(
             &at,
             "header",

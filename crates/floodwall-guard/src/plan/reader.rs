@@ -1,13 +1,12 @@
 use std::str::FromStr;
 
 use floodwall_core::ConfigError;
-use floodwall_http::{BodyReader, ClientIp, Field, FieldKind, Fields, When};
+use floodwall_http::{BodyReader, ClientIp, Field, FieldKind, Fields};
 use http::{HeaderValue, StatusCode};
 
 use crate::diagnostic::{Diagnostic, Setting};
 use crate::input::Input;
-use crate::matching::{Effect, Scope};
-use crate::policy::{Condition, List, Text};
+use crate::policy::{List, Text};
 
 const MAX_NAME: usize = 200;
 
@@ -112,7 +111,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn field(&mut self, at: Setting, text: &str) -> Option<Field> {
-        let field: Field = self.parsed(at, text.parse())?;
+        let field: Field = self.parsed(at.clone(), text.parse())?;
+        self.check_selector(at, text, &field);
         Some(
             field
                 .with_client_ip(&self.client_ip)
@@ -120,9 +120,35 @@ impl Reader<'_> {
         )
     }
 
+    /// Finds a part of a selector that would never be looked at.
+    fn check_selector(&mut self, at: Setting, text: &str, field: &Field) {
+        let is_selector = |text: &str| text.parse::<Field>().is_ok();
+        if [",", " or ", " and "]
+            .iter()
+            .any(|mark| text.split(mark).skip(1).any(is_selector))
+        {
+            let message = "write \"a|b\" for the first that is present, or [\"a\", \"b\"] for both";
+            return self.error(at, message);
+        }
+        for kind in field.kinds().take(field.kinds().len() - 1) {
+            let message = || format!("`{kind}` is always present, so put it last");
+            match kind {
+                FieldKind::Method | FieldKind::Path | FieldKind::Route => {
+                    self.error(at.clone(), message())
+                }
+                // Not quite always: a Unix socket has no address.
+                FieldKind::Ip => self.warn(at.clone(), message()),
+                _ => {}
+            }
+        }
+    }
+
     pub(super) fn fields(&mut self, at: &Setting, list: Option<&List<Text>>) -> Fields {
-        let items = list.into_iter().flat_map(|list| list.iter()).enumerate();
-        items
+        let Some(list) = list else {
+            return Fields::default();
+        };
+        self.not_empty(at, list);
+        (list.iter().enumerate())
             .filter_map(|(index, text)| self.field(at.item(index), text))
             .collect()
     }
@@ -139,41 +165,6 @@ impl Reader<'_> {
             Some(true) => fields.ignore_case(),
             _ => fields,
         }
-    }
-
-    /// The `when` and `unless` of the rule at `rule`.
-    pub(super) fn scope(
-        &mut self,
-        rule: &Setting,
-        when: Option<&List<Condition>>,
-        unless: Option<&List<Condition>>,
-        effect: Effect,
-    ) -> Scope {
-        let when = when.map(|when| {
-            self.not_empty(&rule.at("when"), when);
-            self.conditions(&rule.at("when"), when)
-        });
-        let unless = unless.map(|unless| self.exceptions(&rule.at("unless"), unless));
-        Scope::new(when, unless, effect)
-    }
-
-    /// Conditions that let requests off, so that an empty one is surely a slip.
-    pub(super) fn exceptions(&mut self, at: &Setting, list: &[Condition]) -> When {
-        if let Some(index) = list
-            .iter()
-            .position(Condition::is_empty)
-            .filter(|_| self.is_whole(at))
-        {
-            self.error(at.item(index), "an empty condition holds for every request");
-        }
-        self.conditions(at, list)
-    }
-
-    pub(super) fn conditions(&mut self, at: &Setting, list: &[Condition]) -> When {
-        When::any(list.iter().enumerate().map(|(index, condition)| {
-            let (at, entries) = (at.item(index), condition.iter());
-            When::all(entries.filter_map(|(selector, values)| self.entry(&at, selector, values)))
-        }))
     }
 
     pub(super) fn status(&mut self, at: Setting, status: u16) -> Option<StatusCode> {
@@ -196,40 +187,4 @@ impl Reader<'_> {
         }
         value
     }
-
-    /// Warns if the rule at `rule` reads the body whatever the path. `scopes` are its own and those
-    /// it is within, and `reads_body` is about its other settings.
-    pub(super) fn check_body_rule(&mut self, rule: &Setting, scopes: &[&Scope], reads_body: bool) {
-        let reads_body = reads_body || scopes[0].reads_body();
-        let mut conditions = scopes.iter().filter_map(|scope| scope.when.as_ref());
-        if reads_body && !conditions.any(names_paths) {
-            let message = "it reads the body on every path, so uploads are held in memory and \
-                           large ones refused; add a `path` to `when`";
-            self.warn(rule.clone(), message);
-        }
-    }
-
-    fn entry(&mut self, at: &Setting, selector: &str, values: &[Text]) -> Option<When> {
-        let field = self.field(at.name(selector), selector)?;
-        let at = at.at(selector);
-        self.not_empty(&at, values);
-        let entry = field
-            .clone()
-            .matches_any(values.iter().map(|value| &**value));
-        if entry.is_err() {
-            for (index, value) in values.iter().enumerate() {
-                self.parsed(at.item(index), field.clone().matches(&**value));
-            }
-        }
-        entry.ok()
-    }
-}
-
-fn names_paths(when: &When) -> bool {
-    let is_path = |kind| matches!(kind, FieldKind::Path | FieldKind::Route);
-    let is_any = |pattern: &str| pattern == "*" || pattern.starts_with("/{*");
-    when.tables().all(|table| {
-        (table.iter())
-            .any(|entry| entry.field().kinds().all(is_path) && !entry.written().any(is_any))
-    })
 }

@@ -90,7 +90,6 @@ fn tier(
         tier = tier.read_when(reader.conditions(&at.at("read_when"), read_when));
     }
     if let Some(order_by) = &section.order_by {
-        reader.not_empty(&at.at("order_by"), order_by);
         tier = tier.order_by(reader.fields(&at.at("order_by"), Some(order_by)));
     }
     for field in reader

@@ -102,7 +102,12 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy) -> Vec<LimitPlan> {
         .or(usual.clone());
         plans[number] = Some(quota::plan(reader, &limit, reading));
     }
-    plans.into_iter().flatten().collect()
+    let plans: Vec<LimitPlan> = plans.into_iter().flatten().collect();
+    if policy.nodes > Some(1) && plans.iter().all(|plan| plan.rates.nodes.is_none()) {
+        let message = "it divides no limit, since none has `scope = \"fleet\"`";
+        reader.warn(Setting::top("nodes"), message);
+    }
+    plans
 }
 
 pub(super) fn key_memory(reader: &mut Reader<'_>, policy: &Policy) -> usize {

@@ -3,6 +3,7 @@
 use floodwall_breaker::Failure;
 use floodwall_concurrency::{self as concurrency, ConcurrencyLimitConfig};
 use floodwall_core::{Code, KeyPart, Mode, QuotaHeaders};
+use floodwall_http::{Field, FieldKind, IpRange};
 use floodwall_rate::{Algorithm, Align, Allowance, Rate, RateLimitConfig};
 use indexmap::IndexMap;
 
@@ -38,6 +39,7 @@ pub(crate) struct Terms {
 pub(super) fn plan(reader: &mut Reader<'_>, limit: &Context<'_>, reading: Reading) -> LimitPlan {
     let rates = rates(reader, limit, &reading);
     check_uses(reader, limit, &rates);
+    warn_of_idle_settings(reader, limit, &rates);
     let rate = rate_config(reader, limit, &reading, &rates);
     let slots = slots_config(limit, &rates).map(|config| config.name(reading.name.clone()));
     if reader.validated(&limit.at, rate.validate()).is_some() {
@@ -106,6 +108,12 @@ fn overrides(
     {
         let rate = allowance(reader, limit, &at.at(value), with.rate.as_ref());
         let is_unlimited = rate == Some(Allowance::Unlimited);
+        if is_unlimited {
+            reader.needs(&at.at(value), "burst", &with.burst, "a rate");
+        } else if *with == policy::Override::default() && reader.is_whole(&at) {
+            let message = "it is empty: set `rate`, `burst`, `concurrency` or `mode`";
+            reader.error(at.at(value), message);
+        }
         let terms = Terms {
             rate,
             burst: with.burst.map(number),
@@ -119,11 +127,29 @@ fn overrides(
             .key
             .last()
             .and_then(|field| reader.parsed(at.name(value), field.key_part(value)));
+        if let (Some(field), Some(part)) = (reading.key.last(), &part)
+            && stands_for_many(field, part, value)
+        {
+            let message = "an override is for one exact value; give a range or a pattern a limit \
+                           of its own, with `when`";
+            reader.error(at.name(value), message);
+        }
         if part.is_some_and(|part| overrides.insert(part, terms).is_some()) {
             reader.error(at.name(value), "an earlier override is for the same key");
         }
     }
     overrides
+}
+
+/// Whether `value` is written as a condition would be, though as a key it is the one `part`.
+fn stands_for_many(field: &Field, part: &KeyPart<'_>, value: &str) -> bool {
+    value == "*"
+        || field.kinds().any(|kind| match kind {
+            FieldKind::Ip => part.as_ip().is_none() && value.parse::<IpRange>().is_ok(),
+            FieldKind::Path => value.contains(['{', '*']),
+            FieldKind::Host => value.contains('*'),
+            _ => false,
+        })
 }
 
 /// The `rate` in `table`, which is the limit's section or one of its overrides.
@@ -198,6 +224,41 @@ fn check_uses(reader: &mut Reader<'_>, limit: &Context<'_>, rates: &Rates) {
             "scope",
             &fleet,
             "a `rate`, since `concurrency` is for one node",
+        );
+    }
+}
+
+/// These are no errors, so that one edited line can lift a limit or take a store away.
+fn warn_of_idle_settings(reader: &mut Reader<'_>, limit: &Context<'_>, rates: &Rates) {
+    let Context {
+        at,
+        section,
+        policy,
+        ..
+    } = limit;
+    if section.scope == Some(policy::Scope::Fleet)
+        && policy.nodes.is_none()
+        && policy.store.is_none()
+    {
+        let message = "with neither `nodes` nor `[store]`, each node allows the whole rate";
+        reader.warn(at.at("scope"), message);
+    }
+    let all = rates.overrides.values().chain([&rates.usual]);
+    let mut all = all.filter_map(|terms| terms.rate.as_ref());
+    if section.rate_from.is_some() || all.any(|rate| *rate != Allowance::Unlimited) {
+        return;
+    }
+    let settings = [
+        ("algorithm", section.algorithm.is_some()),
+        ("burst", section.burst.is_some()),
+        ("cost", section.cost.is_some()),
+        ("count", section.count.is_some()),
+        ("ban", section.ban.is_some()),
+    ];
+    for (name, _) in settings.iter().filter(|(_, is_set)| *is_set) {
+        reader.warn(
+            at.at(name),
+            "it does nothing while the rate is \"unlimited\"",
         );
     }
 }
