@@ -14,6 +14,7 @@ use floodwall_benches::{Report, median, verdict};
 use tokio::net::TcpListener;
 use tokio::runtime;
 use tower::ServiceBuilder;
+use tower::layer::util::Identity;
 use tower_governor::GovernorLayer;
 use tower_governor::governor::GovernorConfigBuilder;
 use tower_resilience::circuitbreaker::CircuitBreakerLayer;
@@ -107,6 +108,11 @@ fn main() {
             false,
         ),
         stack("Guard, refusing everything", guarded("1/day"), true),
+        stack(
+            "a layer that does nothing",
+            hello().layer(Identity::new()),
+            false,
+        ),
     ];
     let rounds: Vec<_> = (0..ROUNDS).map(|_| stacks.each_ref().map(load)).collect();
 

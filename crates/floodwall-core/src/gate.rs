@@ -3,6 +3,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, mem};
 
+use crate::clock::MaybeSpan;
 use crate::{Permit, Reason, Rejection, Until};
 
 /// Decides whether requests of type `Req` go ahead.
@@ -108,7 +109,7 @@ impl From<Result<Permit, Rejection>> for Decision {
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     side: Side,
-    timeout: Option<Duration>,
+    timeout: MaybeSpan,
 }
 
 impl Call {
@@ -117,7 +118,7 @@ impl Call {
     pub const fn new(side: Side) -> Self {
         Self {
             side,
-            timeout: None,
+            timeout: MaybeSpan::NONE,
         }
     }
 
@@ -125,7 +126,7 @@ impl Call {
     #[inline]
     #[must_use]
     pub const fn with_timeout(mut self, timeout: Option<Duration>) -> Self {
-        self.timeout = timeout;
+        self.timeout = MaybeSpan::new(timeout);
         self
     }
 
@@ -138,7 +139,7 @@ impl Call {
     /// How much longer the caller will wait for an answer, if it said so.
     #[inline]
     pub const fn timeout(self) -> Option<Duration> {
-        self.timeout
+        self.timeout.get()
     }
 }
 

@@ -10,11 +10,7 @@ use crate::{Outcome, Quota, Rank, Report};
 /// during a panic.
 #[derive(Default)]
 #[must_use = "what a permit holds is given back as soon as it is dropped"]
-pub struct Permit {
-    first: Option<Hold>,
-    rest: Option<Box<Rest>>,
-    rank: Option<Rank>,
-}
+pub struct Permit(Option<Box<Contents>>);
 
 /// The gate's side of a [`Permit`]: it hears how each request it admitted goes.
 ///
@@ -53,98 +49,66 @@ pub enum Until {
     Body,
 }
 
-struct Hold {
-    ledger: Arc<dyn Ledger>,
-    ticket: Ticket,
-    until: Until,
-}
-
-impl Hold {
-    #[inline]
-    fn finish(self, report: &Report) {
-        self.ledger.finish(self.ticket, report);
-    }
-}
-
 impl Permit {
     /// A permit that holds nothing.
     #[inline]
     pub const fn empty() -> Self {
-        Self {
-            first: None,
-            rest: None,
-            rank: None,
-        }
+        Self(None)
     }
 
     /// A permit whose end `ledger` hears of.
     #[inline]
     #[doc(hidden)]
     pub fn new(ledger: Arc<dyn Ledger>, ticket: Ticket, until: Until) -> Self {
-        Self {
-            first: Some(Hold {
-                ledger,
-                ticket,
-                until,
-            }),
-            rest: None,
-            rank: None,
-        }
+        let mut contents = Contents::reuse();
+        contents.holds.push(Hold {
+            ledger,
+            ticket,
+            until,
+        });
+        Self(Some(contents))
     }
 
     /// Whether no gate is waiting to hear how the request ends.
     #[inline]
     #[doc(hidden)]
     pub fn is_empty(&self) -> bool {
-        self.first.is_none() && self.rest.as_ref().is_none_or(|rest| rest.holds.is_empty())
+        (self.0.as_ref()).is_none_or(|contents| contents.holds.is_empty())
     }
 
-    /// Takes over all that `other` holds.
+    /// Takes over all that `other` holds. What was taken last is given back first.
     #[inline]
     pub fn join(&mut self, mut other: Self) {
-        self.rank = other.rank.or(self.rank);
-        if let Some(hold) = other.first.take() {
-            match self.first {
-                None => self.first = Some(hold),
-                Some(_) => self.rest().holds.push(hold),
-            }
-        }
-        if let Some(theirs) = &mut other.rest {
-            self.rest().holds.append(&mut theirs.holds);
-            if let Some(quota) = theirs.quota.take() {
-                self.set_quota(quota);
-            }
+        match (&mut self.0, other.0.take()) {
+            (Some(ours), Some(theirs)) => ours.absorb(theirs),
+            (ours @ None, theirs) => *ours = theirs,
+            (Some(_), None) => {}
         }
     }
 
     /// The rank that the request was admitted at.
     #[inline]
     pub fn rank(&self) -> Option<Rank> {
-        self.rank
+        self.0.as_ref()?.rank
     }
 
     /// Makes `rank` the [current](Rank::current) one while the service works on the request.
     #[inline]
     pub fn set_rank(&mut self, rank: Rank) {
-        self.rank = Some(rank);
+        self.0.get_or_insert_with(Contents::reuse).rank = Some(rank);
     }
 
     /// The quota to announce with the response.
     #[inline]
     #[doc(hidden)]
     pub fn quota(&self) -> Option<&Quota> {
-        self.rest.as_ref()?.quota.as_ref()
+        self.0.as_ref()?.quota.as_ref()
     }
 
     /// Announces `quota` with the response, unless the permit has one with less left.
     #[doc(hidden)]
     pub fn set_quota(&mut self, quota: Quota) {
-        if self
-            .quota()
-            .is_none_or(|known| quota.remaining() < known.remaining())
-        {
-            self.rest().quota = Some(quota);
-        }
+        self.0.get_or_insert_with(Contents::reuse).set_quota(quota);
     }
 
     /// Reports that the service's first poll gave no answer.
@@ -155,17 +119,15 @@ impl Permit {
 
     /// Reports the head of an answer whose body is still to come, and ends what is held
     /// [`Until::Head`].
-    #[inline]
     pub fn answered(&mut self, report: &Report) {
-        let ends = |hold: &mut Hold| hold.until == Until::Head;
-        if let Some(hold) = self.first.take_if(ends) {
-            hold.finish(report);
+        let Some(contents) = &mut self.0 else { return };
+        for at in (0..contents.holds.len()).rev() {
+            let hold = &mut contents.holds[at];
+            match hold.until {
+                Until::Head => contents.holds.remove(at).finish(report),
+                Until::Body => hold.ledger.answered(&mut hold.ticket, report),
+            }
         }
-        if let Some(rest) = &mut self.rest {
-            let ended = rest.holds.extract_if(.., ends);
-            ended.for_each(|hold| hold.finish(report));
-        }
-        self.each_hold(|hold| hold.ledger.answered(&mut hold.ticket, report));
     }
 
     /// Reports that this many bytes of the answer's body have passed.
@@ -177,7 +139,9 @@ impl Permit {
     /// Ends the request, given an [`Outcome`] or a whole [`Report`].
     #[inline]
     pub fn finish(mut self, report: impl Into<Report>) {
-        self.release(&report.into());
+        if let Some(contents) = self.0.take() {
+            contents.release(&report.into());
+        }
     }
 
     /// Ends a request that never reached the service.
@@ -191,54 +155,18 @@ impl Permit {
     }
 
     #[inline]
-    fn each_hold(&mut self, mut visit: impl FnMut(&mut Hold)) {
-        if let Some(hold) = &mut self.first {
-            visit(hold);
+    fn each_hold(&mut self, visit: impl FnMut(&mut Hold)) {
+        if let Some(contents) = &mut self.0 {
+            contents.holds.iter_mut().for_each(visit);
         }
-        if let Some(rest) = &mut self.rest {
-            rest.holds.iter_mut().for_each(visit);
-        }
-    }
-
-    #[inline]
-    fn release(&mut self, report: &Report) {
-        if let Some(hold) = self.first.take() {
-            hold.finish(report);
-        }
-        if self.rest.is_some() {
-            self.release_rest(report);
-        }
-    }
-
-    // Holds leave one at a time, so that if a ledger panics, `drop` still ends the others.
-    fn release_rest(&mut self, report: &Report) {
-        while let Some(hold) = self.rest.as_mut().and_then(|rest| rest.holds.pop()) {
-            hold.finish(report);
-        }
-        if let Some(rest) = self.rest.take() {
-            rest.recycle();
-        }
-    }
-
-    fn rest(&mut self) -> &mut Rest {
-        self.rest.get_or_insert_with(Rest::reuse)
-    }
-
-    #[cold]
-    fn abandon(&mut self) {
-        let outcome = match thread::panicking() {
-            true => Outcome::Failure,
-            false => Outcome::Abandoned,
-        };
-        self.release(&outcome.into());
     }
 }
 
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        if self.first.is_some() || self.rest.is_some() {
-            self.abandon();
+        if let Some(contents) = self.0.take() {
+            contents.release(&unfinished());
         }
     }
 }
@@ -247,25 +175,41 @@ impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Permit")
             .field("is_empty", &self.is_empty())
-            .field("rank", &self.rank)
+            .field("rank", &self.rank())
             .finish_non_exhaustive()
     }
 }
 
-/// What few permits need. It is kept out of line so that futures and bodies stay small, and reused
-/// so that a request under many rules still allocates nothing.
+/// The report of a request whose permit was dropped.
+#[cold]
+fn unfinished() -> Report {
+    match thread::panicking() {
+        true => Outcome::Failure.into(),
+        false => Outcome::Abandoned.into(),
+    }
+}
+
+/// What a permit has. It is boxed so that a permit moves through decisions, futures and bodies in a
+/// register, and each thread reuses the boxes so that admitting allocates nothing.
 #[derive(Default)]
-struct Rest {
+struct Contents {
     holds: Vec<Hold>,
     quota: Option<Quota>,
+    rank: Option<Rank>,
+}
+
+struct Hold {
+    ledger: Arc<dyn Ledger>,
+    ticket: Ticket,
+    until: Until,
 }
 
 thread_local! {
     #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
-    static SPARES: RefCell<Vec<Box<Rest>>> = const { RefCell::new(Vec::new()) };
+    static SPARES: RefCell<Vec<Box<Contents>>> = const { RefCell::new(Vec::new()) };
 }
 
-impl Rest {
+impl Contents {
     const MAX_SPARES: usize = 1024;
 
     fn reuse() -> Box<Self> {
@@ -273,8 +217,36 @@ impl Rest {
         spare.ok().flatten().unwrap_or_default()
     }
 
+    fn absorb(&mut self, mut other: Box<Self>) {
+        self.holds.append(&mut other.holds);
+        self.rank = other.rank.or(self.rank);
+        if let Some(quota) = other.quota.take() {
+            self.set_quota(quota);
+        }
+        other.recycle();
+    }
+
+    fn set_quota(&mut self, quota: Quota) {
+        if (self.quota.as_ref()).is_none_or(|known| quota.remaining() < known.remaining()) {
+            self.quota = Some(quota);
+        }
+    }
+
+    fn release(mut self: Box<Self>, report: &Report) {
+        self.finish_holds(report);
+        self.recycle();
+    }
+
+    #[inline]
+    fn finish_holds(&mut self, report: &Report) {
+        while let Some(hold) = self.holds.pop() {
+            hold.finish(report);
+        }
+    }
+
+    #[inline]
     fn recycle(mut self: Box<Self>) {
-        self.quota = None;
+        (self.quota, self.rank) = (None, None);
         // This fails only while the thread exits, when there is no use for a spare.
         let _ = SPARES.try_with(|spares| {
             let mut spares = spares.borrow_mut();
@@ -282,5 +254,19 @@ impl Rest {
                 spares.push(self);
             }
         });
+    }
+}
+
+/// Holds are left only if a ledger has panicked. The others must still hear of the end.
+impl Drop for Contents {
+    fn drop(&mut self) {
+        self.finish_holds(&unfinished());
+    }
+}
+
+impl Hold {
+    #[inline]
+    fn finish(self, report: &Report) {
+        self.ledger.finish(self.ticket, report);
     }
 }

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use crate::clock::MaybeSpan;
+
 /// What a request's end says about the service that was asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -33,7 +35,7 @@ pub enum Code {
 pub struct Report {
     outcome: Outcome,
     code: Option<Code>,
-    retry_after: Option<Duration>,
+    retry_after: MaybeSpan,
 }
 
 impl Report {
@@ -49,7 +51,7 @@ impl Report {
     #[inline]
     #[must_use]
     pub const fn with_retry_after(mut self, retry_after: Option<Duration>) -> Self {
-        self.retry_after = retry_after;
+        self.retry_after = MaybeSpan::new(retry_after);
         self
     }
 
@@ -76,7 +78,7 @@ impl Report {
     /// How long an upstream that refused a client's call asked to be left alone. It is not capped.
     #[inline]
     pub const fn retry_after(&self) -> Option<Duration> {
-        self.retry_after
+        self.retry_after.get()
     }
 }
 
@@ -86,7 +88,7 @@ impl From<Outcome> for Report {
         Self {
             outcome,
             code: None,
-            retry_after: None,
+            retry_after: MaybeSpan::NONE,
         }
     }
 }

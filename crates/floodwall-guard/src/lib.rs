@@ -59,7 +59,7 @@ pub use self::guard::{Guard, GuardBuilder, GuardStats, LimitOverride};
 #[doc(inline)]
 pub use self::policy::Policy;
 pub use self::rules::{LimitHandle, LimitStats};
-pub use self::tower::{GuardBody, GuardLayer, GuardService, ResponseFuture};
+pub use self::tower::{GuardLayer, GuardService, ResponseFuture};
 // For the `floodwall` command, and free to change.
 #[doc(hidden)]
 pub use self::{

@@ -29,6 +29,8 @@ use crate::{Limits, RateLimit, RateLimitConfig, RateLimitStats, Reservation};
 #[must_use]
 pub struct Rule<Req: ?Sized>(pub(crate) Arc<Parts<Req>>);
 
+// Aligned so that the count of handles, which each request writes, has a cache line of its own.
+#[repr(align(128))]
 pub(crate) struct Parts<Req: ?Sized> {
     pub(crate) limit: RateLimit,
     pub(crate) parent: Option<Rule<Req>>,

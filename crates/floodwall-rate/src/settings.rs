@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use floodwall_core::{Key, KeyPart, Mode, Quota, QuotaHeaders};
+use floodwall_core::{Key, KeyPart, Mode, Quota, QuotaHeaders, Reason, Rejection};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -93,6 +93,25 @@ impl Settings {
             && config.store.is_none()
             && config.headers == QuotaHeaders::None
             && self.plans.len() == 1
+    }
+
+    /// Whether a request that finds no room neither waits nor begins a ban.
+    pub(crate) fn only_refuses(&self) -> bool {
+        let config = &self.config;
+        config.queue.is_none() && config.max_wait.is_none() && config.ban.is_zero()
+    }
+
+    /// The limit's refusal of a request that could pass in `retry_after` nanoseconds.
+    pub(crate) fn rejection(&self, reason: Reason, retry_after: Option<u64>) -> Rejection {
+        let rejection = Rejection::new(reason)
+            .with_rule(self.config.name.clone())
+            .with_retry_after(retry_after.map(Duration::from_nanos));
+        match &self.config.refusal {
+            Some(attachment) if reason != Reason::StoreUnavailable => {
+                rejection.with_attachment(attachment.0.clone())
+            }
+            _ => rejection,
+        }
     }
 
     /// The terms for `key`, given the rates that the app supplied and the parent's terms.

@@ -17,6 +17,8 @@ use super::stub::Stub;
 use super::{BreakerConfig, BreakerStats, Circuit, State};
 use crate::table::{self, Table};
 
+// Aligned so that the count of handles, which each request writes, has a cache line of its own.
+#[repr(align(128))]
 pub(super) struct Engine {
     pub(super) common: Arc<Common>,
     unkeyed: Arc<Core>,

@@ -3,6 +3,7 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use crossbeam_utils::CachePadded;
 use floodwall_core::{
     Call, Clock, Counters, Decision, Mode, Permit, Reason, Rejection, Until, Wait,
 };
@@ -14,7 +15,8 @@ use crate::slots::{Host, Seat, Waiter};
 pub(super) struct Common {
     pub(super) config: ArcSwap<ConcurrencyLimitConfig>,
     pub(super) clock: Clock,
-    pub(super) keys: AtomicUsize,
+    /// How many of `max_keys` the shards have taken.
+    pub(super) places: CachePadded<AtomicUsize>,
     pub(super) counters: Counters<4>,
 }
 

@@ -4,7 +4,7 @@ use std::array;
 use std::collections::BTreeSet;
 use std::ops::DerefMut;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use floodwall_core::{
     Decision, Fingerprinter, KeyPart, Ledger, Mode, Permit, Reason, Report, Ticket,
@@ -19,15 +19,29 @@ use crate::sync::Mutex;
 const SHARDS: usize = 16;
 /// A shard that has grown past this many keys gives the memory back when they have gone.
 const KEPT_CAPACITY: usize = 1024;
+const MOST_SPARE_PLACES: usize = 64;
 
 pub(super) struct KeyedSlots {
     fingerprinter: Fingerprinter,
     shards: [Arc<Shard>; SHARDS],
 }
 
+// Aligned so that no two shards share a cache line.
+#[repr(align(128))]
 struct Shard {
     lines: Mutex<Slots<Lines>>,
+    /// Places under `max_keys` that it keeps from keys which have gone. With these, keys come and go
+    /// without writing to the count that all shards share.
+    spare_places: AtomicUsize,
     common: Arc<Common>,
+}
+
+/// What all keys have in flight and waiting.
+#[derive(Default)]
+pub(super) struct Load {
+    pub(super) keys: usize,
+    pub(super) in_flight: usize,
+    pub(super) queued: usize,
 }
 
 type Lines = HashMap<u64, Line>;
@@ -50,6 +64,7 @@ impl KeyedSlots {
         let shard = |_| {
             Arc::new(Shard {
                 lines: Mutex::new(Slots::new(Lines::with_capacity(3))),
+                spare_places: AtomicUsize::new(0),
                 common: common.clone(),
             })
         };
@@ -69,7 +84,7 @@ impl KeyedSlots {
         }
         let terms = Terms::new(&config, mode, ask);
         let entry = shard.update(|lines, room| {
-            let line = match shard.line(lines, id, limit, config.max_keys) {
+            let line = match self.line(shard, lines, id, limit, config.max_keys) {
                 Ok(line) => line,
                 Err(reason) => return Entry::Full(reason),
             };
@@ -105,21 +120,24 @@ impl KeyedSlots {
         }
     }
 
-    /// How many requests are in flight, and how many wait.
-    pub(super) fn load(&self) -> (usize, usize) {
-        let add = |(in_flight, waiting), line: &Line| {
-            (in_flight + line.in_flight, waiting + line.waiting())
-        };
-        let add_shard =
-            |sum, shard: &Arc<Shard>| shard.update(|lines, _| lines.values().fold(sum, add));
-        self.shards.iter().fold((0, 0), add_shard)
+    pub(super) fn load(&self) -> Load {
+        let mut load = Load::default();
+        for shard in &self.shards {
+            shard.update(|lines, _| {
+                for line in lines.values() {
+                    load.keys += 1;
+                    load.in_flight += line.in_flight;
+                    load.queued += line.waiting();
+                }
+            });
+        }
+        load
     }
-}
 
-impl Shard {
     /// The line of key `id`. A new one is made only for a request that will take a slot in it.
     fn line<'a>(
         &self,
+        shard: &Shard,
         lines: &'a mut Lines,
         id: u64,
         limit: usize,
@@ -131,13 +149,43 @@ impl Shard {
         }
         match lines.entry(id) {
             Occupied(line) => Ok(line.into_mut()),
-            Vacant(place) => {
-                let one_more = |keys| (keys < max_keys).then(|| keys + 1);
-                let counted = self.common.keys.fetch_update(Relaxed, Relaxed, one_more);
-                counted.map_err(|_| Reason::Overloaded)?;
-                Ok(place.insert(Line::default()))
-            }
+            Vacant(line) if self.take_place(shard, max_keys) => Ok(line.insert(Line::default())),
+            Vacant(_) => Err(Reason::Overloaded),
         }
+    }
+
+    /// Counts one more key in `shard`, unless there are `max_keys` already.
+    fn take_place(&self, shard: &Shard, max_keys: usize) -> bool {
+        let places = &shard.common.places;
+        let take_spare = || {
+            shard
+                .spare_places
+                .fetch_update(Relaxed, Relaxed, |spare| spare.checked_sub(1))
+                .is_ok()
+        };
+        let take_new = || {
+            places
+                .fetch_update(Relaxed, Relaxed, |taken| {
+                    (taken < max_keys).then(|| taken + 1)
+                })
+                .is_ok()
+        };
+        if (places.load(Relaxed) <= max_keys && take_spare()) || take_new() {
+            return true;
+        }
+        for shard in &self.shards {
+            places.fetch_sub(shard.spare_places.swap(0, Relaxed), Relaxed);
+        }
+        take_new()
+    }
+}
+
+impl Shard {
+    fn free_place(&self) {
+        match self.spare_places.load(Relaxed) < MOST_SPARE_PLACES {
+            true => self.spare_places.fetch_add(1, Relaxed),
+            false => self.common.places.fetch_sub(1, Relaxed),
+        };
     }
 }
 
@@ -189,7 +237,7 @@ impl Ledger for Shard {
             }
             if line.in_flight == 0 {
                 lines.remove(&id);
-                self.common.keys.fetch_sub(1, Relaxed);
+                self.free_place();
                 if lines.capacity() > 2 * KEPT_CAPACITY.max(4 * lines.len()) {
                     lines.shrink_to(KEPT_CAPACITY.max(2 * lines.len()));
                 }

@@ -6,7 +6,7 @@ mod shared;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
@@ -55,9 +55,11 @@ pub struct ConcurrencyLimit<K = Shared, C = Always> {
     scope: Scope<K, C>,
 }
 
+// The shared slots come first, on the cache line of the `Arc`'s count: a request writes to both.
+#[repr(C)]
 struct Inner {
+    shared: SharedSlots,
     common: Arc<Common>,
-    shared: Arc<SharedSlots>,
     keyed: KeyedSlots,
 }
 
@@ -68,11 +70,11 @@ impl ConcurrencyLimit {
     }
 
     fn from_valid(config: ConcurrencyLimitConfig, clock: Clock) -> Self {
-        let shared = Arc::new(SharedSlots::new(&config));
+        let shared = SharedSlots::new(&config);
         let common = Arc::new(Common {
             config: ArcSwap::from_pointee(config),
             clock,
-            keys: AtomicUsize::new(0),
+            places: AtomicUsize::new(0).into(),
             counters: Counters::default(),
         });
         let keyed = KeyedSlots::new(&common);
@@ -194,51 +196,35 @@ impl<K, C> ConcurrencyLimit<K, C> {
     /// As [`ConcurrencyLimitConfig::validate`]. The old settings then stay.
     pub fn reconfigure(&self, config: ConcurrencyLimitConfig) -> Result<(), ConfigError> {
         config.validate()?;
-        let Inner {
-            common,
-            shared,
-            keyed,
-        } = &*self.inner;
         tracing::debug!(
             rule = config.name.as_deref(),
             concurrency = config.concurrency,
             mode = config.mode.as_str(),
             "concurrency limit reconfigured"
         );
-        shared.reconfigure(common, Arc::new(config));
-        keyed.reconfigured();
+        self.inner.reconfigure_shared(Arc::new(config));
+        self.inner.keyed.reconfigured();
         Ok(())
     }
 
     /// What the limit is doing, and has done since it was built.
     pub fn stats(&self) -> ConcurrencyLimitStats {
-        let Inner {
-            common,
-            shared,
-            keyed,
-        } = &*self.inner;
+        let Inner { common, keyed, .. } = &*self.inner;
         let config = common.config.load();
         let [admitted, delayed, refused, would_have_refused] = common.counters.totals();
-        let (shared, keyed) = (shared.load(), keyed.load());
+        let (shared, keyed) = (self.inner.shared_load(), keyed.load());
         ConcurrencyLimitStats {
             name: config.name.clone(),
             limit: config.concurrency,
             mode: config.mode,
-            in_flight: shared.0 + keyed.0,
-            queued: shared.1 + keyed.1,
-            keys: common.keys.load(Relaxed),
+            in_flight: shared.0 + keyed.in_flight,
+            queued: shared.1 + keyed.queued,
+            keys: keyed.keys,
             admitted,
             delayed,
             refused,
             would_have_refused,
         }
-    }
-}
-
-impl Inner {
-    #[inline]
-    fn admit_shared(&self, ask: Ask) -> Decision {
-        self.shared.admit(&self.common, ask)
     }
 }
 

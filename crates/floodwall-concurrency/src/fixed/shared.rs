@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use floodwall_core::{Decision, Ledger, Mode, Permit, Reason, Report, Ticket, Until};
 
-use super::ConcurrencyLimitConfig;
-use super::common::{Ask, Common, Count, Entry, Terms};
+use super::common::{Ask, Count, Entry, Terms};
+use super::{ConcurrencyLimitConfig, Inner};
 use crate::slots::{Host, Room, Seat, Slots};
 use crate::sync::{AtomicU64, Mutex};
 
+#[repr(C)]
 pub(super) struct SharedSlots {
     word: AtomicU64,
     queue: Mutex<Slots<BTreeSet<Seat>>>,
@@ -28,61 +29,73 @@ const OFF: u64 = 1 << 62;
 /// only under the lock.
 const QUEUED: u64 = 1 << 63;
 
-impl SharedSlots {
-    pub(super) fn new(config: &ConcurrencyLimitConfig) -> Self {
-        Self {
-            word: AtomicU64::new(settings(config)),
-            queue: Mutex::new(Slots::default()),
-        }
-    }
-
+impl Inner {
     #[inline]
-    pub(super) fn admit(self: &Arc<Self>, common: &Arc<Common>, ask: Ask) -> Decision {
-        let word = match self.take_unless(QUEUED | OFF) {
+    pub(super) fn admit_shared(self: &Arc<Self>, ask: Ask) -> Decision {
+        let word = match self.shared.take_unless(QUEUED | OFF) {
             Ok(word) => word,
             Err(word) if word & OFF != 0 => return Decision::Admit(Permit::empty()),
-            Err(_) => return self.admit_when_full(common, ask),
+            Err(_) => return self.admit_when_full(ask),
         };
         let hold = match (word & (HOLD_HEAD | HOLD_BODY), ask) {
             (HOLD_HEAD, _) => Until::Head,
             (0, Ask::Layer(call)) => call.side().default_hold(),
             _ => Until::Body,
         };
-        common.count(Count::Admitted);
+        self.common.count(Count::Admitted);
         Decision::Admit(Permit::new(self.clone(), Ticket::default(), hold))
     }
 
     /// Replaces the settings. They are stored under the lock, so that racing changes agree.
-    pub(super) fn reconfigure(&self, common: &Common, config: Arc<ConcurrencyLimitConfig>) {
+    pub(super) fn reconfigure_shared(&self, config: Arc<ConcurrencyLimitConfig>) {
         let _old = self.update(|queue, room| {
-            let old = common.config.swap(config.clone());
+            let old = self.common.config.swap(config.clone());
             let replace = |word| Some(word & (IN_FLIGHT | QUEUED) | settings(&config));
-            let _ = self.word.fetch_update(AcqRel, Acquire, replace);
+            let _ = self.shared.word.fetch_update(AcqRel, Acquire, replace);
             if config.mode != Mode::Enforce {
                 while let Some(seat) = queue.pop_first() {
-                    self.word.fetch_add(1, AcqRel);
+                    self.shared.word.fetch_add(1, AcqRel);
                     room.decide(seat, Ok(Ticket::default()));
                 }
             }
-            self.pass_on(queue, room);
+            self.shared.pass_on(queue, room);
             old
         });
     }
 
     /// How many requests are in flight, and how many wait.
-    pub(super) fn load(&self) -> (usize, usize) {
-        self.update(|queue, _| ((self.word.load(Acquire) & IN_FLIGHT) as usize, queue.len()))
+    pub(super) fn shared_load(&self) -> (usize, usize) {
+        self.update(|queue, _| {
+            (
+                (self.shared.word.load(Acquire) & IN_FLIGHT) as usize,
+                queue.len(),
+            )
+        })
     }
 
     #[cold]
-    fn admit_when_full(self: &Arc<Self>, common: &Arc<Common>, ask: Ask) -> Decision {
-        let config = common.config.load();
+    fn admit_when_full(self: &Arc<Self>, ask: Ask) -> Decision {
+        let config = self.common.config.load();
         let terms = Terms::new(&config, config.mode, ask);
         let entry = match terms.may_wait() && config.concurrency > 0 {
-            true => self.update(|queue, room| self.enter(queue, config.queue, room)),
+            true => self.update(|queue, room| self.shared.enter(queue, config.queue, room)),
             false => Entry::Full(Reason::Overloaded),
         };
-        common.decide(self, 0, entry, terms)
+        self.common.decide(self, 0, entry, terms)
+    }
+
+    #[cold]
+    fn pass_on_freed(&self) {
+        self.update(|queue, room| self.shared.pass_on(queue, room));
+    }
+}
+
+impl SharedSlots {
+    pub(super) fn new(config: &ConcurrencyLimitConfig) -> Self {
+        Self {
+            word: AtomicU64::new(settings(config)),
+            queue: Mutex::new(Slots::default()),
+        }
     }
 
     fn enter(&self, queue: &mut BTreeSet<Seat>, bound: usize, room: &mut Room) -> Entry {
@@ -124,20 +137,20 @@ impl SharedSlots {
     }
 }
 
-impl Ledger for SharedSlots {
+impl Ledger for Inner {
     #[inline]
     fn finish(&self, _: Ticket, _: &Report) {
-        if self.word.fetch_sub(1, AcqRel) & QUEUED != 0 {
-            self.update(|queue, room| self.pass_on(queue, room));
+        if self.shared.word.fetch_sub(1, AcqRel) & QUEUED != 0 {
+            self.pass_on_freed();
         }
     }
 }
 
-impl Host for SharedSlots {
+impl Host for Inner {
     type State = BTreeSet<Seat>;
 
     fn lock(&self) -> impl DerefMut<Target = Slots<Self::State>> {
-        self.queue.lock()
+        self.shared.queue.lock()
     }
 
     fn leave(&self, queue: &mut Self::State, seat: Seat, _: &mut Room) {
@@ -147,7 +160,7 @@ impl Host for SharedSlots {
     fn expire(&self, queue: &mut Self::State, seat: Seat) -> Reason {
         queue.remove(&seat);
         if queue.is_empty() {
-            self.word.fetch_and(!QUEUED, AcqRel);
+            self.shared.word.fetch_and(!QUEUED, AcqRel);
         }
         Reason::Overloaded
     }

@@ -38,6 +38,19 @@ fn keys_are_remembered_only_while_in_flight_and_only_up_to_the_bound() {
 }
 
 #[test]
+fn a_lowered_bound_on_keys_holds_exactly_after_many_have_come_and_gone() {
+    let limit = Config::new(1).build().unwrap();
+    let fill = || -> Vec<_> {
+        let keys = 0..500_u32;
+        keys.flat_map(|key| limit.try_acquire_for(key)).collect()
+    };
+    let held = fill();
+    limit.reconfigure(Config::new(1).max_keys(10)).unwrap();
+    drop(held);
+    assert_eq!([fill().len(), fill().len()], [10, 10]);
+}
+
+#[test]
 fn each_key_has_a_queue_of_its_own() {
     let limit = Config::new(1).queue(1).build().unwrap();
     let (ada, _grace) = (limit.try_acquire_for("ada"), limit.try_acquire_for("grace"));

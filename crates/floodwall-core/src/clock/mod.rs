@@ -2,6 +2,7 @@
 
 mod manual;
 mod sleep;
+mod span;
 mod system;
 mod timestamp;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 pub use self::manual::ManualClock;
 pub use self::sleep::Sleep;
+pub(crate) use self::span::MaybeSpan;
 use self::system::SystemClock;
 pub use self::timestamp::Timestamp;
 

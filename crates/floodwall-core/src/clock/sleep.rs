@@ -1,30 +1,18 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use pin_project_lite::pin_project;
-
 use super::{Clock, Source, Timestamp};
 
-pin_project! {
-    /// Completes when a [`Clock`] reaches a deadline.
-    #[derive(Debug)]
-    #[must_use = "futures do nothing unless polled"]
-    pub struct Sleep {
-        clock: Clock,
-        deadline: Timestamp,
-        sleeper: Option<u64>,
-        // Made on the first poll, so that a `Sleep` can be built outside a runtime.
-        #[pin]
-        timer: Option<tokio::time::Sleep>,
-    }
-
-    impl PinnedDrop for Sleep {
-        fn drop(this: Pin<&mut Self>) {
-            if let (Source::Manual(clock), Some(sleeper)) = (&this.clock.0, this.sleeper) {
-                clock.cancel_sleep(this.deadline, sleeper);
-            }
-        }
-    }
+/// Completes when a [`Clock`] reaches a deadline.
+#[derive(Debug)]
+#[must_use = "futures do nothing unless polled"]
+pub struct Sleep {
+    clock: Clock,
+    deadline: Timestamp,
+    sleeper: Option<u64>,
+    /// Made on the first poll, so that a `Sleep` can be built outside a runtime, and boxed, so that
+    /// a future whose timeout is never needed stays small.
+    timer: Option<Pin<Box<tokio::time::Sleep>>>,
 }
 
 impl Sleep {
@@ -47,20 +35,28 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let mut this = self.project();
+        let this = self.get_mut();
         if let Source::Manual(clock) = &this.clock.0 {
             let sleeper = *this.sleeper.get_or_insert_with(|| clock.new_sleeper());
-            return clock.poll_sleep(*this.deadline, sleeper, cx.waker());
+            return clock.poll_sleep(this.deadline, sleeper, cx.waker());
         }
         loop {
-            if let Some(timer) = this.timer.as_mut().as_pin_mut() {
-                return timer.poll(cx);
+            if let Some(timer) = &mut this.timer {
+                return timer.as_mut().poll(cx);
             }
             let left = this.deadline.since(this.clock.now());
             if left.is_zero() {
                 return Poll::Ready(());
             }
-            this.timer.set(Some(tokio::time::sleep(left)));
+            this.timer = Some(Box::pin(tokio::time::sleep(left)));
+        }
+    }
+}
+
+impl Drop for Sleep {
+    fn drop(&mut self) {
+        if let (Source::Manual(clock), Some(sleeper)) = (&self.clock.0, self.sleeper) {
+            clock.cancel_sleep(self.deadline, sleeper);
         }
     }
 }

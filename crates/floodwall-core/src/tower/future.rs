@@ -81,6 +81,33 @@ impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
             polled: false,
         }
     }
+
+    /// Waits until a request that was not admitted at once is calling the service, or is refused.
+    #[cold]
+    fn poll_start<P>(
+        mut self: Pin<&mut Self>,
+        protocol: &mut P,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Rejection>>
+    where
+        G: Gate<P::View>,
+        P: Protocol<Req, S::Response, S::Error>,
+    {
+        const COMPLETED: &str = "polled after completion";
+        match self.as_mut().project() {
+            StateProjection::Calling { .. } => {}
+            StateProjection::Held { held } => {
+                let verdict = ready!(held.as_mut().expect(COMPLETED).poll_verdict(protocol, cx));
+                let mut held = held.take().expect(COMPLETED);
+                let permit = verdict?;
+                self.set(Self::calling(&mut held.service, held.request, permit));
+            }
+            StateProjection::Rejected { rejection } => {
+                return Poll::Ready(Err(rejection.take().expect(COMPLETED)));
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
 }
 
 impl<S: Service<Req>, G, Req> Held<S, G, Req> {
@@ -125,39 +152,29 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        const COMPLETED: &str = "polled after completion";
         let mut this = self.project();
         loop {
-            match this.state.as_mut().project() {
-                StateProjection::Calling {
-                    future,
-                    permit,
-                    polled,
-                } => {
-                    let scope = permit.rank().map(Scope::enter);
-                    let poll = future.poll(cx);
-                    drop(scope);
-                    if poll.is_pending() && !mem::replace(polled, true) {
-                        permit.first_polled();
-                    }
-                    return poll.map(|result| this.protocol.complete(result, mem::take(permit)));
+            let StateProjection::Calling {
+                future,
+                permit,
+                polled,
+            } = this.state.as_mut().project()
+            else {
+                match ready!(this.state.as_mut().poll_start(this.protocol, cx)) {
+                    Ok(()) => continue,
+                    Err(rejection) => return Poll::Ready(this.protocol.reject(rejection)),
                 }
-                StateProjection::Held { held } => {
-                    let waiting = held.as_mut().expect(COMPLETED);
-                    let verdict = ready!(waiting.poll_verdict(this.protocol, cx));
-                    let mut held = held.take().expect(COMPLETED);
-                    match verdict {
-                        Ok(permit) => {
-                            let calling = State::calling(&mut held.service, held.request, permit);
-                            this.state.set(calling);
-                        }
-                        Err(rejection) => return Poll::Ready(this.protocol.reject(rejection)),
-                    }
-                }
-                StateProjection::Rejected { rejection } => {
-                    return Poll::Ready(this.protocol.reject(rejection.take().expect(COMPLETED)));
-                }
+            };
+            let scope = permit.rank().map(Scope::enter);
+            let poll = future.poll(cx);
+            drop(scope);
+            if let Poll::Ready(result) = poll {
+                return Poll::Ready(this.protocol.complete(result, mem::take(permit)));
             }
+            if !mem::replace(polled, true) {
+                permit.first_polled();
+            }
+            return Poll::Pending;
         }
     }
 }

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::Outcome::{Abandoned, Failure, Ignored, Success};
-use floodwall_core::{Decision, Permit, Quota, QuotaHeaders, Reason, Rejection, Until, Wait};
+use floodwall_core::{
+    Decision, Ledger, Permit, Quota, QuotaHeaders, Reason, Rejection, Report, Ticket, Until, Wait,
+};
 use tokio_test::{assert_ready_err, task};
 
 use crate::Endings;
@@ -24,23 +26,42 @@ fn each_hold_ends_once_at_its_own_moment() {
         &[Until::Head, Until::Body, Until::Head, Until::Body],
     );
     permit.answered(&Success.into());
-    assert_eq!(endings.take(), [(0, Success), (2, Success)]);
+    assert_eq!(endings.take(), [(2, Success), (0, Success)]);
     assert!(!permit.is_empty());
     permit.finish(Failure);
-    assert_eq!(endings.take(), [(1, Failure), (3, Failure)]);
+    assert_eq!(endings.take(), [(3, Failure), (1, Failure)]);
 }
 
 #[test]
 fn a_dropped_permit_is_abandoned_and_a_panic_is_a_failure() {
     let endings = Arc::default();
     drop(joined(&endings, &[Until::Body; 2]));
-    assert_eq!(endings.take(), [(0, Abandoned), (1, Abandoned)]);
+    assert_eq!(endings.take(), [(1, Abandoned), (0, Abandoned)]);
 
     let crash = catch_unwind(AssertUnwindSafe(|| {
         let _permit = endings.permit(0, Until::Body);
         panic!("the handler crashed");
     }));
     assert!(crash.is_err());
+    assert_eq!(endings.take(), [(0, Failure)]);
+}
+
+#[test]
+fn a_ledger_that_panics_does_not_keep_the_others_from_ending() {
+    struct Broken;
+    impl Ledger for Broken {
+        fn finish(&self, _: Ticket, _: &Report) {
+            panic!("the ledger crashed");
+        }
+    }
+    let endings = Arc::default();
+    let mut permit = joined(&endings, &[Until::Body]);
+    permit.join(Permit::new(
+        Arc::new(Broken),
+        Ticket::default(),
+        Until::Body,
+    ));
+    assert!(catch_unwind(AssertUnwindSafe(|| permit.finish(Success))).is_err());
     assert_eq!(endings.take(), [(0, Failure)]);
 }
 

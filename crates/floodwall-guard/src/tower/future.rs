@@ -13,7 +13,7 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::inside::{InsideFuture, Lease};
-use super::{GuardBody, Inside, Rendered, Tiered};
+use super::{Delivered, Flat, Inside, Rendered};
 use crate::rules::{Progress, Rules, Step};
 
 const COMPLETED: &str = "polled after completion";
@@ -24,7 +24,7 @@ pin_project! {
     /// `F` is the future of the service `S`, `B` its body, and `E` the protocol's error.
     #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<F, S, P, Req, B, E> {
-        protocol: Rendered<P>,
+        protocol: Flat<Rendered<P>>,
         #[pin]
         state: State<F, S, P, Req, B, E>,
     }
@@ -43,9 +43,9 @@ pin_project! {
 type TierFuture<F, S, P, Req, B, E> = floodwall_degrade::ResponseFuture<
     InsideFuture<F, S, P, Req>,
     Inside<S, P>,
-    Rendered<P>,
+    Flat<Rendered<P>>,
     Req,
-    Result<Response<Tiered<B>>, E>,
+    Result<Delivered<B>, E>,
 >;
 
 /// A request that waits for its body or its limits. It is boxed to keep the common case small.
@@ -67,28 +67,13 @@ impl<F, S, P, Req, B, E> ResponseFuture<F, S, P, Req, B, E>
 where
     S: Service<Req, Response = Response<B>, Future = F> + Clone,
     B: Body<Data = Bytes>,
+    P: Protocol<Req, Response<B>, S::Error, View = Head, Response = Delivered<B>, Error = E>,
     P: Protocol<
             Req,
-            Response<B>,
-            S::Error,
-            View = Head,
-            Response = Response<ResponseBody<B>>,
-            Error = E,
-        >,
-    P: Protocol<
-            Req,
-            Response<ResponseBody<B>>,
+            Delivered<B>,
             E,
             View = Head,
-            Response = Response<Tiered<B>>,
-            Error = E,
-        >,
-    P: Protocol<
-            Req,
-            Response<Tiered<B>>,
-            E,
-            View = Head,
-            Response = Response<GuardBody<B>>,
+            Response = Delivered<ResponseBody<B>>,
             Error = E,
         >,
 {
@@ -108,15 +93,15 @@ where
         mut request: Req,
         approach: Approach,
     ) -> Self {
-        let mut outer = inside.protocol.clone();
-        let call = Protocol::<Req, Response<Tiered<B>>, E>::begin(&mut outer, &mut request);
-        let head = <P as Protocol<Req, Response<Tiered<B>>, E>>::view(&mut request);
+        let mut outer = Flat(inside.protocol.clone());
+        let call = Protocol::<Req, Delivered<B>, E>::begin(&mut outer, &mut request);
+        let head = <P as Protocol<Req, Delivered<B>, E>>::view(&mut request);
         let state = match decide(&rules.0, head, call, approach) {
             Ok(None) => State::Exempt {
                 future: inside.app().call(request),
             },
             Ok(Some((tier, permit))) => {
-                let (tier, protocol) = (tier.clone(), inside.protocol.clone());
+                let (tier, protocol) = (tier.clone(), Flat(inside.protocol.clone()));
                 inside.rules = Some(rules);
                 let future = tier.serve(inside, protocol, request);
                 inside.rules = None;
@@ -158,53 +143,33 @@ where
     F: Future<Output = Result<Response<B>, S::Error>>,
     S: Service<Req, Response = Response<B>, Future = F> + Clone,
     B: Body<Data = Bytes>,
+    P: Protocol<Req, Response<B>, S::Error, View = Head, Response = Delivered<B>, Error = E>,
     P: Protocol<
             Req,
-            Response<B>,
-            S::Error,
-            View = Head,
-            Response = Response<ResponseBody<B>>,
-            Error = E,
-        >,
-    P: Protocol<
-            Req,
-            Response<ResponseBody<B>>,
+            Delivered<B>,
             E,
             View = Head,
-            Response = Response<Tiered<B>>,
-            Error = E,
-        >,
-    P: Protocol<
-            Req,
-            Response<Tiered<B>>,
-            E,
-            View = Head,
-            Response = Response<GuardBody<B>>,
+            Response = Delivered<ResponseBody<B>>,
             Error = E,
         >,
 {
-    type Output = Result<Response<GuardBody<B>>, E>;
+    type Output = Result<Delivered<B>, E>;
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
             let this = self.as_mut().project();
             let protocol = &*this.protocol;
-            let reject = Protocol::<Req, Response<Tiered<B>>, E>::reject;
+            let reject = Protocol::<Req, Delivered<B>, E>::reject;
             match this.state.project() {
                 StateProjection::Exempt { future } => {
                     let result = ready!(future.poll(cx));
-                    let result = Protocol::<Req, Response<B>, _>::complete(
-                        protocol,
-                        result,
-                        Permit::empty(),
-                    );
-                    let wrap = |body| ResponseBody::new(ResponseBody::new(body));
-                    return Poll::Ready(result.map(|response| response.map(wrap)));
+                    let complete = Protocol::<Req, Response<B>, S::Error>::complete;
+                    return Poll::Ready(complete(&protocol.0, result, Permit::empty()));
                 }
                 StateProjection::Served { future, permit } => {
                     let result = ready!(future.poll(cx));
-                    let complete = Protocol::<Req, Response<Tiered<B>>, E>::complete;
+                    let complete = Protocol::<Req, Delivered<B>, E>::complete;
                     return Poll::Ready(complete(protocol, result, mem::take(permit)));
                 }
                 StateProjection::Rejected { rejection } => {
@@ -226,7 +191,7 @@ where
                         }
                     };
                     let waited = rules.clock.now().since(since);
-                    Protocol::<Req, Response<Tiered<B>>, E>::waited(protocol, &mut request, waited);
+                    Protocol::<Req, Delivered<B>, E>::waited(protocol, &mut request, waited);
                     self.set(Self::approach(
                         &mut inside,
                         Lease(rules.into()),

@@ -3,6 +3,7 @@
 //! A request passes three stages, each of which delivers through the protocol: the limits, in this
 //! module's own future; its tier, in floodwall-degrade's; and breakers with admission, as one gate.
 
+mod flat;
 mod future;
 mod inside;
 mod rendered;
@@ -18,14 +19,11 @@ use http_body::Body;
 use tower_layer::Layer;
 use tower_service::Service;
 
+use self::flat::{Delivered, Flat};
 pub use self::future::ResponseFuture;
 use self::inside::Inside;
 use self::rendered::Rendered;
 use crate::Guard;
-
-/// The body of a response that has come through a [`Guard`], where `B` is the service's.
-pub type GuardBody<B> = ResponseBody<Tiered<B>>;
-type Tiered<B> = ResponseBody<ResponseBody<B>>;
 
 /// Puts a [`Guard`] round HTTP and gRPC services. All of them share its policy and state.
 #[derive(Clone, Debug)]
@@ -65,32 +63,17 @@ impl<S, P, Req, B, E> Service<Req> for GuardService<S, P>
 where
     S: Service<Req, Response = Response<B>> + Clone,
     B: Body<Data = Bytes>,
+    P: Protocol<Req, Response<B>, S::Error, View = Head, Response = Delivered<B>, Error = E>,
     P: Protocol<
             Req,
-            Response<B>,
-            S::Error,
-            View = Head,
-            Response = Response<ResponseBody<B>>,
-            Error = E,
-        >,
-    P: Protocol<
-            Req,
-            Response<ResponseBody<B>>,
+            Delivered<B>,
             E,
             View = Head,
-            Response = Response<Tiered<B>>,
-            Error = E,
-        >,
-    P: Protocol<
-            Req,
-            Response<Tiered<B>>,
-            E,
-            View = Head,
-            Response = Response<GuardBody<B>>,
+            Response = Delivered<ResponseBody<B>>,
             Error = E,
         >,
 {
-    type Response = Response<GuardBody<B>>;
+    type Response = Delivered<B>;
     type Error = E;
     type Future = ResponseFuture<S::Future, S, P, Req, B, E>;
 

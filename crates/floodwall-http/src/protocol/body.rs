@@ -17,18 +17,10 @@ pin_project! {
     /// The service's frames, trailers and length pass unchanged. What the request still holds is
     /// given back when the body ends, fails or is dropped, whichever is first.
     pub struct ResponseBody<B> {
+        watch: Option<Watch>,
         #[pin]
         kind: Kind<B>,
-        watch: Option<Watch>,
         tap: Option<Box<dyn Tap>>,
-    }
-
-    impl<B> PinnedDrop for ResponseBody<B> {
-        fn drop(this: Pin<&mut Self>) {
-            if let Some(watch) = this.project().watch.take() {
-                watch.dropped();
-            }
-        }
     }
 }
 
@@ -68,6 +60,22 @@ impl<B> ResponseBody<B> {
     }
 }
 
+impl<B> ResponseBody<ResponseBody<B>> {
+    /// One body that does the work of both, for a layer that delivers in several stages.
+    #[doc(hidden)]
+    pub fn flatten(self) -> ResponseBody<B> {
+        let (kind, watch, tap) = match self.kind {
+            Kind::Inner { body } => (body.kind, body.watch, body.tap),
+            Kind::Local { data, trailers } => (Kind::Local { data, trailers }, None, None),
+        };
+        ResponseBody {
+            watch: self.watch.into_iter().chain(watch).reduce(Watch::join),
+            kind,
+            tap: self.tap.or(tap),
+        }
+    }
+}
+
 impl<B: Body<Data = Bytes>> ResponseBody<B> {
     /// Shows the rest of the service's body to `tap` as it passes, in place of any earlier tap.
     /// A body that floodwall made is not shown.
@@ -101,16 +109,7 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
-        let mut body = match this.kind.project() {
-            KindProjection::Inner { body } => body,
-            KindProjection::Local { data, trailers } => {
-                let frame = match data.is_empty() {
-                    false => Some(Frame::data(std::mem::take(data))),
-                    true => trailers.take().map(|trailers| Frame::trailers(*trailers)),
-                };
-                return Poll::Ready(frame.map(Ok));
-            }
-        };
+        let mut body = this.kind;
         let frame = ready!(body.as_mut().poll_frame(cx));
         if let (Some(watch), Some(Ok(frame))) = (this.watch.as_mut(), &frame)
             && let Some(data) = frame.data_ref()
@@ -135,16 +134,48 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.kind {
-            Kind::Inner { body } => body.is_end_stream(),
-            Kind::Local { data, trailers } => data.is_empty() && trailers.is_none(),
-        }
+        self.kind.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.kind {
-            Kind::Inner { body } => body.size_hint(),
-            Kind::Local { data, .. } => SizeHint::with_exact(data.len() as u64),
+        self.kind.size_hint()
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for Kind<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    #[inline]
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        match self.project() {
+            KindProjection::Inner { body } => body.poll_frame(cx),
+            KindProjection::Local { data, trailers } => {
+                let frame = match data.is_empty() {
+                    false => Some(Frame::data(std::mem::take(data))),
+                    true => trailers.take().map(|trailers| Frame::trailers(*trailers)),
+                };
+                Poll::Ready(frame.map(Ok))
+            }
+        }
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Inner { body } => body.is_end_stream(),
+            Self::Local { data, trailers } => data.is_empty() && trailers.is_none(),
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Inner { body } => body.size_hint(),
+            Self::Local { data, .. } => SizeHint::with_exact(data.len() as u64),
         }
     }
 }

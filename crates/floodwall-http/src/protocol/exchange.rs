@@ -1,3 +1,4 @@
+use std::mem;
 use std::time::Duration;
 
 use floodwall_core::{Call, Code, Outcome, Permit, Report, Side};
@@ -43,88 +44,96 @@ impl Exchange {
     pub(super) fn answered<B: Body>(
         &self,
         response: Response<B>,
-        mut permit: Permit,
+        permit: Permit,
     ) -> Response<ResponseBody<B>> {
-        if permit.is_empty() {
-            return response.map(ResponseBody::new);
-        }
-        let verdict = self.verdict(&response);
-        if response.body().is_end_stream() {
-            Watch { permit, verdict }.ended(None);
-            return response.map(ResponseBody::new);
-        }
-        permit.answered(&match verdict {
-            Verdict::Known(report, _) => report,
-            Verdict::InTrailers(_) => Outcome::Success.into(),
-        });
-        let watch = (!permit.is_empty()).then_some(Watch { permit, verdict });
+        let watch = match permit.is_empty() {
+            true => None,
+            false => self.watch(&response, permit),
+        };
         response.map(|body| ResponseBody::watched(body, watch))
     }
 
+    fn watch<B: Body>(&self, response: &Response<B>, permit: Permit) -> Option<Watch> {
+        let mut watch = Watch {
+            permit,
+            verdict: self.verdict(response),
+            judge: self.judge.clone(),
+        };
+        if response.body().is_end_stream() {
+            watch.ended(None);
+            return None;
+        }
+        let so_far = watch.verdict.unwrap_or(Outcome::Success.into());
+        watch.permit.answered(&so_far);
+        (!watch.permit.is_empty()).then_some(watch)
+    }
+
+    /// How the request went, unless that is in the trailers.
     #[inline]
-    fn verdict<B>(&self, response: &Response<B>) -> Verdict {
-        let headers = response.headers();
-        let known = |code| Verdict::Known(self.judge.report(code, headers), self.judge.clone());
+    fn verdict<B>(&self, response: &Response<B>) -> Option<Report> {
         if judge::is_ours(response.extensions()) {
-            return Verdict::Known(Outcome::Ignored.into(), self.judge.clone());
+            return Some(Outcome::Ignored.into());
         }
         // The answer must say that it is gRPC too. Otherwise a caller could turn any 200 into a
         // failure, for lack of trailers, by choosing its request's content type.
+        let headers = response.headers();
         let flavor = self.grpc.and_then(|_| Flavor::of(headers));
-        match (flavor, flavor.and_then(|_| grpc::status(headers))) {
-            (_, Some(code)) => known(Code::Grpc(code)),
-            (Some(Flavor::Native), None) if response.status() == StatusCode::OK => {
-                Verdict::InTrailers(self.judge.clone())
-            }
-            _ => known(Code::Http(response.status().as_u16())),
-        }
+        let code = match (flavor, flavor.and_then(|_| grpc::status(headers))) {
+            (_, Some(code)) => Code::Grpc(code),
+            (Some(Flavor::Native), None) if response.status() == StatusCode::OK => return None,
+            _ => Code::Http(response.status().as_u16()),
+        };
+        Some(self.judge.report(code, headers))
     }
-}
-
-#[derive(Debug)]
-enum Verdict {
-    /// The head told how the request went. Only a body that fails can change that.
-    Known(Report, Judge),
-    InTrailers(Judge),
 }
 
 /// A permit that lasts as long as a response body.
 #[derive(Debug)]
 pub(super) struct Watch {
     permit: Permit,
-    verdict: Verdict,
+    /// How the request went, if the head told that. Only a body that fails can change it.
+    verdict: Option<Report>,
+    judge: Judge,
 }
 
 impl Watch {
+    /// Takes over the permit of another watch on the same response.
+    pub(super) fn join(mut self, mut other: Self) -> Self {
+        self.permit.join(mem::take(&mut other.permit));
+        self
+    }
+
     #[inline]
     pub(super) fn streamed(&mut self, bytes: usize) {
         self.permit.streamed(bytes as u64);
     }
 
     #[inline]
-    pub(super) fn ended(self, trailers: Option<&HeaderMap>) {
-        self.permit.finish(match self.verdict {
-            Verdict::Known(report, _) => report,
-            Verdict::InTrailers(judge) => {
-                let none = HeaderMap::new();
-                let trailers = trailers.unwrap_or(&none);
-                let code = grpc::status(trailers).unwrap_or(grpc::UNKNOWN);
-                judge.report(Code::Grpc(code), trailers)
-            }
-        });
+    pub(super) fn ended(mut self, trailers: Option<&HeaderMap>) {
+        if self.verdict.is_none() {
+            self.verdict = Some(self.judge_trailers(trailers));
+        }
     }
 
-    pub(super) fn failed(self) {
-        self.permit.finish(match self.verdict {
-            Verdict::Known(report, _) if report.outcome() == Outcome::Ignored => report,
-            Verdict::Known(_, judge) | Verdict::InTrailers(judge) => judge.broken(),
-        });
+    pub(super) fn failed(mut self) {
+        let is_ours = |report: &Report| report.outcome() == Outcome::Ignored;
+        self.verdict = (self.verdict.filter(is_ours)).or_else(|| Some(self.judge.broken()));
     }
 
-    /// hyper drops many bodies that went well without polling them to the end, so a status stands.
-    pub(super) fn dropped(self) {
-        if let Verdict::Known(report, _) = self.verdict {
-            self.permit.finish(report);
+    fn judge_trailers(&self, trailers: Option<&HeaderMap>) -> Report {
+        let none = HeaderMap::new();
+        let trailers = trailers.unwrap_or(&none);
+        let code = grpc::status(trailers).unwrap_or(grpc::UNKNOWN);
+        self.judge.report(Code::Grpc(code), trailers)
+    }
+}
+
+/// hyper drops many bodies that went well without polling them to the end, so a verdict stands.
+impl Drop for Watch {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(report) = self.verdict {
+            mem::take(&mut self.permit).finish(report);
         }
     }
 }

@@ -5,6 +5,7 @@ mod client;
 mod exchange;
 pub mod grpc;
 mod judge;
+mod problem;
 mod quota;
 mod refusal;
 mod retry_after;

@@ -2,13 +2,9 @@ use bytes::Bytes;
 use floodwall_core::{Reason, Rejection};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
-use serde::Serialize;
 
+use super::problem;
 use super::retry_after::whole_seconds;
-
-const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
-const REDUCED_CAPACITY: &str =
-    "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity";
 
 /// What a server answers when it refuses an HTTP request. What is not set keeps its default.
 ///
@@ -50,7 +46,9 @@ impl Refusal {
         let status = self
             .status
             .unwrap_or_else(|| status_for(rejection.reason()));
-        let (content_type, body) = self.content.unwrap_or_else(|| problem(status, rejection));
+        let (content_type, body) = self
+            .content
+            .unwrap_or_else(|| (problem::CONTENT_TYPE, problem::body(status, rejection)));
         let mut response = Response::new(body);
         *response.status_mut() = status;
         let headers = response.headers_mut();
@@ -66,7 +64,7 @@ impl Refusal {
     }
 }
 
-fn status_for(reason: Reason) -> StatusCode {
+pub(super) fn status_for(reason: Reason) -> StatusCode {
     match reason {
         _ if reason.is_quota() => StatusCode::TOO_MANY_REQUESTS,
         Reason::MissingKey | Reason::BodyBroken => StatusCode::BAD_REQUEST,
@@ -76,38 +74,4 @@ fn status_for(reason: Reason) -> StatusCode {
         Reason::Misconfigured => StatusCode::INTERNAL_SERVER_ERROR,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     }
-}
-
-/// An RFC 9457 problem.
-#[derive(Serialize)]
-struct Problem<'a> {
-    #[serde(rename = "type")]
-    kind: &'static str,
-    title: &'static str,
-    status: u16,
-    detail: &'static str,
-    reason: &'static str,
-    #[serde(rename = "violated-policies", skip_serializing_if = "Option::is_none")]
-    rules: Option<[&'a str; 1]>,
-}
-
-fn problem(status: StatusCode, rejection: &Rejection) -> (HeaderValue, Bytes) {
-    let reason = rejection.reason();
-    let problem = Problem {
-        kind: match status_for(reason) {
-            StatusCode::TOO_MANY_REQUESTS => QUOTA_EXCEEDED,
-            StatusCode::SERVICE_UNAVAILABLE => REDUCED_CAPACITY,
-            _ => "about:blank",
-        },
-        title: status.canonical_reason().unwrap_or("Refused"),
-        status: status.as_u16(),
-        detail: reason.description(),
-        reason: reason.as_str(),
-        rules: rejection.rule().map(|rule| [rule]),
-    };
-    let body = serde_json::to_vec(&problem).expect("text and numbers always serialize");
-    (
-        const { HeaderValue::from_static("application/problem+json") },
-        body.into(),
-    )
 }

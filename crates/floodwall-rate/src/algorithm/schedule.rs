@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::ops::Range;
 
 /// Requests laid end to end, each as long as its price in ticks.
@@ -9,16 +10,17 @@ pub(super) struct Schedule {
     pub(super) end: u128,
     /// Turns that waiters gave up, in order. Those behind them keep their times, so pulling `end`
     /// back would let a newcomer run together with one of them. Newcomers fill the gaps instead.
-    gaps: Vec<Range<u128>>,
+    gaps: VecDeque<Range<u128>>,
 }
 
 impl Schedule {
     pub(super) fn ending_at(end: u128) -> Self {
-        let gaps = Vec::new();
+        let gaps = VecDeque::new();
         Self { end, gaps }
     }
 
     pub(super) fn from_parts(end: u128, gaps: Vec<Range<u128>>) -> Self {
+        let gaps = gaps.into();
         Self { end, gaps }
     }
 
@@ -29,23 +31,29 @@ impl Schedule {
     /// The first free turn of this length.
     pub(super) fn next_turn(&self, length: u128, tolerance: u128, now: u128) -> Range<u128> {
         let turn_from = |start: u128| start..start.saturating_add(length);
+        let earliest = now.saturating_add(tolerance);
         let in_gap = |gap: &Range<u128>| {
-            let turn = turn_from(gap.start.max(now.saturating_add(tolerance)));
+            let turn = turn_from(gap.start.max(earliest));
             (turn.end <= gap.end).then_some(turn)
         };
-        let in_gap = self.gaps.iter().find_map(in_gap);
+        let too_soon = self.gaps.partition_point(|gap| gap.end < earliest);
+        let in_gap = self.gaps.range(too_soon..).find_map(in_gap);
         in_gap.unwrap_or_else(|| turn_from(self.end.max(now)))
     }
 
     /// Takes a turn that [`next_turn`](Self::next_turn) gave.
     pub(super) fn take(&mut self, turn: &Range<u128>, now: u128) {
         self.end = self.end.max(turn.end);
-        if let Some(index) = self.gaps.iter().position(|gap| gap.contains(&turn.start)) {
-            let rest = turn.end..self.gaps[index].end;
-            self.gaps[index].end = turn.start;
-            self.gaps.insert(index + 1, rest);
+        let index = self.gaps.partition_point(|gap| gap.end <= turn.start);
+        if let Some(gap) = self.gaps.get(index).filter(|gap| gap.start <= turn.start) {
+            let left_over = [turn.end..gap.end, gap.start..turn.start];
+            self.gaps.remove(index);
+            for part in left_over.into_iter().filter(|part| !part.is_empty()) {
+                self.gaps.insert(index, part);
+            }
         }
-        self.gaps.retain(|gap| gap.end > now && !gap.is_empty());
+        let past = self.gaps.partition_point(|gap| gap.end <= now);
+        self.gaps.drain(..past);
     }
 
     /// Frees a turn that was not used.
@@ -64,9 +72,10 @@ impl Schedule {
 
     /// Takes this many ticks off the end.
     pub(super) fn shorten(&mut self, mut length: u128) {
-        while let Some(gap) = self.gaps.pop_if(|gap| self.end - gap.end <= length) {
+        while let Some(gap) = self.gaps.back().filter(|gap| self.end - gap.end <= length) {
             length -= self.end - gap.end;
             self.end = gap.start;
+            self.gaps.pop_back();
         }
         self.end = self.end.saturating_sub(length);
     }

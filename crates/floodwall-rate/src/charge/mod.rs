@@ -10,7 +10,7 @@ mod short;
 
 use std::time::Duration;
 
-use floodwall_core::{Call, Decision, Mode, Reason, Rejection, Timestamp};
+use floodwall_core::{Call, Decision, Mode, Permit, Reason, Rejection, Timestamp};
 use smallvec::SmallVec;
 
 pub use self::bill::Bill;
@@ -18,6 +18,7 @@ pub use self::claim::Claim;
 pub(crate) use self::claim::Metering;
 pub use self::reservation::Reservation;
 use crate::RateLimit;
+use crate::limit::Stub;
 use crate::settings::Terms;
 
 /// This many claims need no allocation.
@@ -114,8 +115,13 @@ impl<'l, 'k> Charge<'l, 'k> {
     /// Admits the request, makes it wait, or refuses it. `now` is from the limits' clock.
     #[inline]
     pub fn decide(&mut self, call: Call, now: Timestamp) -> Decision {
-        self.reserve(call, now)
-            .map_or_else(Decision::Reject, Reservation::into_decision)
+        let mut permit = Permit::empty();
+        let hold = |claim: &Claim<'_, '_>, stub: Stub| permit.join(stub.into_permit(&claim.limit));
+        match short::pay(&mut self.claims, call, now, hold) {
+            Some(()) => Decision::Admit(permit),
+            None => (self.reserve_in_full(call, now))
+                .map_or_else(Decision::Reject, Reservation::into_decision),
+        }
     }
 
     /// Charges the request, and leaves it to the caller to wait, go ahead or cancel.
@@ -129,12 +135,10 @@ impl<'l, 'k> Charge<'l, 'k> {
     #[inline]
     pub fn reserve(&mut self, call: Call, now: Timestamp) -> Result<Reservation<'l>, Rejection> {
         let mut reservation = Reservation::new(now);
-        let mut ruling = short::reserve(&mut self.claims, &mut reservation, call, now).map(Ok);
-        loop {
-            match ruling {
-                Some(ruling) => return ruling.map(|()| reservation),
-                None => ruling = ruling::rule(self, call, now, &mut reservation),
-            }
+        let book = |claim: &Claim<'l, '_>, stub| reservation.book_plain(claim.limit.clone(), stub);
+        match short::pay(&mut self.claims, call, now, book) {
+            Some(()) => Ok(reservation),
+            None => self.reserve_in_full(call, now),
         }
     }
 
@@ -154,6 +158,19 @@ impl<'l, 'k> Charge<'l, 'k> {
 
     pub(crate) fn key(&self, claim: ClaimId) -> &floodwall_core::Key<'k> {
         &self.claims[claim.0].key
+    }
+
+    fn reserve_in_full(
+        &mut self,
+        call: Call,
+        now: Timestamp,
+    ) -> Result<Reservation<'l>, Rejection> {
+        let mut reservation = Reservation::new(now);
+        loop {
+            if let Some(ruling) = ruling::rule(self, call, now, &mut reservation) {
+                return ruling.map(|()| reservation);
+            }
+        }
     }
 
     fn terms(&self, index: usize) -> Terms {

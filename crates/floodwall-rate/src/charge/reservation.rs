@@ -38,7 +38,7 @@ pub(super) struct Booking<'l> {
     pub(super) tab: Option<Box<dyn Tab>>,
 }
 
-impl Reservation<'_> {
+impl<'l> Reservation<'l> {
     pub(super) fn new(made: Timestamp) -> Self {
         Self {
             bookings: SmallVec::new(),
@@ -49,6 +49,18 @@ impl Reservation<'_> {
             made,
             bill: None,
         }
+    }
+
+    /// Notes a charge that took the short path.
+    pub(super) fn book_plain(&mut self, limit: Cow<'l, RateLimit>, stub: Stub) {
+        self.bookings.push(Booking {
+            limit,
+            stub,
+            metering: Metering::default(),
+            enforced: true,
+            turns: Vec::new(),
+            tab: None,
+        });
     }
 
     /// How long the request must wait, from the `now` that it was reserved at.

@@ -1,11 +1,10 @@
 //! One decision: lock every key's shard, ask every limit, and charge all or none.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 use std::time::Duration;
 use std::{mem, ptr};
 
-use floodwall_core::{Call, Mode, Quota, QuotaHeaders, Reason, Rejection, Side, Timestamp};
+use floodwall_core::{Call, Mode, Quota, QuotaHeaders, Rejection, Side, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
@@ -267,17 +266,9 @@ fn refuse(claims: &[Claim<'_, '_>], lines: &Lines, now: Now, timeout: u64) -> Op
     let retry_after = refusal
         .retry_after
         .map(|first| retry_time(lines, now, first, timeout));
-    let config = &line.settings.config;
-    let mut rejection = Rejection::new(refusal.reason)
-        .with_rule(config.name.clone())
-        .with_retry_after(retry_after.map(Duration::from_nanos));
+    let mut rejection = line.settings.rejection(refusal.reason, retry_after);
     if let Some(quota) = announced(line, now).or_else(|| least_quota(lines, now)) {
         rejection = rejection.with_quota(quota);
-    }
-    if let Some(attachment) = &config.refusal
-        && refusal.reason != Reason::StoreUnavailable
-    {
-        rejection = rejection.with_attachment(Arc::clone(&attachment.0));
     }
     Some(rejection)
 }

@@ -8,16 +8,15 @@ use std::time::Duration;
 use floodwall_core::{Call, Mode, Side, Timestamp};
 use smallvec::SmallVec;
 
-use super::reservation::{Booking, Reservation};
 use super::{Claim, INLINE, Verdict};
 use crate::limit::Stub;
 
-/// Charges all of `claims` and books them in `reservation`, or changes nothing.
-pub(super) fn reserve<'l>(
+/// Charges all of `claims` and shows each charge to `paid`, or changes nothing.
+pub(super) fn pay<'l>(
     claims: &mut [Claim<'l, '_>],
-    reservation: &mut Reservation<'l>,
     call: Call,
     now: Timestamp,
+    mut paid: impl FnMut(&Claim<'l, '_>, Stub),
 ) -> Option<()> {
     let is_plain = |claim: &Claim<'_, '_>| claim.is_plain() && claim.limit.is_plain();
     claims.iter().all(is_plain).then_some(())?;
@@ -42,14 +41,10 @@ pub(super) fn reserve<'l>(
     for (&(_, fingerprint, claim), (shard, cost)) in wanted.iter().zip(&mut locks) {
         shard.try_pay(fingerprint, now.as_nanos());
         let stub = Stub::new(fingerprint, *cost, now.as_nanos());
-        reservation.bookings.push(Booking {
-            limit: claim.limit.clone(),
-            stub: stub.with(Stub::LISTENING, call.side() == Side::Client),
-            metering: claim.metering,
-            enforced: true,
-            turns: Vec::new(),
-            tab: None,
-        });
+        paid(
+            claim,
+            stub.with(Stub::LISTENING, call.side() == Side::Client),
+        );
     }
     drop(locks);
     drop(wanted);

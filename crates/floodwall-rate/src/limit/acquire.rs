@@ -136,6 +136,11 @@ impl RateLimit {
         cost: Option<u64>,
         now: Timestamp,
     ) -> Result<Receipt<'_>, Rejection> {
+        if cost.is_none()
+            && let Some(rejection) = self.try_refuse(key, now)
+        {
+            return Err(rejection);
+        }
         let mut charge = self.charge(key.clone(), cost);
         charge.ask_no_store();
         let reservation = charge.reserve(AT_ONCE, now)?;

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use arc_swap::ArcSwap;
 use floodwall_core::{
     Call, Clock, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, KeyPart,
-    Mechanism, Name, Permit, Selector, Side, Timestamp,
+    Mechanism, Name, Permit, Rejection, Selector, Side, Timestamp,
 };
 use parking_lot::Mutex;
 
@@ -175,6 +175,19 @@ impl RateLimit {
         Some((fingerprint, shard.try_pay(fingerprint, now.as_nanos())?))
     }
 
+    /// The short path's other half: refuses a request to a plain bucket that lacks room, so that a
+    /// flood costs little.
+    fn try_refuse(&self, key: &Key<'_>, now: Timestamp) -> Option<Rejection> {
+        let Inner {
+            store, hot_keys, ..
+        } = &*self.0;
+        let fingerprint = self.is_plain().then(|| store.fingerprint(key.parts()))?;
+        let rejection =
+            (store.shard(fingerprint).lock()).try_refuse(fingerprint, now.as_nanos())?;
+        hot_keys.record(fingerprint, key);
+        Some(rejection)
+    }
+
     /// The permit of a request that took the short path. Only a client needs to hear the answer.
     #[inline]
     fn paid(&self, fingerprint: u64, call: Call) -> Permit {
@@ -186,6 +199,9 @@ impl RateLimit {
 
     #[inline(never)]
     fn admit_in_full(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
+        if let Some(rejection) = self.try_refuse(key, now) {
+            return Decision::Reject(rejection);
+        }
         let mut charge = Charge::new();
         charge.add(Claim::new(self, key.clone()));
         charge.decide(call, now)

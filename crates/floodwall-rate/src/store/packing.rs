@@ -77,14 +77,17 @@ impl Packing {
     /// `slot` after paying `fare`, if it is packed and the request can pass at once.
     #[inline]
     pub(super) fn pay(&self, slot: Slot, fare: Fare, now: u64) -> Option<Slot> {
-        let elapsed = now.wrapping_sub(self.epoch);
-        if elapsed > self.lifetime || slot.0 & INDEX != 0 {
-            return None;
-        }
-        let now = elapsed * self.plan.ticks_per_nano;
-        let ahead = (slot.0 & TICKS).saturating_sub(now);
+        let (now, ahead) = self.read(slot, now)?;
         let start = if ahead == 0 { now } else { slot.0 };
         (ahead <= fare.tolerance).then_some(Slot(start + fare.price))
+    }
+
+    /// `slot` after a refusal, and the nanoseconds until it could pay `fare`, if it is packed and
+    /// cannot pay now.
+    pub(super) fn refuse(&self, slot: Slot, fare: Fare, now: u64) -> Option<(Slot, u64)> {
+        let (_, ahead) = self.read(slot, now)?;
+        let early = ahead.saturating_sub(fare.tolerance);
+        (early > 0).then(|| (Slot(slot.0 | REFUSED), self.plan.nanos(early.into())))
     }
 
     pub(super) fn pack(&self, account: &Account, now: u64) -> Option<Slot> {
@@ -117,6 +120,17 @@ impl Packing {
             0 => 0,
             spent => account::weight(spent, &self.plan, slot.0 & REFUSED != 0),
         }
+    }
+
+    /// The present and how far `slot` is ahead of it, in ticks, if it is packed.
+    #[inline]
+    fn read(&self, slot: Slot, now: u64) -> Option<(u64, u64)> {
+        let elapsed = now.wrapping_sub(self.epoch);
+        if elapsed > self.lifetime || slot.0 & INDEX != 0 {
+            return None;
+        }
+        let now = elapsed * self.plan.ticks_per_nano;
+        Some((now, (slot.0 & TICKS).saturating_sub(now)))
     }
 
     fn end(&self, slot: Slot) -> u128 {

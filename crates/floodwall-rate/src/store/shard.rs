@@ -1,7 +1,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use floodwall_core::{KeyTable, Sharding};
+use floodwall_core::{KeyTable, Reason, Rejection, Sharding};
 
 use super::Account;
 use super::packing::{Fare, Packing, Slot};
@@ -73,6 +73,21 @@ impl Shard {
         }
         self.counts.admitted += 1;
         Some(fare.cost)
+    }
+
+    /// Refuses a request of the usual cost to a packed bucket that lacks room, unless the limit
+    /// might let it wait or ban it.
+    pub(crate) fn try_refuse(&mut self, fingerprint: u64, now: u64) -> Option<Rejection> {
+        let (fare, packing) = (self.fare?, self.vault.packing.as_ref()?);
+        let settings = self
+            .settings
+            .as_ref()
+            .filter(|settings| settings.only_refuses())?;
+        let slot = self.slots.get_mut(fingerprint)?;
+        let (refused, retry_after) = packing.refuse(*slot, fare, now)?;
+        *slot = refused;
+        self.counts.refused += 1;
+        Some(settings.rejection(Reason::RateLimited, Some(retry_after)))
     }
 
     /// The usual cost, if [`try_pay`](Self::try_pay) would admit it.

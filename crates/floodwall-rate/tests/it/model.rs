@@ -91,6 +91,23 @@ proptest! {
     }
 
     #[test]
+    fn the_short_path_admits_refuses_and_counts_as_the_full_one(model in model(), requests in vec(request(), 60)) {
+        let (short, time) = start(model.config().name("rule"));
+        let full = short.config().build_with_clock(&time).unwrap();
+        let told = |refusal: Rejection| (refusal.to_string(), refusal.retry_after());
+        let counted = |limit: &RateLimit| {
+            let stats = limit.stats();
+            (stats.admitted, stats.refused, stats.hardest_hit.first().map(|key| key.refused))
+        };
+        for (gap, _) in requests {
+            time.advance(ms(gap));
+            // A request with a cost of its own never takes the short path.
+            prop_assert_eq!(short.try_acquire_for("k").err().map(told), full.try_spend("k", 1).err().map(told));
+        }
+        prop_assert_eq!(counted(&short), counted(&full));
+    }
+
+    #[test]
     fn a_window_from_the_first_request_decides_as_its_model(model in model(), requests in vec(request(), 60)) {
         let config = Model { algorithm: Algorithm::FixedWindow, ..model.clone() }.config();
         let (limit, time) = start(config.align(Align::FirstRequest));

@@ -55,7 +55,7 @@ pub struct LimitStats {
 
 pub(crate) struct Limits {
     /// In the order of the file.
-    rules: IndexMap<Name, Rule>,
+    rules: IndexMap<Name, Rule, foldhash::fast::RandomState>,
     /// The limits that are within no other.
     roots: Index,
 }
