@@ -33,7 +33,15 @@ fn every_page_is_tested_and_listed_in_the_readme() {
 fn anchors(page: &str) -> impl Iterator<Item = String> {
     let headings = page.lines().filter(|line| line.starts_with('#'));
     headings.map(|heading| {
-        let mut words = heading.trim_start_matches(['#', ' ']).to_lowercase();
+        // The text of a link counts, and its target does not.
+        let mut pieces = heading.trim_start_matches(['#', ' ']).split("](");
+        let first = pieces.next();
+        let rest = pieces.filter_map(|piece| Some(piece.split_once(')')?.1));
+        let mut words = first
+            .into_iter()
+            .chain(rest)
+            .collect::<String>()
+            .to_lowercase();
         words.retain(|c| c.is_alphanumeric() || " -_".contains(c));
         words.replace(' ', "-")
     })

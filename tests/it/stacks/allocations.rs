@@ -17,7 +17,8 @@ use super::five::Five;
 
 const CALLS: usize = 100;
 
-/// Counts the allocations of all calls but the first, and returns the last answer.
+/// Counts the allocations of all calls but the first two, and returns the last answer. Two answers
+/// are alive at a time, and the thread makes room for a permit the first time that it needs one.
 fn allocations<S, Req>(service: S, request: fn() -> Req) -> (u64, S::Response)
 where
     S: Service<Req, Error: Debug> + Clone,
@@ -30,7 +31,7 @@ where
         }
     };
     let mut requests: Vec<_> = (0..CALLS).map(|_| request()).collect();
-    let mut last = call(request());
+    let [_, mut last] = [request(), request()].map(call);
     let counted =
         allocation_counter::measure(|| requests.drain(..).for_each(|request| last = call(request)));
     (counted.count_total, last)

@@ -116,7 +116,11 @@ pub(crate) async fn offer(server: SocketAddr, length: Duration) -> Result<Tally>
 /// Every call comes from a new address.
 fn caller(user: u64, number: u64) -> Result<HeaderMap> {
     let address = Ipv4Addr::from_bits(0x0a00_0000 | (number as u32 & 0x00ff_ffff));
-    let plan = if user % 10 == 0 { "gold" } else { "free" };
+    let plan = if user.is_multiple_of(10) {
+        "gold"
+    } else {
+        "free"
+    };
     let mut headers = HeaderMap::new();
     headers.insert("user", user.into());
     headers.insert("plan", HeaderValue::from_static(plan));
@@ -219,7 +223,7 @@ impl Call {
         let response = self.grpc.watch(request).await?;
         let (metadata, mut updates, _) = response.into_parts();
         while updates.message().await?.is_some() {
-            if self.number % 4 == 0 {
+            if self.number.is_multiple_of(4) {
                 return Ok(Ending::Abandoned);
             }
             sleep(Duration::from_millis(300)).await;

@@ -47,7 +47,8 @@ fn a_lowered_bound_on_keys_holds_exactly_after_many_have_come_and_gone() {
     let held = fill();
     limit.reconfigure(Config::new(1).max_keys(10)).unwrap();
     drop(held);
-    assert_eq!([fill().len(), fill().len()], [10, 10]);
+    assert_eq!(fill().len(), 10);
+    assert_eq!(fill().len(), 10);
 }
 
 #[test]

@@ -19,9 +19,7 @@ impl Endings {
     }
 
     fn take(&self) -> Vec<(u64, Outcome)> {
-        let mut endings = std::mem::take(&mut *self.0.lock().unwrap());
-        endings.sort_by_key(|(id, _)| *id);
-        endings
+        std::mem::take(&mut *self.0.lock().unwrap())
     }
 }
 

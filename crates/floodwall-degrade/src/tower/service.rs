@@ -103,12 +103,6 @@ impl TierHandle {
         S: Service<Req, Response = Response<B>> + Clone,
         P: Protocol<Req, Response<B>, S::Error, View = Head>,
     {
-        ResponseFuture::in_tier(
-            self,
-            Unserved::UntilNextGate,
-            service,
-            protocol,
-            request,
-        )
+        ResponseFuture::in_tier(self, Unserved::UntilNextGate, service, protocol, request)
     }
 }
