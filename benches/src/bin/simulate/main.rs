@@ -86,6 +86,7 @@ mod tests {
         for name in [
             "calm, 0.8×",
             "surge to 2×",
+            "surge to 10×",
             "cold start, 4 × 20 ms, 5×",
             "ten times slower but not full",
             "2 ms and 82 ms mixed, 0.7×",

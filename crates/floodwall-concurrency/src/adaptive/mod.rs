@@ -141,6 +141,7 @@ impl AdaptiveLimit {
     }
 
     /// Tells of a lower limit that something else imposes, past which growing would mean nothing.
+    #[doc(hidden)]
     pub fn set_ceiling(&mut self, ceiling: Option<usize>) {
         self.ceiling = ceiling.map_or(f64::MAX, |ceiling| ceiling as f64);
     }
@@ -211,17 +212,28 @@ impl AdaptiveLimit {
         } else {
             return;
         }
-        self.limit = self
-            .limit
-            .min(self.ceiling.max(old))
-            .clamp(self.min, self.max);
+        let most = old.max(self.most_under_ceiling(span));
+        self.limit = self.limit.min(most).clamp(self.min, self.max);
         self.window = Window::new(now);
+        if self.limit == old && !drowning {
+            return;
+        }
         // Slots far beyond those in use need not be taken away gently.
         let in_use = reading.map_or(old, |reading| 2.0 * reading.in_flight);
         self.settle(
             old.min(self.ceiling).min(in_use.max(self.limit / 2.0)),
             drowning,
         );
+    }
+
+    /// A ceiling is a share of this limit, so the limit must be able to follow demand past it, or
+    /// slight pressure would freeze both. A share under a half does freeze them.
+    fn most_under_ceiling(&self, span: f64) -> f64 {
+        let (Phase::Growing, Some(latency)) = (self.phase, self.latency) else {
+            return self.ceiling;
+        };
+        let demand = self.window.arrival_rate(span) * latency;
+        self.ceiling.max(demand.min(2.0 * self.ceiling))
     }
 
     /// After a big change from `old`, leaves out of the next window what started before it.

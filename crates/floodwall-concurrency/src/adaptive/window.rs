@@ -99,6 +99,10 @@ impl Window {
         4 * self.held_back > self.arrived || 200 * self.refused > self.arrived
     }
 
+    pub(super) fn arrival_rate(&self, span: f64) -> f64 {
+        self.arrived as f64 / span
+    }
+
     pub(super) fn held_any_back(&self) -> bool {
         self.held_back > 0
     }

@@ -52,7 +52,7 @@ impl Pressure {
         })
     }
 
-    /// CPU use as a share of the container's quota, or of the machine if there is none.
+    /// CPU use as a share of the container's quota, or of the machine if that is fuller.
     ///
     /// One thread samples CPU and memory for the whole process, four times a second, and ends when
     /// the last signal that uses it is dropped. Requests only read its latest result.
@@ -65,7 +65,7 @@ impl Pressure {
         Self::of_machine("cpu", threshold, machine::Machine::cpu)
     }
 
-    /// Memory use as a share of the container's limit, or of the machine if there is none. File
+    /// Memory use as a share of the container's limit, or of the machine if that is fuller. File
     /// cache that the kernel can drop does not count. It shares [`spawn_cpu`](Self::spawn_cpu)'s thread.
     ///
     /// # Errors

@@ -1,9 +1,12 @@
-//! Counts requests in flight by age, in constant memory.
+//! Counts requests in flight by age and priority, in constant memory.
 
+use std::array;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use floodwall_core::Timestamp;
+use floodwall_core::{Rank, Timestamp};
+
+use super::shares::{PRIORITIES, slot};
 
 const MAX_COHORTS: usize = 32;
 
@@ -22,7 +25,7 @@ pub(super) struct InFlight {
 struct Cohort {
     first: Timestamp,
     last: Timestamp,
-    count: usize,
+    by_priority: [usize; PRIORITIES],
 }
 
 impl InFlight {
@@ -47,32 +50,32 @@ impl InFlight {
 
     /// `now` must not be before that of an earlier call.
     #[inline]
-    pub(super) fn start(&mut self, now: Timestamp) {
+    pub(super) fn start(&mut self, rank: Rank, now: Timestamp) {
         self.total += 1;
         let is_full = self.cohorts.len() == MAX_COHORTS;
         match self.cohorts.back_mut() {
             Some(cohort) if is_full || now <= cohort.last.max(cohort.first + self.cohort_span) => {
                 cohort.last = now;
-                cohort.count += 1;
+                cohort.by_priority[slot(rank)] += 1;
             }
             _ => self.cohorts.push_back(Cohort {
                 first: now,
                 last: now,
-                count: 1,
+                by_priority: array::from_fn(|at| usize::from(at == slot(rank))),
             }),
         }
     }
 
     /// Returns whether the request was overdue.
     #[inline]
-    pub(super) fn end(&mut self, started: Timestamp) -> bool {
+    pub(super) fn end(&mut self, rank: Rank, started: Timestamp) -> bool {
         self.total -= 1;
         match self
             .cohorts
             .iter_mut()
             .rfind(|cohort| cohort.first <= started)
         {
-            Some(cohort) => cohort.count -= 1,
+            Some(cohort) => cohort.by_priority[slot(rank)] -= 1,
             None => {
                 self.overdue -= 1;
                 return true;
@@ -81,17 +84,22 @@ impl InFlight {
         false
     }
 
-    /// Marks as overdue the requests that have been in flight for more than `after`.
-    pub(super) fn age(&mut self, after: Duration, now: Timestamp) {
+    /// Marks as overdue the requests that have been in flight for more than `after`, and returns how
+    /// many of each priority those are.
+    pub(super) fn age(&mut self, after: Duration, now: Timestamp) -> [usize; PRIORITIES] {
         self.cohort_span = after / 8;
-        self.cohorts.retain(|cohort| cohort.count > 0);
+        self.cohorts
+            .retain(|cohort| cohort.by_priority != [0; PRIORITIES]);
+        let mut aged = [0; PRIORITIES];
         while let Some(cohort) = self
             .cohorts
-            .front()
-            .filter(|cohort| cohort.last + after < now)
+            .pop_front_if(|cohort| cohort.last + after < now)
         {
-            self.overdue += cohort.count;
-            self.cohorts.pop_front();
+            for (aged, count) in aged.iter_mut().zip(cohort.by_priority) {
+                *aged += count;
+                self.overdue += count;
+            }
         }
+        aged
     }
 }

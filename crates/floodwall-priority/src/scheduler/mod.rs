@@ -148,8 +148,10 @@ impl Scheduler {
 
     #[inline]
     pub(crate) fn finish(&mut self, stub: Stub, outcome: Outcome, now: Timestamp, room: &mut Room) {
-        let overdue = self.in_flight.end(stub.granted);
-        self.shares.end(stub.rank);
+        let overdue = self.in_flight.end(stub.rank, stub.granted);
+        if !overdue {
+            self.shares.end(stub.rank);
+        }
         self.counts[index(stub.rank)].in_flight -= 1;
 
         let latency = stub.answered.get().unwrap_or(now.since(stub.granted));
@@ -172,7 +174,8 @@ impl Scheduler {
             true => self.adaptive.overdue_after(),
             false => Duration::MAX,
         };
-        self.in_flight.age(overdue_after, self.now);
+        let overdue = self.in_flight.age(overdue_after, self.now);
+        self.shares.became_overdue(overdue);
         self.latency.age(self.now);
         self.adaptive.tick(self.now);
         self.ceiling
@@ -249,7 +252,7 @@ impl Scheduler {
 
     #[inline]
     fn start(&mut self, arrival: Arrival) -> Stub {
-        self.in_flight.start(self.now);
+        self.in_flight.start(arrival.rank, self.now);
         self.shares.start(arrival.rank);
         let counts = &mut self.counts[index(arrival.rank)];
         counts.in_flight += 1;

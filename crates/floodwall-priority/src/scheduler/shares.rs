@@ -4,9 +4,11 @@ use floodwall_core::Rank;
 
 use crate::AdmissionConfig;
 
+pub(super) const PRIORITIES: usize = 9;
+
 #[derive(Debug, Default)]
 pub(super) struct Shares {
-    priorities: [Share; 9],
+    priorities: [Share; PRIORITIES],
     any_reserve: bool,
 }
 
@@ -14,6 +16,7 @@ pub(super) struct Shares {
 struct Share {
     reserve: f64,
     min_share: f64,
+    /// Those that are overdue are left out, as they hold no slot.
     in_flight: usize,
     /// Turns earned while waiting, for a share that is less than a whole slot.
     credit: f64,
@@ -36,6 +39,12 @@ impl Shares {
     #[inline]
     pub(super) fn end(&mut self, rank: Rank) {
         self.priorities[slot(rank)].in_flight -= 1;
+    }
+
+    pub(super) fn became_overdue(&mut self, counts: [usize; PRIORITIES]) {
+        for (share, count) in self.priorities.iter_mut().zip(counts) {
+            share.in_flight -= count;
+        }
     }
 
     /// How many free slots `rank` must leave for other priorities.
@@ -77,7 +86,7 @@ impl Shares {
 
     /// A slot goes from the queue to `served`, while the ranks in `waiting` want it too.
     pub(super) fn take_turn(&mut self, served: Rank, waiting: impl Iterator<Item = Rank>) {
-        let mut earns = [false; 9];
+        let mut earns = [false; PRIORITIES];
         waiting.for_each(|rank| earns[slot(rank)] = true);
         for (share, earns) in self.priorities.iter_mut().zip(earns) {
             share.credit = (share.credit + f64::from(earns) * share.min_share).min(2.0);
@@ -88,6 +97,6 @@ impl Shares {
 }
 
 #[inline]
-fn slot(rank: Rank) -> usize {
+pub(super) fn slot(rank: Rank) -> usize {
     usize::from(rank.priority() - 1)
 }

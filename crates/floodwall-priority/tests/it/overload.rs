@@ -151,6 +151,34 @@ fn pressure_sheds_by_rank_and_then_lets_go() {
 }
 
 #[test]
+fn slight_pressure_does_not_keep_the_limit_from_growing_to_demand() {
+    let pressure = Pressure::new("memory", 0.85, || 0.86).unwrap();
+    let door = Door::new(AdmissionConfig::default().pressure(pressure));
+    // 300 at a time, each for 10 ms.
+    for _ in 0..1000 {
+        let mut guests = door.crowd(300, LOW);
+        guests.retain_mut(|guest| guest.state() == 'I');
+        door.clock.advance(10 * MILLI);
+        guests.into_iter().for_each(Guest::succeed);
+    }
+    let stats = door.admission.stats();
+    assert!(
+        stats.pressure_share < 0.95 && stats.limit > 250,
+        "{stats:?}"
+    );
+}
+
+#[test]
+fn hung_requests_do_not_use_up_their_priority_s_reserve() {
+    let door = Door::new(AdmissionConfig::default().reserve(HIGH.priority(), 0.25));
+    let hung = door.crowd(16, HIGH);
+    door.clock.advance(3000 * MILLI);
+    assert_eq!(states(&mut door.crowd(64, LOW)).matches('I').count(), 48);
+    drop(hung);
+    assert_eq!(door.admission.stats().in_flight, 0);
+}
+
+#[test]
 fn hung_requests_stop_counting_against_an_adaptive_limit_but_not_against_its_max() {
     let door = Door::new(AdmissionConfig::default().max(100));
     let mut hung = door.crowd(64, LOW);
