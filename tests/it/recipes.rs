@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::Body;
 use axum::extract::{ConnectInfo, Request};
 use axum::response::Response;
 use axum::routing::post;
-use axum::{Extension, Router};
 use floodwall::core::ManualClock;
 use floodwall::prelude::*;
 use floodwall_tests::{Probe, ask, ask_stream, channel, text};
@@ -111,7 +111,7 @@ async fn a_campaign_is_divided_among_users_and_terminals() {
 #[tokio::test]
 async fn a_stream_holds_a_slot_and_pays_what_was_settled() {
     let gateway = guard("llm.toml");
-    let chat = async |Extension(bill): Extension<Bill>| {
+    let chat = async |bill: Bill| {
         bill.settle(300);
         "an answer"
     };

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use comfy_table::Table;
-use floodwall::rate::{Algorithm, Allowance, RateLimit, RateLimitConfig};
+use floodwall::rate::{Algorithm, RateLimit, RateLimitConfig};
 use floodwall::redis::{OnError, RedisConfig, RedisStore};
 use floodwall_benches::median;
 use redis::{FromRedisValue, InfoDict};
@@ -145,7 +145,7 @@ impl Node {
     ) -> Result<Self> {
         let config = RedisConfig::new(&server.url).timeout(Duration::from_secs(600));
         let store = config.on_error(OnError::Reject).lease(lease).build()?;
-        let config = RateLimitConfig::new(rate.parse::<Allowance>()?).name("bench");
+        let config = RateLimitConfig::allowing(rate.parse()?).name("bench");
         let limit = config.algorithm(algorithm).store(&store).build()?;
         Ok(Self { store, limit })
     }

@@ -47,7 +47,10 @@ export function listen(done) {
     const [mode, rate] = [byId("limit-mode").value || null, byId("limit-rate").value.trim() || null];
     return mode || rate ? { action: "set-limit", mode, rate } : { action: "clear-limit" };
   });
-  onSubmit("key-form", ({ submitter }) => ({ action: submitter.value, key: { text: byId("key-text").value } }));
+  onSubmit("key-form", ({ submitter }) => {
+    const text = byId("key-text").value;
+    return { action: submitter.value, key: text ? { text } : null };
+  });
 }
 
 async function send(control) {
@@ -68,6 +71,7 @@ function edit(limit) {
   byId("limit-error").textContent = "";
   byId("key-form").hidden = !limit.rate;
   byId("key-text").value = "";
+  byId("key-text").required = limit.key.length > 0;
   byId("key-text").placeholder = limit.key.join(" / ");
   byId("limit-dialog").showModal();
 }

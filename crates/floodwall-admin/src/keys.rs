@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use floodwall_core::{ConfigError, Key, KeyPart};
 use floodwall_guard::Policy;
-use floodwall_guard::policy::{List, Text};
+use floodwall_guard::sections::{List, Text};
 use floodwall_http::secrets::secret_words;
 use floodwall_http::{ClientIpConfig, Field};
 
@@ -21,6 +21,8 @@ pub(crate) struct Keys {
     /// One for each part, as the policy has them. Those of a single layer are not known.
     pub(crate) selectors: Vec<String>,
     in_policy: bool,
+    /// How many of the first parts ignore case.
+    folded: usize,
     ipv6_prefix: Option<u8>,
     /// With `None`, all but addresses are masked.
     masked: Option<bool>,
@@ -33,25 +35,30 @@ impl Keys {
             policy.limit.get(limit.within.as_ref()?)
         });
         let lineage: Vec<_> = lineage.take(Policy::MAX_DEPTH).collect();
-        Self::new(
-            policy,
-            lineage.iter().rev().filter_map(|limit| limit.key.as_ref()),
-        )
+        let rules = lineage.iter().rev();
+        Self::new(policy, rules.map(|limit| (&limit.key, limit.ignore_case)))
     }
 
     pub(crate) fn of_breaker(policy: &Policy, name: &str) -> Self {
+        let rule = policy.breaker.get(name);
         Self::new(
             policy,
-            policy
-                .breaker
-                .get(name)
-                .and_then(|breaker| breaker.key.as_ref()),
+            rule.map(|breaker| (&breaker.key, breaker.ignore_case)),
         )
     }
 
-    fn new<'a>(policy: &Policy, keys: impl IntoIterator<Item = &'a List<Text>>) -> Self {
-        let selectors = keys.into_iter().flat_map(|key| key.iter());
-        let selectors: Vec<_> = selectors.map(Text::to_string).collect();
+    /// Takes the `key` and `ignore_case` of each rule, the outermost first.
+    fn new<'a>(
+        policy: &Policy,
+        rules: impl IntoIterator<Item = (&'a Option<List<Text>>, Option<bool>)>,
+    ) -> Self {
+        let (mut selectors, mut folded) = (Vec::new(), 0);
+        for (key, ignore_case) in rules {
+            selectors.extend(key.iter().flat_map(|key| key.iter()).map(Text::to_string));
+            if ignore_case == Some(true) {
+                folded = selectors.len();
+            }
+        }
         Self {
             masked: Some(selectors.iter().any(|selector| is_credential(selector))),
             ipv6_prefix: policy
@@ -60,6 +67,7 @@ impl Keys {
                 .and_then(|section| section.ipv6_prefix),
             selectors,
             in_policy: true,
+            folded,
         }
     }
 
@@ -112,7 +120,10 @@ impl Keys {
         }
         let client_ip = client_ip.build()?;
         for (selector, part) in self.selectors.iter().zip(parts) {
-            let field = selector.parse::<Field>()?.with_client_ip(&client_ip);
+            let mut field = selector.parse::<Field>()?.with_client_ip(&client_ip);
+            if key.parts().len() < self.folded {
+                field = field.ignore_case();
+            }
             key.push(field.key_part(part)?);
         }
         Ok(key)

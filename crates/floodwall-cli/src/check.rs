@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use floodwall_core::Mode;
-use floodwall_guard::policy::OnError;
+use floodwall_guard::sections::OnError;
 use floodwall_guard::{Check, LimitSummary, Policy, Terms};
 use floodwall_rate::{Algorithm, Allowance};
 use indicatif::HumanCount;

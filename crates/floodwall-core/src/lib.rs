@@ -71,10 +71,12 @@ pub use self::tower::{
 // For floodwall's own crates, and free to change.
 #[doc(hidden)]
 pub use self::{
+    clock::parse_duration,
     counters::Counters,
     key::Fingerprinter,
     permit::{Ledger, Ticket},
     ranker::Ranking,
     scope::Scope,
     table::{Keeper, KeyTable, Sharding},
+    tower::mistakes,
 };

@@ -113,6 +113,7 @@ impl Permit {
 
     /// Reports that the service's first poll gave no answer.
     #[inline]
+    #[doc(hidden)]
     pub fn first_polled(&mut self) {
         self.each_hold(|hold| hold.ledger.first_polled(&mut hold.ticket));
     }

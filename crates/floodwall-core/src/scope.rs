@@ -136,6 +136,10 @@ impl<Req: ?Sized, S: Selector<Req>, Earlier: Selector<Req>> Selector<Req> for Pe
     fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
         self.0.prepare(request)
     }
+
+    fn origins(&self, request: &Req, visit: &mut dyn FnMut(usize)) {
+        self.0.origins(request, visit);
+    }
 }
 
 impl<Req: ?Sized> Condition<Req> for Always {

@@ -12,6 +12,7 @@ use crate::{Decision, Key, KeyPart, Pause, Rejection};
 /// gives one budget for each combination of their values.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot select a key from `{Req}`",
+    note = "pass a selector such as `client_ip()` or `header(\"x-api-key\")`, or a closure",
     note = "a closure must name its argument's type: `|head: &Head| ..` for HTTP and gRPC"
 )]
 pub trait Selector<Req: ?Sized>: Send + Sync + 'static {
@@ -31,6 +32,11 @@ pub trait Selector<Req: ?Sized>: Send + Sync + 'static {
     fn prepare(&self, _request: &mut Req) -> Result<(), Unready> {
         Ok(())
     }
+
+    /// Shows `visit` which alternative gives each part, for selectors that have several. Equal
+    /// values from different places share a budget, but are not the same caller.
+    #[doc(hidden)]
+    fn origins(&self, _request: &Req, _visit: &mut dyn FnMut(usize)) {}
 }
 
 /// Says whether a rule is about a request. Any `Fn(&Req) -> bool` is a condition.
@@ -38,6 +44,11 @@ pub trait Selector<Req: ?Sized>: Send + Sync + 'static {
 /// A request can repeat a value, such as a header, with different contents. That must be no way
 /// round a rule, so restrictions ask [`may_hold`](Self::may_hold) and privileges ask
 /// [`holds`](Self::holds).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a condition on `{Req}`",
+    note = "a selector must be compared: add `.is(..)`, `.is_present()` or `.matches(..)`",
+    note = "a closure must name its argument's type: `|head: &Head| ..` for HTTP and gRPC"
+)]
 pub trait Condition<Req: ?Sized>: Send + Sync + 'static {
     /// Whether it holds for every copy of the values it reads.
     fn holds(&self, request: &Req) -> bool;
@@ -200,6 +211,11 @@ impl<Req: ?Sized, A: Selector<Req>, B: Selector<Req>> Selector<Req> for (A, B) {
         self.0.prepare(request)?;
         self.1.prepare(request)
     }
+
+    fn origins(&self, request: &Req, visit: &mut dyn FnMut(usize)) {
+        self.0.origins(request, visit);
+        self.1.origins(request, visit);
+    }
 }
 
 impl<Req: ?Sized + 'static> Selector<Req> for Arc<dyn Selector<Req>> {
@@ -211,6 +227,10 @@ impl<Req: ?Sized + 'static> Selector<Req> for Arc<dyn Selector<Req>> {
     #[inline]
     fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
         (**self).prepare(request)
+    }
+
+    fn origins(&self, request: &Req, visit: &mut dyn FnMut(usize)) {
+        (**self).origins(request, visit);
     }
 }
 

@@ -234,6 +234,13 @@ impl Degrade {
     /// The most important tier that matches the request.
     pub(crate) fn tier_of(&self, request: &mut Head) -> Result<TierHandle, Unready> {
         let plan = self.0.plan.load();
+        // A deferred write may have matched by its credentials, which it no longer has.
+        #[cfg(feature = "journal")]
+        if let Some(write) = request.extensions().get::<crate::Replayed>()
+            && let Some(tier) = plan.by_name.get(write.tier())
+        {
+            return Ok(tier.clone());
+        }
         for tier in &plan.tiers {
             if tier.settings().matches(request)? {
                 return Ok(tier.clone());
@@ -273,6 +280,8 @@ impl Default for Degrade {
         Self::with_clock(Clock::system())
     }
 }
+
+floodwall_core::needs_protocol!(Degrade);
 
 impl Mechanism for Degrade {
     type Layer<P> = DegradeLayer<P>;

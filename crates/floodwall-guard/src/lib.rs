@@ -47,8 +47,7 @@ mod guard;
 mod input;
 mod matching;
 mod plan;
-#[doc(hidden)]
-pub mod policy;
+mod policy;
 mod replay;
 mod rules;
 mod tower;
@@ -66,3 +65,9 @@ pub use self::{
     check::{LimitSummary, NodeRate, Terms},
     replay::{Admitted, Covered, Replay, Ruling},
 };
+
+/// The sections of a [`Policy`], for floodwall's own crates.
+#[doc(hidden)]
+pub mod sections {
+    pub use crate::policy::*;
+}

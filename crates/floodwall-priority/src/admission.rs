@@ -253,6 +253,8 @@ where
     }
 }
 
+floodwall_core::needs_protocol!(Admission<R, K, C>);
+
 impl<R: Clone, K: Clone, C: Clone> Mechanism for Admission<R, K, C> {
     type Layer<P> = GateLayer<Self, P>;
 

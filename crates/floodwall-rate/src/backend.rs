@@ -17,11 +17,6 @@ use crate::algorithm::{Plan, Shape};
 use crate::rate::Period;
 use crate::{Algorithm, Align};
 
-/// A store through which nodes share limits, such as `floodwall_redis::RedisStore`, which converts
-/// into it. Two are equal if they are the same store.
-#[derive(Clone)]
-pub struct SharedStore(pub(crate) Arc<dyn Backend>);
-
 /// The name of one key of one limit in a store.
 pub type Address = Arc<str>;
 
@@ -63,6 +58,8 @@ pub struct Entry {
     pub max_wait: u64,
     /// The longest wait that the caller allows.
     pub timeout: u64,
+    /// Whether another of the request's limits can make it run later.
+    pub others_delay: bool,
     /// How long a key that runs out is banned.
     pub ban: u64,
     /// How long the upstream wants no calls.
@@ -149,25 +146,6 @@ pub enum Control<'a> {
 /// One rate under one algorithm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gauge(pub(crate) Plan);
-
-impl SharedStore {
-    #[doc(hidden)]
-    pub fn new(backend: Arc<dyn Backend>) -> Self {
-        Self(backend)
-    }
-}
-
-impl PartialEq for SharedStore {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl fmt::Debug for SharedStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SharedStore").finish_non_exhaustive()
-    }
-}
 
 impl Entry {
     /// An entry that only names a key.

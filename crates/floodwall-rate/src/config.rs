@@ -1,9 +1,9 @@
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{Clock, Code, ConfigError, KeyMemory, Mode, Name, QuotaHeaders};
+use floodwall_core::{Clock, Code, ConfigError, KeyMemory, KeyPart, Mode, Name, QuotaHeaders};
 
 use crate::{Algorithm, Align, Allowance, Override, Rate, RateLimit, SharedStore};
 
@@ -14,7 +14,8 @@ const MAX_CELLS: u32 = 1000;
 /// ```
 /// use floodwall_rate::{Algorithm, Rate, RateLimitConfig};
 ///
-/// let limit = RateLimitConfig::new([Rate::per_second(10), Rate::per_minute(200)])
+/// let limit = RateLimitConfig::new("10/s".parse()?)
+///     .and_rate(Rate::per_minute(200))
 ///     .name("per-user")
 ///     .algorithm(Algorithm::SlidingWindow)
 ///     .override_for("importer", Rate::per_second(500))
@@ -36,7 +37,7 @@ pub struct RateLimitConfig {
     pub(crate) cost: u64,
     pub(crate) count: Option<Vec<Code>>,
     pub(crate) ban: Duration,
-    pub(crate) overrides: BTreeMap<String, Override>,
+    pub(crate) overrides: HashMap<KeyPart<'static>, Override>,
     pub(crate) ignore_case: bool,
     pub(crate) mode: Mode,
     pub(crate) nodes: Option<u32>,
@@ -52,11 +53,16 @@ pub struct RateLimitConfig {
 pub(crate) struct Attachment(pub(crate) Arc<dyn Any + Send + Sync>);
 
 impl RateLimitConfig {
-    /// A token bucket that refuses what is over `rate`: a [`Rate`], a list, or any [`Allowance`].
-    pub fn new(rate: impl Into<Allowance>) -> Self {
+    /// A token bucket that refuses what is over `rate`.
+    pub fn new(rate: Rate) -> Self {
+        Self::allowing(rate.into())
+    }
+
+    /// As [`new`](Self::new), for a percentage of a parent's rate or any other [`Allowance`].
+    pub fn allowing(allowance: Allowance) -> Self {
         Self {
             name: None,
-            rate: rate.into(),
+            rate: allowance,
             algorithm: Algorithm::default(),
             burst: None,
             queue: None,
@@ -67,7 +73,7 @@ impl RateLimitConfig {
             cost: 1,
             count: None,
             ban: Duration::ZERO,
-            overrides: BTreeMap::new(),
+            overrides: HashMap::new(),
             ignore_case: false,
             mode: Mode::default(),
             nodes: None,
@@ -86,9 +92,21 @@ impl RateLimitConfig {
         self
     }
 
-    /// Replaces the rate.
-    pub fn rate(mut self, rate: impl Into<Allowance>) -> Self {
-        self.rate = rate.into();
+    /// Replaces the rate, or all the rates.
+    pub fn rate(self, rate: Rate) -> Self {
+        self.allowance(rate.into())
+    }
+
+    /// Adds a rate that holds as well, such as one for each minute beside one for each second. It
+    /// replaces a percentage.
+    pub fn and_rate(self, rate: Rate) -> Self {
+        let rates = [self.rate.rates(), &[rate]].concat();
+        self.allowance(rates.into())
+    }
+
+    /// Replaces the rates with any [`Allowance`].
+    pub fn allowance(mut self, allowance: Allowance) -> Self {
+        self.rate = allowance;
         self
     }
 
@@ -157,9 +175,17 @@ impl RateLimitConfig {
         self
     }
 
-    /// Gives other settings to the keys whose last part is `value`, as text or as an address.
-    pub fn override_for(mut self, value: impl Into<String>, with: impl Into<Override>) -> Self {
-        self.overrides.insert(value.into(), with.into());
+    /// Gives other settings to the keys whose last part is `value`.
+    ///
+    /// Text matches as text and as an address. Pass an [`IpAddr`](std::net::IpAddr) if callers can
+    /// choose text for the same part, as with `header("x-api-key").or(client_ip())`.
+    pub fn override_for<'a>(
+        mut self,
+        value: impl Into<KeyPart<'a>>,
+        with: impl Into<Override>,
+    ) -> Self {
+        self.overrides
+            .insert(value.into().into_owned(), with.into());
         self
     }
 

@@ -23,7 +23,7 @@
 //! A request that is dropped while it waits gives its turn back.
 //!
 //! The feature `http` adds what needs an HTTP request: the cost of its body, and the [`Bill`] in
-//! its extensions.
+//! its extensions. The feature `axum` makes that an extractor.
 
 mod algorithm;
 #[doc(hidden)]
@@ -36,10 +36,10 @@ mod overrides;
 mod rate;
 mod rule;
 mod settings;
+mod shared_store;
 mod store;
 
 pub use self::algorithm::{Algorithm, Align};
-pub use self::backend::SharedStore;
 pub use self::charge::Bill;
 #[doc(hidden)]
 pub use self::charge::{Charge, Claim, ClaimId, Reservation, Verdict};
@@ -49,3 +49,4 @@ pub use self::limits::Limits;
 pub use self::overrides::Override;
 pub use self::rate::{Allowance, Rate};
 pub use self::rule::Rule;
+pub use self::shared_store::SharedStore;

@@ -21,8 +21,8 @@ use crate::{Charge, Claim, ClaimId, Rule};
 /// struct Draw { campaign: u64, from_app: bool }
 ///
 /// let campaign = RateLimit::new("500/s".parse()?).per(|draw: &Draw| draw.campaign);
-/// let app = RateLimitConfig::new(Allowance::Percent(30.0)).build()?;
-/// let web = RateLimitConfig::new(Allowance::Percent(80.0)).build()?;
+/// let app = RateLimitConfig::allowing(Allowance::Percent(30.0)).build()?;
+/// let web = RateLimitConfig::allowing(Allowance::Percent(80.0)).build()?;
 ///
 /// let limits = (app.within(&campaign).when(|draw: &Draw| draw.from_app))
 ///     .and(web.within(&campaign).unless(|draw: &Draw| draw.from_app));
@@ -76,6 +76,8 @@ impl<Req: ?Sized + 'static> Gate<Req> for Limits<Req> {
         admit_all(&self.0, request, call)
     }
 }
+
+floodwall_core::needs_protocol!(Limits<Req: ?Sized>);
 
 impl<Req: ?Sized> Mechanism for Limits<Req> {
     type Layer<P> = GateLayer<Self, P>;

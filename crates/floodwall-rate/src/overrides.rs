@@ -20,12 +20,18 @@ impl Override {
 
     /// Sets the key's rate. It stands even if the app supplies one.
     #[must_use]
-    pub fn rate(mut self, rate: impl Into<Allowance>) -> Self {
-        self.rate = Some(rate.into());
+    pub fn rate(self, rate: Rate) -> Self {
+        self.allowance(rate.into())
+    }
+
+    /// As [`rate`](Self::rate), for several rates, a percentage or no limit.
+    #[must_use]
+    pub fn allowance(mut self, allowance: Allowance) -> Self {
+        self.rate = Some(allowance);
         self
     }
 
-    /// Sets the size of the key's token bucket.
+    /// Sets the size of the key's token bucket. The default is the limit's `burst`, if it has one.
     #[must_use]
     pub fn burst(mut self, burst: u64) -> Self {
         self.burst = Some(burst);
@@ -47,8 +53,8 @@ impl From<Rate> for Override {
 }
 
 impl From<Allowance> for Override {
-    fn from(rate: Allowance) -> Self {
-        Self::new().rate(rate)
+    fn from(allowance: Allowance) -> Self {
+        Self::new().allowance(allowance)
     }
 }
 

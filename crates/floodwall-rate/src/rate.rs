@@ -158,7 +158,7 @@ fn parse_count(text: &str) -> Option<u64> {
 }
 
 fn parse_period(text: &str) -> Option<Duration> {
-    // humantime's months are not the calendar's.
+    // That parser's months are not the calendar's.
     if text.contains("month") {
         return None;
     }
@@ -167,7 +167,7 @@ fn parse_period(text: &str) -> Option<Duration> {
     } else {
         ""
     };
-    humantime::parse_duration(&format!("{one}{text}")).ok()
+    floodwall_core::parse_duration(&format!("{one}{text}"))
 }
 
 impl fmt::Display for Rate {

@@ -192,6 +192,8 @@ impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
     }
 }
 
+floodwall_core::needs_protocol!(Rule<Req: ?Sized>);
+
 impl<Req: ?Sized> Mechanism for Rule<Req> {
     type Layer<P> = GateLayer<Self, P>;
 

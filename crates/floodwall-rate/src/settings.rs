@@ -49,7 +49,11 @@ pub(crate) struct Terms {
 impl Settings {
     pub(crate) fn new(config: RateLimitConfig, generation: u64) -> Self {
         let (mut by_text, mut by_address) = (HashMap::default(), HashMap::default());
-        for (value, with) in &config.overrides {
+        // In a fixed order, since two values can be spellings of one key.
+        let mut overrides: Vec<_> = config.overrides.iter().collect();
+        overrides.sort_by_cached_key(|(value, _)| (value.to_string(), value.as_ip()));
+        for (part, with) in overrides {
+            let value = &part.to_string();
             // An IPv6 client's key is its prefix, which people write with its length.
             let address = match value.split_once('/') {
                 Some((prefix, bits)) if prefix.contains(':') && bits.parse::<u8>().is_ok() => {
@@ -60,9 +64,10 @@ impl Settings {
             if let Ok(address) = address.parse::<IpAddr>() {
                 by_address.insert(address.to_canonical(), with.clone());
             }
-            let folded = lowercase(&value.into()).filter(|_| config.ignore_case);
-            let text = folded.as_ref().and_then(KeyPart::as_bytes);
-            by_text.insert(text.unwrap_or(value.as_bytes()).to_vec(), with.clone());
+            let folded = lowercase(part).filter(|_| config.ignore_case);
+            if let Some(text) = folded.as_ref().unwrap_or(part).as_bytes() {
+                by_text.insert(text.to_vec(), with.clone());
+            }
         }
         let mut settings = Self {
             strongest_mode: (config.overrides.values().filter_map(|with| with.mode))
@@ -194,7 +199,10 @@ impl Settings {
     }
 
     fn override_for(&self, key: &Key<'_>, folded: usize) -> Option<&Override> {
-        let last = key.parts().last().filter(|_| !self.by_text.is_empty())?;
+        let last = key
+            .parts()
+            .last()
+            .filter(|_| !self.config.overrides.is_empty())?;
         if let Some(address) = last.as_ip() {
             return self.by_address.get(&address);
         }

@@ -62,6 +62,8 @@ pub(crate) fn term(entry: &Entry, lease: Duration) -> Option<Duration> {
         .iter()
         .try_fold(lease, |term, gauge| match gauge.algorithm() {
             _ if gauge.capacity() < 2 * PARTS => None,
+            // A batch says nothing of the room in the window that the request would run in.
+            Algorithm::FixedWindow | Algorithm::SlidingWindow if entry.others_delay => None,
             Algorithm::TokenBucket | Algorithm::FixedWindow | Algorithm::SlidingWindow => {
                 Some(term.min(gauge.refill_time() / 4))
             }
@@ -108,7 +110,12 @@ impl Engine {
                 leasing.renewal.take_if(|renewal| renewal.peek().is_some());
                 leasing.renewal.get_or_insert_with(renew).clone()
             };
-            timeout_at(deadline, renewal).await.ok()?;
+            if timeout_at(deadline, renewal.clone()).await.is_err() {
+                // Later requests must make calls of their own, which the breaker hears of and skips.
+                let leasing = &mut memo.lock().leasing;
+                leasing.renewal.take_if(|pending| pending.ptr_eq(&renewal));
+                return None;
+            }
         }
         self.pay(&mut memo.lock().leasing, entry, self.clock.now())
     }

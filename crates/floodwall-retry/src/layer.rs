@@ -37,6 +37,8 @@ impl<B: From<Bytes>> Resend<B> for HttpClient {
     }
 }
 
+floodwall_core::needs_protocol!(RetryPolicy);
+
 impl Mechanism for RetryPolicy {
     type Layer<P> = RetryLayer<P>;
 

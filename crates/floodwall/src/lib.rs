@@ -70,7 +70,9 @@ pub use floodwall_tonic as tonic;
 pub mod prelude {
     pub use floodwall_breaker::{Breaker, BreakerConfig, Throttle, ThrottleConfig};
     pub use floodwall_concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig};
-    pub use floodwall_core::{ForService, Mechanism, Rank, Reason, Rejection};
+    pub use floodwall_core::{
+        ForService, Mechanism, Missing, Mode, Outcome, Rank, Reason, Rejection,
+    };
     pub use floodwall_degrade::{Degrade, DegradeConfig, Fallback, Reads, Tier, Writes};
     pub use floodwall_guard::Guard;
     pub use floodwall_http::{

@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let admits = rates.iter().all(|rate| rate.count() > 0);
     for algorithm in [TokenBucket, LeakyBucket, FixedWindow, SlidingWindow, Smooth] {
         let clock = ManualClock::new();
-        let config = RateLimitConfig::new(allowance.clone()).algorithm(algorithm);
+        let config = RateLimitConfig::allowing(allowance.clone()).algorithm(algorithm);
         let Ok(limit) = config.build_with_clock(&clock) else {
             continue;
         };

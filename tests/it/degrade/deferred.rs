@@ -104,6 +104,21 @@ fn tier() -> Tier {
 }
 
 #[tokio::test]
+async fn a_write_stays_in_a_tier_that_it_matched_by_its_credentials() {
+    let partners = Tier::new("partners", 1).when(header("x-api-key").is_present());
+    let shop = Shop::new(|config| config.tier(partners.writes(Writes::Defer)));
+    shop.rig.degrade.set_read_only(true, None);
+    shop.defer(&[("x-api-key", "k")], "order").await;
+    // The tier that it would match now is still off.
+    shop.rig.degrade.set_read_only(false, None);
+    eventually(|| {
+        shop.rig.clock.advance(SECOND / 10);
+        shop.bodies() == ["order"]
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_write_that_is_sent_elsewhere_is_set_aside_not_forgotten() {
     let shop = Shop::new(|config| config);
     for status in ["301", "302", "303", "307", "308"] {

@@ -70,3 +70,11 @@ fn only_the_owner_can_read_the_files() {
         fs::set_permissions(&path, fs::Permissions::from_mode(0o644)).unwrap();
     }
 }
+
+#[test]
+fn looking_at_an_empty_file_does_not_make_it_a_journal() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let error = Journal::open(&file).unwrap_err().to_string();
+    assert!(error.contains("it is empty"), "{error}");
+    assert_eq!(fs::metadata(&file).unwrap().len(), 0);
+}

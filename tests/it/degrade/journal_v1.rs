@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::UNIX_EPOCH;
 
 use axum::extract::Request;
-use floodwall::degrade::{DegradeConfig, Replayed, Selection, Tier, Writes};
+use floodwall::degrade::{DegradeConfig, Journal, Replayed, Selection, Tier, Writes};
 use floodwall::http::{Attrs, header, path};
 use floodwall_tests::text;
 
@@ -94,4 +94,22 @@ async fn a_stored_file_is_listed_and_run_and_its_callers_keep_their_order() {
     assert_eq!(run("tea").headers["idempotency-key"], "hers");
     assert_eq!(run("v6").method, "DELETE");
     assert_eq!(run("v6").uri, "http://shop.test/reviews/1");
+}
+
+#[test]
+fn a_file_with_a_changed_byte_in_a_write_is_refused_and_left_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("j");
+    for text in ["lovely", "?item=7", "x-mood"] {
+        let mut damaged = STORED.to_vec();
+        let mut places = STORED.windows(text.len());
+        damaged[places.rposition(|place| place == text.as_bytes()).unwrap()] = 0xff;
+        fs::write(&file, &damaged).unwrap();
+        let error = Journal::open(&file).unwrap_err().to_string();
+        assert!(
+            error.contains("does not match its checksum"),
+            "{text}: {error}"
+        );
+        assert!(fs::read(&file).unwrap() == damaged);
+    }
 }

@@ -2,7 +2,7 @@
 
 use floodwall::core::Reason;
 use floodwall::degrade::{DegradeConfig, Tier};
-use floodwall::http::{attr, header};
+use floodwall::http::{attr, header, host};
 
 use super::rig::{Rig, SECOND, cached};
 
@@ -70,6 +70,44 @@ async fn with_a_key_for_each_caller_only_she_gets_her_copy_and_no_cookie() {
     assert!(!hers.headers.contains_key("set-cookie"));
     for others in [&[("attr:user", "bob")][..], &[("cookie", "id=0")], &[]] {
         assert_eq!(rig.get("/me", others).await.status, 500);
+    }
+}
+
+#[tokio::test]
+async fn the_same_name_from_another_alternative_is_another_caller() {
+    let caller = || attr("user").or(header("x-guest"));
+    for tier in [
+        cached().cache_by(caller()),
+        cached().cache_by((caller(), host())),
+    ] {
+        let rig = Rig::new(tier);
+        rig.get("http://shop/me", &[("attr:user", "7")]).await;
+        rig.fail();
+        for (name, status) in [("attr:user", 200), ("x-guest", 500)] {
+            assert_eq!(
+                rig.get("http://shop/me", &[(name, "7")]).await.status,
+                status
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_copy_has_no_header_that_a_request_would_count_as_a_credential() {
+    for name in CREDENTIALS
+        .into_iter()
+        .filter(|name| !name.contains(':'))
+        .chain(["x-jwt"])
+    {
+        let rig = Rig::new(cached().public(true));
+        rig.answer(200, &[(name, "ada's")], "for anyone");
+        rig.get("/", &[]).await;
+        rig.fail();
+        let copy = rig.get("/", &[]).await;
+        assert!(
+            copy.source() == "cache" && !copy.headers.contains_key(name),
+            "{name}"
+        );
     }
 }
 

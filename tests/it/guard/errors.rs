@@ -403,3 +403,21 @@ fn a_pasted_space_or_quote_is_named() {
 fn an_error_passes_no_control_characters_to_the_terminal() {
     assert!(!refused("\"\\u001b[2J\" = 1").to_string().contains('\u{1b}'));
 }
+
+#[test]
+fn settings_that_could_only_be_ignored_are_errors() {
+    let tier = "[tier.a]\nlevel = 3\nreads = 'cache'\n";
+    let child = "limit.p = { key = 'header:x', missing = 'skip', ignore_case = true, rate = '1/s' }\n\
+                 [limit.c]\nwithin = 'p'\nrate = '1/s'\n";
+    for (rules, setting) in [
+        (format!("{tier}when = {{}}"), "tier.a.when"),
+        (format!("{tier}read_when = {{}}"), "tier.a.read_when"),
+        (format!("{tier}on = 'timeout'"), "tier.a.on"),
+        ("[admission]\n[pressure]".into(), "pressure"),
+        (format!("{child}ignore_case = false"), "limit.c.ignore_case"),
+        (format!("{child}missing = 'reject'"), "limit.c.missing"),
+    ] {
+        let error = refused(&rules).to_string();
+        assert!(error.contains(&format!("error: {setting}")), "{error}");
+    }
+}

@@ -1,4 +1,6 @@
-//! Fleet limits that are divided by `nodes`, with no store.
+//! Fleet limits that are divided by `nodes`, and the settings of a store.
+
+use floodwall::redis::{OnError, RedisConfig};
 
 use super::rig::{Rig, SECOND, get};
 
@@ -40,4 +42,25 @@ fn only_the_rates_of_fleet_limits_are_divided() {
     assert_eq!(paths.map(|path| rig.passes(9, || get(path))), [6, 6, 3]);
     let _held = [(); 2].map(|()| rig.hold(get("/fleet/slow")));
     assert_eq!(rig.status(get("/fleet/slow")), 429);
+}
+
+#[test]
+fn the_settings_of_the_store_reach_it() {
+    // No limit is the fleet's and there is no runtime, so nothing connects.
+    let rig = Rig::new(
+        "store = { url = 'redis://127.0.0.1:1', cluster = true, seeds = ['127.0.0.1:2'], \
+         prefix = 'shop', key_secret_env = 'PATH', timeout = '7ms', on_error = 'allow', \
+         lease = '2s', recheck = '3s', heartbeat = '4s' }",
+    );
+    let expected = RedisConfig::new("redis://127.0.0.1:1")
+        .cluster(true)
+        .seeds(["127.0.0.1:2"])
+        .prefix("shop")
+        .key_secret(std::env::var("PATH").unwrap())
+        .timeout(SECOND / 1000 * 7)
+        .on_error(OnError::Allow)
+        .lease(SECOND * 2)
+        .recheck(SECOND * 3)
+        .heartbeat(SECOND * 4);
+    assert_eq!(rig.guard.store().unwrap().config(), expected);
 }

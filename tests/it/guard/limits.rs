@@ -168,6 +168,7 @@ fn overrides_and_the_app_can_give_a_key_other_terms() {
         [1, 2, 3, 9, 9]
     );
     assert_eq!(rig.passes(9, || get("/").peer("192.0.2.1")), 4);
+    assert_eq!(rig.passes(9, || user("192.0.2.1")), 1);
     assert_eq!(rig.passes(9, || user("eve").attr("rate", "5/h")), 5);
     assert_eq!(rig.guard.stats().limits[0].rate.would_have_refused, 8);
 }
@@ -224,7 +225,7 @@ fn cost_comes_from_the_request_or_the_bytes() {
 #[tokio::test]
 async fn the_app_can_settle_the_cost() {
     let rig = limit("rate = '10/h', settle = true");
-    let spend = async |bill: axum::Extension<Bill>| bill.settle(7);
+    let spend = async |bill: Bill| bill.settle(7);
     let app = axum::Router::new()
         .route("/", axum::routing::get(spend))
         .layer(rig.guard.for_server());
@@ -408,4 +409,13 @@ fn max_wait_bounds_the_waits_for_quota_and_slot_together() {
         rig.time.advance(SECOND * seconds);
     }
     assert_eq!(settle(&mut call).unwrap().status(), 429);
+}
+
+#[tokio::test]
+async fn a_handler_that_takes_a_bill_works_when_no_rule_settles() {
+    let app = axum::Router::new()
+        .route("/", axum::routing::get(async |bill: Bill| bill.settle(7)))
+        .layer(Rig::new("").guard.for_server());
+    let answer = tower::ServiceExt::oneshot(app, get("/").0).await.unwrap();
+    assert_eq!(answer.status(), 200);
 }

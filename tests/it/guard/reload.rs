@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::SystemTime;
 
-use floodwall::guard::policy::Mode;
+use floodwall::guard::sections::Mode;
 
 use super::rig::{Rig, SECOND, get, policy, settle};
 
@@ -171,6 +171,43 @@ async fn a_busy_limit_that_is_cut_and_raised_again_has_all_its_slots_and_no_more
         let _more: Vec<_> = (0..70).map(|_| rig.hold(get("/"))).collect();
         assert_eq!(rig.served(), 100, "{kind}");
     }
+}
+
+#[tokio::test]
+async fn removing_a_busy_limit_starts_its_waiters() {
+    for kind in ["limit", "admission"] {
+        let rig = Rig::new(&slots(kind, 1));
+        let _running = rig.hold(get("/"));
+        let mut waiting = rig.start(get("/"));
+        assert!(settle(&mut waiting).is_none());
+        rig.apply("");
+        assert_eq!(settle(&mut waiting).unwrap().status(), 200, "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn requests_from_before_and_after_a_reordering_do_not_wait_for_each_others_slots() {
+    let limit = |name| format!("[limit.{name}]\nconcurrency = 1\nmax_wait = 'forever'\n");
+    let rig = Rig::new(&(limit("a") + &limit("b")));
+    let running = rig.hold(get("/"));
+    let mut before = rig.start(get("/"));
+    assert!(settle(&mut before).is_none());
+    rig.apply(&(limit("b") + &limit("a")));
+    let mut after = rig.start(get("/"));
+    assert!(settle(&mut after).is_none());
+    assert_eq!(running.finish(), 200);
+    assert_eq!(settle(&mut before).unwrap().status(), 200);
+    assert_eq!(settle(&mut after).unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn degraded_requests_stay_counted_when_their_tier_is_removed() {
+    let rig = Rig::new(
+        "degrade.keep = 1\ntier.a = { level = 3, reads = 'fallback', fallback.body = 'x' }",
+    );
+    assert_eq!(rig.passes(3, || get("/")), 3);
+    rig.apply("");
+    assert_eq!(rig.guard.stats().degraded, 3);
 }
 
 #[tokio::test]

@@ -159,6 +159,32 @@ async fn a_deferred_write_runs_later_at_the_last_rank_and_is_not_charged_again()
     }
 }
 
+#[tokio::test]
+async fn a_deferred_write_stays_in_a_tier_that_it_matched_by_its_credentials() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("writes.db");
+    let rules = policy(&format!(
+        "degrade = {{ keep = 2, journal = {journal:?} }}\n\
+         tier.a = {{ level = 3, when.'header:x-api-key' = '*', writes = 'defer' }}"
+    ));
+    let guard = floodwall::guard::Guard::from_toml(&rules).unwrap();
+    let (ran, mut runs) = mpsc::unbounded_channel();
+    let write = async move || ran.send(Rank::current()).unwrap();
+    let app = Router::new()
+        .route("/", axum::routing::post(write))
+        .layer(guard.for_server());
+    tokio::spawn(guard.run_deferred(app.clone()));
+    let answer = app.oneshot(post("/", "").header("x-api-key", "k").0).await;
+    assert_eq!(answer.unwrap().status(), 202);
+
+    guard.degrade().set_keep(9, None);
+    runs.recv().await.unwrap();
+    while guard.stats().admitted == 0 {
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(guard.stats().degrade.no_tier.live, 0);
+}
+
 #[test]
 fn the_settings_of_deferred_writes_reach_the_mechanism() {
     let folder = tempfile::tempdir().unwrap();

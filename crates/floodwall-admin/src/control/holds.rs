@@ -195,7 +195,7 @@ impl Settings {
         }
         if let Some(rate) = rate {
             let no_rate = || ControlError::invalid("a concurrency limit has no rate");
-            self.rate = Some(self.rate.ok_or_else(no_rate)?.rate(rate));
+            self.rate = Some(self.rate.ok_or_else(no_rate)?.allowance(rate));
         }
         Ok(self)
     }

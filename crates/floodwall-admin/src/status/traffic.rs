@@ -20,12 +20,9 @@ snapshot! {
 
 impl Traffic {
     pub(super) fn of_guard(stats: &GuardStats) -> Self {
-        let tiers = stats.degrade.tiers.iter().chain([&stats.degrade.no_tier]);
         Self {
             admitted: stats.admitted,
-            degraded: tiers
-                .map(|tier| tier.cached + tier.fallbacks + tier.deferred)
-                .sum(),
+            degraded: stats.degraded,
             refused: stats.refused,
         }
     }

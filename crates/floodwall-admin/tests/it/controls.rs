@@ -187,6 +187,23 @@ async fn a_key_is_reset_by_its_text_or_its_id() {
 }
 
 #[tokio::test]
+async fn a_key_is_written_in_any_case_where_its_rule_or_a_parent_ignores_case() {
+    let site = Site::new(
+        "version = 1\nlimit.user = { key = 'header:x-user', ignore_case = true, rate = '9/h' }\n\
+         limit.page = { within = 'user', key = 'path', rate = '1/h' }\n\
+         breaker.page = { key = 'path', ignore_case = true }",
+    );
+    assert_eq!(site.as_user("ann", 2).await, [200, 429]);
+    site.control(
+        json!({ "action": "reset-key", "limit": "page", "key": { "text": "Ann / /user" } }),
+    )
+    .await;
+    assert_eq!(site.as_user("ann", 1).await, [200]);
+    site.control(json!({ "action": "force-circuit", "breaker": "page", "circuit": { "text": "/User" }, "state": "open" })).await;
+    assert_eq!(site.as_user("bob", 1).await, [503]);
+}
+
+#[tokio::test]
 async fn an_address_is_unbanned_by_any_address_of_its_prefix() {
     let site = Site::new(
         "version = 1\nclient_ip.ipv6_prefix = 48\nlimit.login = { key = 'ip', rate = '1/s', ban = '1h' }",

@@ -262,6 +262,8 @@ impl<Req: ?Sized, K: Selector<Req>, C: Condition<Req>> Gate<Req> for Breaker<K, 
     }
 }
 
+floodwall_core::needs_protocol!(Breaker<K, C>);
+
 impl<K: Clone, C: Clone> Mechanism for Breaker<K, C> {
     type Layer<P> = GateLayer<Self, P>;
 

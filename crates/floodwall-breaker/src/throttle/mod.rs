@@ -235,6 +235,8 @@ where
     }
 }
 
+floodwall_core::needs_protocol!(Throttle<K, C, R>);
+
 impl<K: Clone, C: Clone, R: Clone> Mechanism for Throttle<K, C, R> {
     type Layer<P> = GateLayer<Self, P>;
 

@@ -6,7 +6,7 @@ use std::fmt;
 
 use floodwall_core::{NoKey, Selector};
 use floodwall_guard::Policy;
-use floodwall_guard::policy::{Condition, Limit, List, Mode};
+use floodwall_guard::sections::{Condition, Limit, List, Mode};
 use floodwall_http::{Field, FieldKind, Head};
 use http::{HeaderName, StatusCode};
 use serde::Serialize;

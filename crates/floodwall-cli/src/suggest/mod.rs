@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use floodwall_guard::policy::{Limit, Missing, Mode};
+use floodwall_guard::sections::{Limit, Missing, Mode};
 use floodwall_guard::{Check, Policy};
 use floodwall_rate::Verdict;
 use indicatif::HumanCount;

@@ -1,7 +1,7 @@
 //! The search for one limit's numbers. It is told the result of each trial, and names the next.
 
 use floodwall_guard::LimitSummary;
-use floodwall_guard::policy::{Limit, List, Text};
+use floodwall_guard::sections::{Limit, List, Text};
 use floodwall_rate::{Algorithm, Allowance, Rate};
 
 /// The highest count or burst that is tried: 10 GiB.
@@ -46,7 +46,16 @@ impl Search {
             .overrides
             .iter()
             .any(|(_, terms)| terms.rates.len() > 1);
-        if summary.algorithm == Algorithm::TokenBucket && rates.len() == 1 && !has_list {
+        // A new burst would also replace the one that an override's own rate gives it.
+        let mut overrides = limit.overrides.iter().flat_map(|all| all.values());
+        let would_spread = limit.burst.is_none()
+            && (limit.rate_from.is_some()
+                || overrides.any(|with| with.burst.is_none() && with.rate.is_some()));
+        if summary.algorithm == Algorithm::TokenBucket
+            && rates.len() == 1
+            && !has_list
+            && !would_spread
+        {
             knobs.push(Knob::Burst);
             knobs.extend(limit.burst.map(|_| Knob::CountAtBurst));
         }

@@ -100,3 +100,14 @@ fn requests_that_are_refused_for_want_of_a_key_do_not_raise_the_rate() {
         &["rate = \"1/s\"", "together they refuse 5 of 6"],
     );
 }
+
+#[test]
+fn no_burst_is_added_that_would_apply_to_an_override() {
+    let folder =
+        Folder::new("[limit.api]\nkey = 'ip'\nrate = '1/s'\noverrides.'192.0.2.9' = '2000/s'");
+    let pasted = folder.ok("suggest floodwall.toml - --refuse 2%", trace());
+    assert!(
+        pasted.contains("rate =") && !pasted.contains("burst ="),
+        "{pasted}"
+    );
+}

@@ -83,6 +83,9 @@ impl ConcurrencyLimitConfig {
 
     /// Treats keys whose last part is `value` differently. A number of slots and a [`Mode`] each
     /// convert into an [`Override`].
+    ///
+    /// Text matches as text and as an address. Pass an [`IpAddr`] if callers can choose text for
+    /// the same part, as with `header("x-api-key").or(client_ip())`.
     pub fn override_for<'a>(
         mut self,
         value: impl Into<KeyPart<'a>>,

@@ -42,6 +42,8 @@ impl<K, C> ConcurrencyLimit<K, C> {
     }
 }
 
+floodwall_core::needs_protocol!(ConcurrencyLimit<K, C>);
+
 impl<K: Clone, C: Clone> Mechanism for ConcurrencyLimit<K, C> {
     type Layer<P> = GateLayer<Self, P>;
 

@@ -21,6 +21,14 @@ fn ten_at_once(mut admit: impl FnMut() -> Decision) -> (usize, Option<Reason>) {
 }
 
 #[test]
+fn an_override_for_an_address_is_not_for_text_that_spells_it() {
+    let address = std::net::Ipv4Addr::new(192, 0, 2, 7);
+    let limit = Config::new(0).override_for(address, 1).build().unwrap();
+    assert!(limit.try_acquire_for(address).is_ok());
+    assert!(limit.try_acquire_for("192.0.2.7").is_err());
+}
+
+#[test]
 fn keys_are_remembered_only_while_in_flight_and_only_up_to_the_bound() {
     let limit = Config::new(2).max_keys(5000).build().unwrap();
     let mut held: Vec<_> = (0..5000_u32)

@@ -1,6 +1,7 @@
 //! The one source of time. Algorithms are handed a [`Timestamp`] and never read a clock themselves.
 
 mod manual;
+mod parse;
 mod sleep;
 mod span;
 mod system;
@@ -9,6 +10,7 @@ mod timestamp;
 use std::time::{Duration, SystemTime};
 
 pub use self::manual::ManualClock;
+pub use self::parse::parse_duration;
 pub use self::sleep::Sleep;
 pub(crate) use self::span::MaybeSpan;
 use self::system::SystemClock;

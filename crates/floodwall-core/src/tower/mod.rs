@@ -2,6 +2,7 @@
 
 mod future;
 mod layer;
+pub mod mistakes;
 mod plain;
 mod protocol;
 mod service;

@@ -92,6 +92,9 @@ fn add_caller(fields: &mut Fields, tier: &Tier, request: &Head) -> Option<bool> 
         is_identified &= !(key.parts().iter())
             .any(|part| part.as_ip().is_none() && part.as_bytes().is_none_or(<[u8]>::is_empty));
         fields.key(&key);
+        by.selector.origins(request, &mut |origin| {
+            fields.add(origin.to_le_bytes());
+        });
     }
     match (tier.public, is_identified) {
         (true, _) => Some(false),

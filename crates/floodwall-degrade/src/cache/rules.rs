@@ -6,7 +6,7 @@ use floodwall_http::grpc;
 use http::header::{ACCEPT_ENCODING, AGE, CACHE_CONTROL, CONTENT_ENCODING, PRAGMA, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::headers::{is_hop_by_hop, items};
+use crate::headers::{is_credential, is_hop_by_hop, items};
 
 /// The directives that forbid storing a response, or serving it without asking its origin.
 const FORBIDDING: [&str; 6] = [
@@ -62,7 +62,7 @@ pub(super) fn varies_by(headers: &HeaderMap) -> Option<Vec<HeaderName>> {
 /// The headers or trailers to store. Values are copied, as they may share a far larger buffer.
 pub(super) fn kept(headers: &HeaderMap) -> HeaderMap {
     let kept = (headers.iter())
-        .filter(|(name, _)| !is_hop_by_hop(name, headers) && !is_for_one_exchange(name.as_str()));
+        .filter(|(name, _)| !is_hop_by_hop(name, headers) && !is_for_one_exchange(name));
     kept.filter_map(|(name, value)| {
         let value = HeaderValue::from_bytes(value.as_bytes()).ok()?;
         Some((name.clone(), value))
@@ -71,10 +71,11 @@ pub(super) fn kept(headers: &HeaderMap) -> HeaderMap {
 }
 
 /// Whether a response header is about one caller, or could get a substitute cached further out.
-fn is_for_one_exchange(name: &str) -> bool {
-    const SECRETS: [&str; 4] = ["cookie", "auth", "token", "session"];
+fn is_for_one_exchange(name: &HeaderName) -> bool {
     const CACHING: [&str; 4] = ["age", "expires", "surrogate-control", "x-accel-expires"];
-    SECRETS.iter().any(|word| name.contains(word))
+    let is_credential = is_credential(name);
+    let name = name.as_str();
+    is_credential
         || CACHING.contains(&name)
         || name.ends_with("cache-control")
         || name.contains("ratelimit")

@@ -178,7 +178,7 @@ impl Turn {
         if clock.utc(clock.now()) > queued.expires_at {
             return set_aside(queued.attempts, "expired".into());
         }
-        let Some(request) = queued.write.to_request() else {
+        let Some(request) = queued.write.to_request().filter(|_| queued.is_sound) else {
             return set_aside(queued.attempts, "unreadable".into());
         };
         let answer = tokio::select! {

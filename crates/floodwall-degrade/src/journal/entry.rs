@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use floodwall_core::Name;
 use http::HeaderName;
 
 /// The header in which the answer to a deferred write gives its id.
@@ -52,6 +53,7 @@ pub enum Selection {
 #[derive(Clone, Debug)]
 pub struct Replayed {
     pub(super) id: Arc<str>,
+    pub(super) tier: Name,
     pub(super) accepted_at: SystemTime,
 }
 
@@ -59,6 +61,11 @@ impl Replayed {
     /// The id that the caller was given.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The tier that deferred it. It runs in that tier, if there still is one of that name.
+    pub fn tier(&self) -> &str {
+        &self.tier
     }
 
     /// When the caller sent the write.

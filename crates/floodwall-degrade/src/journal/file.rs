@@ -8,6 +8,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as LEAVE_LOG_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
 
+use super::checksum;
 use super::error::Problem;
 
 /// Every later floodwall must read the files of this version, and order callers by the same lanes.
@@ -32,7 +33,8 @@ const SCHEMA: &str = "
         uri         TEXT NOT NULL,
         headers     BLOB NOT NULL,
         attrs       BLOB NOT NULL,
-        body        BLOB NOT NULL
+        body        BLOB NOT NULL,
+        checksum    INTEGER NOT NULL
     ) STRICT;
 ";
 
@@ -106,10 +108,20 @@ fn check(db: &Connection) -> Result<bool, Problem> {
         (APPLICATION_ID, version) if version > VERSION => return Err(Problem::Newer(version)),
         _ => return Err(Problem::Foreign),
     }
-    match db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
-        verdict if verdict == "ok" => Ok(false),
-        verdict => Err(Problem::Damaged(verdict.replace('\n', " "))),
+    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if verdict != "ok" {
+        return Err(Problem::Damaged(verdict.replace('\n', " ")));
     }
+    let mut all = db.prepare("SELECT * FROM writes")?;
+    let mut rows = all.query([])?;
+    while let Some(row) = rows.next()? {
+        if !checksum::holds(row)? {
+            let position: i64 = row.get("position")?;
+            let problem = format!("the write at position {position} does not match its checksum");
+            return Err(Problem::Damaged(problem));
+        }
+    }
+    Ok(false)
 }
 
 fn log_of(path: &Path) -> PathBuf {

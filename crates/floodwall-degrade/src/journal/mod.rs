@@ -6,6 +6,7 @@
 
 mod backlog;
 mod books;
+mod checksum;
 mod deferrals;
 mod drain;
 mod entry;
@@ -16,6 +17,7 @@ mod write;
 mod writer;
 
 use std::fmt;
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -25,6 +27,7 @@ use self::books::Books;
 pub(crate) use self::deferrals::Deferrals;
 pub use self::entry::{DEFERRED_ID_HEADER, Entry, Replayed, Selection};
 pub use self::error::JournalError;
+use self::error::Problem;
 use self::store::Store;
 pub(crate) use self::write::Draft;
 use self::writer::Writer;
@@ -51,13 +54,22 @@ impl Journal {
     /// left untouched.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
         let path = path.as_ref();
+        if fs::metadata(path).is_ok_and(|file| file.len() == 0) {
+            let problem = Problem::Damaged("it is empty".into());
+            return Err(JournalError::new(path, problem));
+        }
+        Self::start(path, Clock::system())
+    }
+
+    /// An empty file becomes a journal.
+    fn start(path: &Path, clock: Clock) -> Result<Self, JournalError> {
         let path = (path.canonicalize()).map_err(|error| JournalError::io(path, error))?;
         let store = Store::open(&path)?;
         let writer = Writer::start(store).map_err(|error| JournalError::io(&path, error))?;
         Ok(Self {
             path: path.into(),
             writer: Arc::new(writer),
-            clock: Clock::system(),
+            clock,
         })
     }
 
@@ -119,10 +131,7 @@ impl Journal {
 
     fn open_or_create(path: &Path, clock: Clock) -> Result<Self, JournalError> {
         file::create(path).map_err(|error| JournalError::io(path, error))?;
-        Ok(Self {
-            clock,
-            ..Self::open(path)?
-        })
+        Self::start(path, clock)
     }
 
     fn books(&self) -> &Books {

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
 use super::backlog::Lane;
 use super::write::Write;
-use super::{Entry, JournalError, Selection, file};
+use super::{Entry, JournalError, Selection, checksum, file};
 
 /// Holds for the selected rows, given what [`filter`] returns as `?1` and `?2`.
 const SELECTED: &str = "(?1 IS NULL OR set_aside = ?1) AND (?2 IS NULL OR id = ?2)";
@@ -32,6 +32,8 @@ pub(super) struct Queued {
     pub(super) position: i64,
     pub(super) attempts: u32,
     pub(super) expires_at: Timestamp,
+    /// Whether the row still matches its checksum.
+    pub(super) is_sound: bool,
     pub(super) write: Write,
 }
 
@@ -69,8 +71,8 @@ impl Store {
     pub(super) fn append(&self, write: &Write) -> Result<Slip> {
         let mut insert = self.db.prepare_cached(
             "INSERT INTO writes (id, tier, lane, size, accepted_at, queued_at, lifetime,
-                                 method, uri, headers, attrs, body)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+                                 method, uri, headers, attrs, body, checksum)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
         )?;
         let position = insert.insert(params![
             write.id,
@@ -84,6 +86,7 @@ impl Store {
             write.headers,
             write.attrs,
             &write.body[..],
+            checksum::of(write),
         ])?;
         Ok(Slip {
             position,
@@ -105,14 +108,15 @@ impl Store {
                 position,
                 attempts: row.get("attempts")?,
                 expires_at: Timestamp::EPOCH + duration(row, "queued_at")? + lifetime,
+                is_sound: checksum::holds(row)?,
                 write: Write {
-                    id: row.get("id")?,
-                    tier: row.get::<_, String>("tier")?.into(),
+                    id: text(row, "id")?,
+                    tier: text(row, "tier")?.into(),
                     lane: row.get("lane")?,
                     accepted_at: Timestamp::EPOCH + duration(row, "accepted_at")?,
                     lifetime,
-                    method: row.get("method")?,
-                    uri: row.get("uri")?,
+                    method: text(row, "method")?,
+                    uri: text(row, "uri")?,
                     headers: row.get("headers")?,
                     attrs: row.get("attrs")?,
                     body: row.get::<_, Vec<u8>>("body")?.into(),
@@ -156,11 +160,11 @@ impl Store {
         let values = params![set_aside, id, signed(after), signed(limit)];
         let entry = |row: &Row<'_>| {
             Ok(Entry {
-                id: row.get("id")?,
+                id: text(row, "id")?,
                 position: unsigned(row, "position")?,
-                tier: row.get("tier")?,
-                method: row.get("method")?,
-                uri: row.get("uri")?,
+                tier: text(row, "tier")?,
+                method: text(row, "method")?,
+                uri: text(row, "uri")?,
                 body_len: unsigned(row, "body_len")?,
                 accepted_at: (Timestamp::EPOCH + duration(row, "accepted_at")?).into(),
                 attempts: row.get("attempts")?,
@@ -211,11 +215,17 @@ fn filter(selection: &Selection) -> (Option<bool>, Option<&str>) {
 fn slip(row: &Row<'_>) -> Result<Slip> {
     Ok(Slip {
         position: row.get("position")?,
-        tier: row.get::<_, String>("tier")?.into(),
+        tier: text(row, "tier")?.into(),
         lane: row.get("lane")?,
         size: unsigned(row, "size")?,
         set_aside: row.get("set_aside")?,
     })
+}
+
+/// Lossy, so that a row which is damaged while the file is open can still be listed and dropped.
+fn text(row: &Row<'_>, column: &str) -> Result<String> {
+    let bytes = row.get_ref(column)?.as_bytes().unwrap_or_default();
+    Ok(String::from_utf8_lossy(bytes).into())
 }
 
 fn signed(number: impl TryInto<i64>) -> i64 {

@@ -119,6 +119,7 @@ impl Write {
         }
         let replayed = Replayed {
             id: self.id.as_str().into(),
+            tier: self.tier.clone(),
             accepted_at: self.accepted_at.into(),
         };
         request

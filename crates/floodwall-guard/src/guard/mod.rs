@@ -136,6 +136,8 @@ impl Guard {
     }
 }
 
+floodwall_core::needs_protocol!(Guard);
+
 impl Mechanism for Guard {
     type Layer<P> = GuardLayer<P>;
 

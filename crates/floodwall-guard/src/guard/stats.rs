@@ -21,6 +21,8 @@ pub struct GuardStats {
     pub failed_reloads: u64,
     /// Requests that the app answered, well or not. Exempt and degraded ones are not among them.
     pub admitted: u64,
+    /// Requests that got a stored response or a fallback, or were deferred.
+    pub degraded: u64,
     /// Requests that any rule refused, and that got no substitute.
     pub refused: u64,
     /// The limits, in the order of the file.
@@ -52,9 +54,10 @@ impl Guard {
         }
         drop(installed);
         let degrade = parts.degrade.stats();
-        let (admitted, refused) = parts.traffic.totals(&degrade);
+        let [admitted, degraded, refused] = parts.traffic.totals(&degrade);
         GuardStats {
             admitted,
+            degraded,
             refused,
             loaded_at: history.loaded_at,
             last_error: history.last_error,

@@ -27,6 +27,10 @@ impl<T> FirstOf<T> {
         }
     }
 
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.rules.iter().map(|(_, value)| value)
+    }
+
     /// The first rule that covers the request. A body that cannot be read earns no privilege, and
     /// is an error only for a rule that restricts.
     #[inline]

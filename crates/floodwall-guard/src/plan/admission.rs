@@ -64,6 +64,10 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy) -> Option<Admission
         }
         return None;
     };
+    let signals = Setting::top("pressure");
+    if policy.pressure == Some(policy::Pressure::default()) && reader.is_whole(&signals) {
+        reader.error(signals, "it does nothing without `cpu` or `memory`");
+    }
     let scope = reader.scope(&at, None, section.unless.as_ref(), Effect::Restricts);
     let fair_by = reader.fields(&at.at("fair_by"), section.fair_by.as_ref());
     reader.check_body_rule(&at, &[&scope], fair_by.iter().any(Field::reads_body));

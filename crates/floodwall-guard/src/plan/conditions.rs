@@ -23,12 +23,12 @@ impl Reader<'_> {
             self.not_empty(&rule.at("when"), when);
             self.conditions(&rule.at("when"), when)
         });
-        let unless = unless.map(|unless| self.exceptions(&rule.at("unless"), unless));
+        let unless = unless.map(|unless| self.conditions(&rule.at("unless"), unless));
         Scope::new(when, unless, effect)
     }
 
-    /// Conditions that let requests off, so that an empty one is surely a slip.
-    pub(super) fn exceptions(&mut self, at: &Setting, list: &[Condition]) -> When {
+    /// Any of `list`. An empty condition is surely a slip.
+    pub(super) fn conditions(&mut self, at: &Setting, list: &[Condition]) -> When {
         if let Some(index) = list
             .iter()
             .position(Condition::is_empty)
@@ -36,10 +36,6 @@ impl Reader<'_> {
         {
             self.error(at.item(index), "an empty condition holds for every request");
         }
-        self.conditions(at, list)
-    }
-
-    pub(super) fn conditions(&mut self, at: &Setting, list: &[Condition]) -> When {
         When::any(list.iter().enumerate().map(|(index, condition)| {
             let (at, entries) = (at.item(index), condition.iter());
             When::all(entries.filter_map(|(selector, values)| self.entry(&at, selector, values)))

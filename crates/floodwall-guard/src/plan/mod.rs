@@ -154,7 +154,7 @@ fn body_bounds(reader: &mut Reader<'_>, policy: &Policy) -> BodyReaderConfig {
 /// come last.
 fn exemptions(reader: &mut Reader<'_>, policy: &Policy) -> Vec<Scope> {
     let at = Setting::top("exempt");
-    let all = reader.exceptions(&at, policy.exempt.as_deref().unwrap_or_default());
+    let all = reader.conditions(&at, policy.exempt.as_deref().unwrap_or_default());
     let mut scopes = Vec::new();
     for (index, table) in all.tables().enumerate() {
         let scope = Scope::of_table(table, Effect::Grants);

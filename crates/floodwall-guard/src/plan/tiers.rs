@@ -100,6 +100,10 @@ fn tier(
     }
     if let Some(causes) = &section.on {
         reader.not_empty(&at.at("on"), causes);
+        if section.timeout.is_none() && causes.iter().all(|on| cause(on) == Cause::Timeout) {
+            let timeouts = causes.first();
+            reader.needs(at, "on", &timeouts, "a `timeout`");
+        }
         tier = tier.on(causes.iter().map(cause));
     }
     if let Some(section) = &section.fallback {

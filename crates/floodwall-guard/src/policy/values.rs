@@ -104,9 +104,11 @@ impl FromStr for Time {
             .to_lowercase()
             .replace("millisecond", "millis")
             .replace("milliss", "millis");
-        humantime::parse_duration(&spelt).map(Self).map_err(|_| {
-            format!("`{text}` is not a length of time, such as \"500ms\", \"10s\" or \"15min\"")
-        })
+        floodwall_core::parse_duration(&spelt)
+            .map(Self)
+            .ok_or_else(|| {
+                format!("`{text}` is not a length of time, such as \"500ms\", \"10s\" or \"15min\"")
+            })
     }
 }
 

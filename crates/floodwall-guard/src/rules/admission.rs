@@ -2,7 +2,7 @@ use floodwall_core::{
     Call, Clock, ConfigError, Decision, Key, Permit, Rank, Selector, Timestamp, Unready,
 };
 use floodwall_http::{Fields, Head, RankTrust};
-use floodwall_priority::Admission;
+use floodwall_priority::{Admission, AdmissionConfig};
 
 use super::VALID;
 use crate::matching::Scope;
@@ -29,6 +29,12 @@ impl AdmissionRule {
             scope: plan.scope,
             fair_by: plan.fair_by,
         }
+    }
+
+    /// Lets go of the requests that wait.
+    pub(super) fn retire(&self) {
+        let open = AdmissionConfig::new().limit(usize::MAX);
+        self.admission.reconfigure(open).expect(VALID);
     }
 
     #[inline]

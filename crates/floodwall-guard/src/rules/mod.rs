@@ -123,6 +123,9 @@ impl Rules {
         parts.key_memory.set_limit(plan.key_memory);
         let kept = old.and_then(|old| old.admission.as_ref());
         let admission = admission.map(|plan| AdmissionRule::install(plan, clock, kept));
+        if let (Some(removed), None) = (kept, &admission) {
+            removed.retire();
+        }
         let strain = admission.as_ref().map(|rule| rule.admission.clone());
         degrade.set_strain_signal(move || {
             strain
@@ -160,6 +163,12 @@ impl Rules {
     /// The request's tier, or `None` if it is exempt.
     #[inline]
     pub(crate) fn tier(&self, head: &mut Head) -> Result<Option<&TierHandle>, Unready> {
+        // A deferred write may have matched by its credentials, which it no longer has.
+        if let Some(name) = deferring_tier(head)
+            && let Some(tier) = self.tiers.values().find(|tier| tier.name() == name)
+        {
+            return Ok(Some(tier));
+        }
         if self.exempt.find(head)?.is_some() {
             return Ok(None);
         }
@@ -235,16 +244,20 @@ impl Rules {
     }
 }
 
-#[cfg(feature = "journal")]
 #[inline]
 fn is_deferred(head: &Head) -> bool {
-    head.extensions()
-        .get::<floodwall_degrade::Replayed>()
-        .is_some()
+    deferring_tier(head).is_some()
+}
+
+#[cfg(feature = "journal")]
+#[inline]
+fn deferring_tier(head: &Head) -> Option<&str> {
+    let write = head.extensions().get::<floodwall_degrade::Replayed>()?;
+    Some(write.tier())
 }
 
 #[cfg(not(feature = "journal"))]
 #[inline]
-fn is_deferred(_: &Head) -> bool {
-    false
+fn deferring_tier(_: &Head) -> Option<&str> {
+    None
 }

@@ -1,13 +1,12 @@
 use floodwall_core::Counters;
-use floodwall_degrade::{Degrade, DegradeStats};
+use floodwall_degrade::{Degrade, DegradeStats, TierStats};
 
-const ADMITTED: usize = 0;
-const REFUSED: usize = 1;
+const REFUSED: usize = 2;
 
 /// How a guard's requests have ended. Tiers count most of them, so this holds only the rest: the
 /// limits' refusals, and the counts of tiers that a reload has removed.
 #[derive(Default)]
-pub(crate) struct Traffic(Counters<2>);
+pub(crate) struct Traffic(Counters<3>);
 
 impl Traffic {
     pub(super) fn count_refusal(&self) {
@@ -22,19 +21,23 @@ impl Traffic {
             .iter()
             .filter(|tier| degrade.tier(&tier.name).is_none())
         {
-            self.0.add(ADMITTED, tier.live + tier.failed);
-            self.0.add(REFUSED, tier.refused);
+            for (ending, count) in endings(tier).into_iter().enumerate() {
+                self.0.add(ending, count);
+            }
         }
         result
     }
 
-    /// How many were admitted, and how many refused.
-    pub(crate) fn totals(&self, degrade: &DegradeStats) -> (u64, u64) {
-        let mut totals = self.0.totals();
-        for tier in degrade.tiers.iter().chain([&degrade.no_tier]) {
-            totals[ADMITTED] += tier.live + tier.failed;
-            totals[REFUSED] += tier.refused;
-        }
-        totals.into()
+    /// How many were admitted, degraded and refused.
+    pub(crate) fn totals(&self, degrade: &DegradeStats) -> [u64; 3] {
+        let tiers = degrade.tiers.iter().chain([&degrade.no_tier]);
+        tiers.map(endings).fold(self.0.totals(), |totals, tier| {
+            std::array::from_fn(|ending| totals[ending] + tier[ending])
+        })
     }
+}
+
+fn endings(tier: &TierStats) -> [u64; 3] {
+    let degraded = tier.cached + tier.fallbacks + tier.deferred;
+    [tier.live + tier.failed, degraded, tier.refused]
 }

@@ -207,6 +207,13 @@ impl Selector<Head> for Field {
             false => Ok(()),
         }
     }
+
+    fn origins(&self, head: &Head, visit: &mut dyn FnMut(usize)) {
+        if self.choices.len() > 1 {
+            let absent = |choice: &&Choice| !choice.visit(head, drop);
+            visit(self.choices.iter().take_while(absent).count());
+        }
+    }
 }
 
 impl From<ClientIp> for Field {

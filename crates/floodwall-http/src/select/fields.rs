@@ -61,6 +61,10 @@ impl Selector<Head> for Fields {
     fn prepare(&self, head: &mut Head) -> Result<(), Unready> {
         self.0.iter().try_for_each(|field| field.prepare(head))
     }
+
+    fn origins(&self, head: &Head, visit: &mut dyn FnMut(usize)) {
+        self.0.iter().for_each(|field| field.origins(head, visit));
+    }
 }
 
 impl Deref for Fields {

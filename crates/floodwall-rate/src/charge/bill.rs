@@ -12,9 +12,12 @@ use crate::{RateLimit, backend};
 
 /// Settles what a request really cost, such as the tokens of an LLM call.
 ///
-/// It is in the request's extensions if a rule is `settled`, and covers every such rule. It works
-/// until the response ends, so a streamed body can keep a clone. After that it does nothing.
-#[derive(Clone)]
+/// It covers every rule that is `settled`. It works until the response ends, so a streamed body can
+/// keep a clone. After that it does nothing, and nor does the default one.
+///
+/// An axum handler takes it as an argument, and others call `Bill::of`. Both give the default one if
+/// no such rule covers the request, so a rule can be switched off without breaking the handler.
+#[derive(Clone, Default)]
 pub struct Bill {
     tabs: Arc<Tabs>,
     /// The bill of a layer further out.
@@ -67,11 +70,10 @@ impl Bill {
         self.settle(0);
     }
 
-    pub(super) fn new() -> Self {
-        Self {
-            tabs: Arc::default(),
-            outer: None,
-        }
+    /// The bill in a request's extensions, or else the default one.
+    #[cfg(feature = "http")]
+    pub fn of(extensions: &http::Extensions) -> Self {
+        extensions.get().cloned().unwrap_or_default()
     }
 
     pub(super) fn open(
@@ -158,6 +160,18 @@ impl Ledger for Tabs {
             tab.stub.streamed(&tab.limit.0, bytes, Some(&mut tab.debts));
             tab.meter_shared();
         }
+    }
+}
+
+#[cfg(feature = "axum")]
+impl<S: Sync> axum::extract::FromRequestParts<S> for Bill {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(
+        parts: &mut http::request::Parts,
+        _: &S,
+    ) -> Result<Self, Self::Rejection> {
+        Ok(Self::of(&parts.extensions))
     }
 }
 

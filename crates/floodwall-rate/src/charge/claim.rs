@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::sync::Once;
 
 use floodwall_core::{Key, KeyPart, Mode};
 use smallvec::SmallVec;
@@ -97,9 +98,10 @@ impl<'l, 'k> Claim<'l, 'k> {
     pub fn rate_from(mut self, value: &KeyPart<'_>) -> Self {
         let rates =
             text(value).and_then(|text| text.split(',').map(|rate| rate.parse().ok()).collect());
-        self.rates = rates
-            .filter(|rates: &SmallVec<_>| rates.len() <= super::INLINE)
-            .unwrap_or(self.rates);
+        match rates.filter(|rates: &SmallVec<_>| rates.len() <= super::INLINE) {
+            Some(rates) => self.rates = rates,
+            None => warn_of_unreadable_rate(value),
+        }
         self
     }
 
@@ -151,4 +153,15 @@ impl<'l, 'k> Claim<'l, 'k> {
 
 fn text<'a>(value: &'a KeyPart<'_>) -> Option<&'a str> {
     str::from_utf8(value.as_bytes()?).ok().map(str::trim)
+}
+
+#[cold]
+fn warn_of_unreadable_rate(value: &KeyPart<'_>) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        tracing::warn!(
+            ?value,
+            "`rate_from` gave no rate such as \"10/s\", so the limit's own applies"
+        );
+    });
 }

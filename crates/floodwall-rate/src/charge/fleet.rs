@@ -61,7 +61,9 @@ impl Fleet {
             matters: Vec::new(),
             set_aside: SmallVec::new(),
         });
+        let patient_lines = lines.iter().filter(|line| line.max_wait > 0).count();
         for (index, line) in lines.iter_mut().enumerate() {
+            let others_delay = patient_lines > usize::from(line.max_wait > 0);
             let is_limited = !line.account.meters.is_empty();
             let Some(store) = line.settings.config.store.clone().filter(|_| is_limited) else {
                 continue;
@@ -81,8 +83,17 @@ impl Fleet {
                 line.allow_wait(charge.patient, charge.waited);
                 fleet.set_aside.push((index, own));
             }
-            let matter = known
-                .unwrap_or_else(|| Matter::new(store, &charge.claims, index, line, now, timeout));
+            let matter = known.unwrap_or_else(|| {
+                Matter::new(
+                    store,
+                    &charge.claims,
+                    index,
+                    line,
+                    now,
+                    timeout,
+                    others_delay,
+                )
+            });
             matter.inform(line, now);
             fleet.matters.push(matter);
         }
@@ -171,6 +182,7 @@ impl Matter {
         line: &Line,
         now: Now,
         timeout: u64,
+        others_delay: bool,
     ) -> Self {
         let (limit, key, config) = (
             &claims[index].limit.0,
@@ -196,6 +208,7 @@ impl Matter {
             enforced: line.is_enforced(),
             max_wait: line.max_wait,
             timeout,
+            others_delay,
             ban: saturate(config.ban.as_nanos()),
             pause: line.account.pause(now),
         });

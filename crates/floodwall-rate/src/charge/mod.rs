@@ -36,7 +36,7 @@ pub(crate) const INLINE: usize = 8;
 /// use floodwall_rate::{Allowance, Charge, Claim, RateLimit, RateLimitConfig};
 ///
 /// let campaign = RateLimit::new("10/s".parse()?);
-/// let app = RateLimitConfig::new(Allowance::Percent(30.0)).name("app").build()?;
+/// let app = RateLimitConfig::allowing(Allowance::Percent(30.0)).name("app").build()?;
 ///
 /// let mut charge = Charge::new();
 /// let parent = charge.add(Claim::new(&campaign, "spring").cost(4));

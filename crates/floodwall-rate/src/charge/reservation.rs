@@ -165,7 +165,7 @@ impl<'l> Reservation<'l> {
 
     fn bill_if(&mut self, needs_it: impl Fn(Metering) -> bool) -> Option<Bill> {
         let needed = self.meterings().any(|(metering, _)| needs_it(metering));
-        needed.then(|| self.bill.get_or_insert_with(Bill::new).clone())
+        needed.then(|| self.bill.get_or_insert_with(Bill::default).clone())
     }
 
     fn confirm(&mut self) -> Permit {
@@ -185,7 +185,7 @@ impl<'l> Reservation<'l> {
                 }
                 // A ticket has no room for a store's tab, so a bill of its own holds it.
                 _ if tab.is_some() && (stub.has(Stub::OPEN) || stub.has(Stub::COUNTED)) => {
-                    let bill = Bill::new();
+                    let bill = Bill::default();
                     bill.open(limit.into_owned(), stub, metering, tab);
                     permit.join(bill.permit());
                 }

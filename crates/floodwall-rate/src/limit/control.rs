@@ -76,7 +76,8 @@ impl RateLimit {
         tracing::info!(limit = self.name().as_deref(), "rate limit reset");
     }
 
-    /// Ends the ban of `key`, and tells whether it had one. What it has spent stays spent.
+    /// Ends the ban of `key`, and tells whether it had one. What it has spent stays spent, so a
+    /// key with no quota left needs [`reset`](Self::reset), or its next request is banned again.
     ///
     /// A store is told in the background, and is taken to have had a ban.
     pub fn unban<'k>(&self, key: impl Into<Key<'k>>) -> bool {

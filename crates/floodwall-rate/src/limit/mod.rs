@@ -239,6 +239,8 @@ impl<Req: ?Sized> Gate<Req> for RateLimit {
     }
 }
 
+floodwall_core::needs_protocol!(RateLimit);
+
 impl Mechanism for RateLimit {
     type Layer<P> = GateLayer<Self, P>;
 

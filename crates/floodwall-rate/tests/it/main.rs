@@ -26,7 +26,7 @@ const ALGORITHMS: [Algorithm; 5] = [
 ];
 
 fn config(rate: &str) -> RateLimitConfig {
-    RateLimitConfig::new(rate.parse::<Allowance>().unwrap())
+    RateLimitConfig::allowing(rate.parse().unwrap())
 }
 
 fn start(config: RateLimitConfig) -> (RateLimit, ManualClock) {

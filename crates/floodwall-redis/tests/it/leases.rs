@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use floodwall_core::ManualClock;
+use floodwall_core::{ManualClock, Outcome};
 use floodwall_rate::{Algorithm, RateLimit, RateLimitConfig};
-use floodwall_redis::RedisStore;
+use floodwall_redis::{OnError, RedisStore};
 use futures_util::future::join_all;
 
 use crate::servers::Server;
@@ -129,4 +129,37 @@ async fn a_key_far_over_its_quota_needs_few_calls_and_still_gets_its_rate() {
     let admitted: usize = join_all((0..50).map(caller)).await.iter().sum();
     assert!((8500..=10_000).contains(&admitted), "{admitted}");
     assert!(store.stats().calls < 1500, "{:?}", store.stats());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_window_takes_no_batch_for_requests_that_another_limit_can_delay() {
+    let (server, clock) = (Server::start(), clock());
+    for (max_wait, leases) in [(LEASE, false), (Duration::ZERO, true)] {
+        let window = config("window", "1000/day").algorithm(Algorithm::FixedWindow);
+        let (store, window) = node(&server, &clock, window.max_wait(Duration::ZERO));
+        let pace = config("pace", "1000/s").max_wait(max_wait);
+        let pace = pace.build_with_clock(&clock).unwrap();
+        let both = window.per(|(): &()| "ann").and(pace);
+        for _ in 0..50 {
+            both.charge(&mut ()).await.unwrap().finish(Outcome::Success);
+        }
+        assert_eq!(store.stats().leased > 0, leases);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_hot_keys_requests_skip_a_frozen_server() {
+    let (server, clock) = (Server::start(), clock());
+    let (store, limit) = node(&server, &clock, config("limit", "100000/min"));
+    assert_eq!(passed(&limit, "hot", 20).await, 20);
+    let impatient = store.config().timeout(Duration::from_millis(20));
+    store
+        .reconfigure(impatient.on_error(OnError::Allow))
+        .unwrap();
+    server.signal("STOP");
+    assert_eq!(passed(&limit, "hot", 60).await, 60);
+    let stats = store.stats();
+    assert!(stats.skipped + stats.leased >= 55, "{stats:?}");
 }

@@ -17,7 +17,7 @@ mod traces;
 use std::time::{Duration, Instant};
 
 use floodwall_core::{Key, Rejection};
-use floodwall_rate::{Allowance, RateLimit, RateLimitConfig};
+use floodwall_rate::{RateLimit, RateLimitConfig};
 use floodwall_redis::{OnError, RedisConfig, RedisStore};
 
 /// Settings under which a busy machine causes no fallback, and a fallback would show.
@@ -28,7 +28,7 @@ fn strict(url: impl Into<String>) -> RedisConfig {
 }
 
 fn config(name: &str, rate: &str) -> RateLimitConfig {
-    RateLimitConfig::new(rate.parse::<Allowance>().unwrap()).name(name)
+    RateLimitConfig::allowing(rate.parse().unwrap()).name(name)
 }
 
 fn limit(store: &RedisStore, rate: &str) -> RateLimit {

@@ -10,7 +10,7 @@ use crate::servers::Server;
 use crate::{ask, limit, strict};
 
 /// What the docs tell operators to grant.
-const GRANTS: &str = "~floodwall:* +eval +evalsha +time +get +set +pttl +pexpire +zadd +zcard +zremrangebyscore +scan +unlink +asking +cluster|slots";
+const GRANTS: &str = "~floodwall:* +select +eval +evalsha +time +get +set +pttl +pexpire +zadd +zcard +zremrangebyscore +scan +unlink +asking +cluster|slots";
 
 async fn works(config: RedisConfig) -> bool {
     ask(&limit(&config.build().unwrap(), "100/s"), "ann")

@@ -147,11 +147,7 @@ fn reading(
             Effect::Restricts,
         ),
         key: key(reader, limit),
-        missing: match section.missing {
-            None | Some(policy::Missing::Shared) => Missing::Shared,
-            Some(policy::Missing::Skip) => Missing::Skip,
-            Some(policy::Missing::Reject) => Missing::Reject,
-        },
+        missing: section.missing.map_or(Missing::Shared, missing),
         cost: cost(reader, at, section),
         settles: section.settle == Some(true),
         rate_from: section
@@ -214,9 +210,31 @@ fn key(reader: &mut Reader<'_>, limit: &Context<'_>) -> Fields {
         reader.needs(at, "overrides", &section.overrides, "a `key`");
         reader.needs(at, "max_keys", &section.max_keys, "a `key`");
     }
+    if let Some(parent) = ancestors.first().map(|parent| &parent.reading)
+        && section.key.is_none()
+        && !key.is_empty()
+    {
+        let own_key = "a `key` of its own, as its parent has decided";
+        let folded = key.clone().ignore_case() == key;
+        let keeps_case = section.ignore_case.filter(|ignores| folded && !ignores);
+        reader.needs(at, "ignore_case", &keeps_case, own_key);
+        let missing = section
+            .missing
+            .filter(|_| parent.missing != Missing::Shared);
+        let differs = missing.filter(|&written| self::missing(written) != parent.missing);
+        reader.needs(at, "missing", &differs, own_key);
+    }
     match section.ignore_case {
         Some(true) => key.ignore_case(),
         _ => key,
+    }
+}
+
+fn missing(missing: policy::Missing) -> Missing {
+    match missing {
+        policy::Missing::Shared => Missing::Shared,
+        policy::Missing::Skip => Missing::Skip,
+        policy::Missing::Reject => Missing::Reject,
     }
 }
 

@@ -275,9 +275,10 @@ fn rate_config(
         policy,
         ..
     } = limit;
-    let mut config = RateLimitConfig::new(rates.usual.rate.clone().unwrap_or(Allowance::Unlimited))
-        .name(reading.name.clone())
-        .algorithm(rates.algorithm);
+    let mut config =
+        RateLimitConfig::allowing(rates.usual.rate.clone().unwrap_or(Allowance::Unlimited))
+            .name(reading.name.clone())
+            .algorithm(rates.algorithm);
     // Otherwise the nodes count each other through the store.
     if rates.nodes.is_none() || policy.nodes.is_some() || policy.store.is_none() {
         config = config.nodes(rates.nodes.unwrap_or(1));
@@ -304,9 +305,11 @@ fn rate_config(
     }
     for (value, terms) in &rates.overrides {
         let mut with = floodwall_rate::Override::new();
-        let terms = terms.clone();
-        set!(with from terms: rate, burst, mode);
-        config = config.override_for(value.to_string(), with);
+        if let Some(allowance) = terms.rate.clone() {
+            with = with.allowance(allowance);
+        }
+        set!(with from terms: burst, mode);
+        config = config.override_for(value.clone(), with);
     }
     config
 }

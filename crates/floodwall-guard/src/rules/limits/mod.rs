@@ -64,6 +64,8 @@ pub(crate) struct Rule {
     pub(crate) reading: Reading,
     handle: LimitHandle,
     children: Index,
+    /// Its place in the order of names, which is the same in every policy that shares its slots.
+    slot_order: usize,
 }
 
 impl Limits {
@@ -85,6 +87,8 @@ impl Limits {
         }
         let roots = Index::new(roots);
         let children: Vec<_> = children.into_iter().map(Index::new).collect();
+        let mut names: Vec<_> = plans.iter().map(|plan| plan.reading.name.clone()).collect();
+        names.sort_unstable();
         let rules = plans.into_iter().zip(children).map(|(plan, children)| {
             let kept = old.and_then(|old| old.get(&plan.reading.name));
             let rate = plan.rate.key_memory(memory.clone());
@@ -106,6 +110,7 @@ impl Limits {
             (
                 reading.name.clone(),
                 Rule {
+                    slot_order: names.partition_point(|name| *name < reading.name),
                     reading,
                     handle,
                     children,

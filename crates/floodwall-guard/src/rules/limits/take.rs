@@ -26,7 +26,7 @@ pub(crate) struct Progress {
     arrived: Timestamp,
     quota: Option<Reservation<'static>>,
     slots: Permit,
-    /// The slots of the limits before this place in the file are taken.
+    /// The slots of the limits before this `slot_order` are taken.
     next: usize,
 }
 
@@ -140,22 +140,16 @@ fn take_in_steps(
     }
 
     // Every request takes slots in the same order, so that no two wait for each other's.
-    covers.sort_unstable_by_key(|cover| cover.number);
-    for Cover {
-        rule,
-        number,
-        claim,
-        ..
-    } in &*covers
-    {
+    covers.sort_unstable_by_key(|cover| cover.rule.slot_order);
+    for Cover { rule, claim, .. } in &*covers {
         let (Some(slots), Some(claim), true) =
-            (&rule.handle.slots, claim, *number >= progress.next)
+            (&rule.handle.slots, claim, rule.slot_order >= progress.next)
         else {
             continue;
         };
         let weaker = Some(charge.mode(*claim)).filter(|&mode| mode != Mode::Enforce);
         let (key, _) = rule.reading.key(head);
-        progress.next = number + 1;
+        progress.next = rule.slot_order + 1;
         match slots.admit_key(
             key.parts(),
             Override::default().mode(weaker),
