@@ -1,25 +1,30 @@
 //! axum's hello-world under wrk: bare, behind `Guard`, behind the peers, and refusing everything.
 //!
-//! Each server has one thread and wrk has another, over loopback. The servers take turns.
+//! The server has one thread and wrk has another, over loopback. A shared machine's speed moves by a
+//! quarter from one second to the next, so the stacks take short turns under one run of wrk.
 
+use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::process::Command;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use axum::error_handling::HandleErrorLayer;
+use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::{Router, routing};
+use axum::response::Response;
+use axum::{Router, ServiceExt as _, routing};
 use floodwall::prelude::*;
 use floodwall_benches::{Report, median, verdict};
 use tokio::net::TcpListener;
-use tokio::runtime;
-use tower::ServiceBuilder;
+use tokio::process::Command;
 use tower::layer::util::Identity;
+use tower::{ServiceBuilder, ServiceExt, service_fn};
 use tower_governor::GovernorLayer;
 use tower_governor::governor::GovernorConfigBuilder;
 use tower_resilience::circuitbreaker::CircuitBreakerLayer;
 
-const ROUNDS: usize = 7;
+const ROUNDS: u32 = 200;
+const TURN: Duration = Duration::from_millis(30);
 const SHARE_OF_BARE: f64 = 0.92;
 
 struct Stack {
@@ -58,43 +63,64 @@ fn behind_peers() -> Router {
         .layer(GovernorLayer::new(quota.finish().unwrap()))
 }
 
-/// Answers a second, over two seconds.
-fn load(stack: &Stack) -> f64 {
-    let runtime = runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .unwrap();
-    let output = runtime.block_on(async {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
-        let app = stack
-            .app
-            .clone()
-            .into_make_service_with_connect_info::<SocketAddr>();
-        tokio::spawn(axum::serve(listener, app).into_future());
-        let wrk = || {
-            Command::new("wrk")
-                .args(["-t1", "-c32", "-d2s"])
-                .arg(url)
-                .output()
-        };
-        tokio::task::spawn_blocking(wrk).await.unwrap()
-    });
-    let output = String::from_utf8(output.expect("wrk must be on PATH").stdout).unwrap();
-    assert_eq!(
-        output.contains("Non-2xx"),
-        stack.refuses,
-        "{}: {output}",
-        stack.name
-    );
-    let rate = output
-        .lines()
-        .find_map(|line| line.strip_prefix("Requests/sec:"));
-    rate.unwrap().trim().parse().unwrap()
+/// Sends each request to the stack whose turn it is.
+struct Turns<const N: usize> {
+    stacks: [Stack; N],
+    current: AtomicUsize,
+    answers: AtomicU32,
 }
 
-fn main() {
-    let stack = |name, app, refuses| Stack { name, app, refuses };
+impl<const N: usize> Turns<N> {
+    async fn answer(&self, request: Request) -> Result<Response, Infallible> {
+        let stack = &self.stacks[self.current.load(Relaxed)];
+        let response = stack.app.clone().oneshot(request).await?;
+        if response.status().is_success() != stack.refuses {
+            self.answers.fetch_add(1, Relaxed);
+        }
+        Ok(response)
+    }
+
+    /// Gives every stack a turn, and returns their answers a second.
+    async fn round(&self) -> [f64; N] {
+        let mut rates = [0.0; N];
+        for (index, rate) in rates.iter_mut().enumerate() {
+            self.current.store(index, Relaxed);
+            self.answers.store(0, Relaxed);
+            let start = Instant::now();
+            tokio::time::sleep(TURN).await;
+            *rate = f64::from(self.answers.load(Relaxed)) / start.elapsed().as_secs_f64();
+        }
+        rates
+    }
+
+    async fn under_wrk(&'static self) -> Vec<[f64; N]> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let app = service_fn(|request| self.answer(request));
+        let app = app.into_make_service_with_connect_info::<SocketAddr>();
+        tokio::spawn(axum::serve(listener, app).into_future());
+        let longest = 2 * TURN * ROUNDS * N as u32;
+        let _wrk = Command::new("wrk")
+            .args(["-t1", "-c32", &format!("-d{}s", longest.as_secs()), &url])
+            .kill_on_drop(true)
+            .spawn()
+            .expect("wrk must be on PATH");
+        let mut rounds = Vec::new();
+        for _ in 0..ROUNDS {
+            rounds.push(self.round().await);
+        }
+        rounds
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    // `with_state` makes the routes ready, as serving a router directly would.
+    let stack = |name, app: Router, refuses| Stack {
+        name,
+        app: app.with_state(()),
+        refuses,
+    };
     let stacks = [
         stack("bare axum", hello(), false),
         stack(
@@ -114,16 +140,21 @@ fn main() {
             false,
         ),
     ];
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| stacks.each_ref().map(load)).collect();
+    let turns = Box::leak(Box::new(Turns {
+        stacks,
+        current: AtomicUsize::new(0),
+        answers: AtomicU32::new(0),
+    }));
+    let rounds = turns.under_wrk().await;
 
     let mut report = Report::new(["Stack", "Answers a second", "Share of bare"]);
     let share = |index: usize| median(rounds.iter().map(|round| round[index] / round[0]).collect());
-    for (index, stack) in stacks.iter().enumerate() {
+    for (index, stack) in turns.stacks.iter().enumerate() {
         let rate = median(rounds.iter().map(|round| round[index]).collect());
         report.row([
             stack.name.into(),
             format!("{rate:.0}"),
-            format!("{:.0}%", 100.0 * share(index)),
+            format!("{:.1}%", 100.0 * share(index)),
         ]);
     }
     println!("{report}");
