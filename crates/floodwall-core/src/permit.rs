@@ -1,6 +1,6 @@
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::{fmt, thread};
+use std::{fmt, iter, thread};
 
 use crate::{Outcome, Quota, Rank, Report};
 
@@ -61,11 +61,12 @@ impl Permit {
     #[doc(hidden)]
     pub fn new(ledger: Arc<dyn Ledger>, ticket: Ticket, until: Until) -> Self {
         let mut contents = Contents::reuse();
-        contents.holds.push(Hold {
+        // `push` would build it on the stack, and copying it from there stalls the processor.
+        contents.holds.extend(iter::once_with(|| Hold {
             ledger,
             ticket,
             until,
-        });
+        }));
         Self(Some(contents))
     }
 
@@ -213,6 +214,7 @@ thread_local! {
 impl Contents {
     const MAX_SPARES: usize = 1024;
 
+    #[inline]
     fn reuse() -> Box<Self> {
         let spare = SPARES.try_with(|spares| spares.borrow_mut().pop());
         spare.ok().flatten().unwrap_or_default()
@@ -233,6 +235,7 @@ impl Contents {
         }
     }
 
+    #[inline]
     fn release(mut self: Box<Self>, report: &Report) {
         self.finish_holds(report);
         self.recycle();

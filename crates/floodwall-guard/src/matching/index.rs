@@ -10,6 +10,8 @@
     reason = "a field is hashed by what it selects"
 )]
 
+use std::ops::Deref;
+
 use floodwall_core::{KeyPart, Pause, Selector, Unready};
 use floodwall_http::{Entry, Field, Head};
 use foldhash::{HashMap, HashSet};
@@ -26,7 +28,24 @@ const MAX_PLACES: usize = 64;
 const MAX_FORKS: usize = 6;
 
 /// Rules by their numbers, ascending.
-pub(crate) type Candidates = SmallVec<[usize; 16]>;
+pub(crate) enum Candidates<'a> {
+    Listed(&'a [usize]),
+    Found(Found),
+}
+
+pub(crate) type Found = SmallVec<[usize; 16]>;
+
+impl Deref for Candidates<'_> {
+    type Target = [usize];
+
+    #[inline]
+    fn deref(&self) -> &[usize] {
+        match self {
+            Self::Listed(rules) => rules,
+            Self::Found(rules) => rules,
+        }
+    }
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
@@ -82,8 +101,15 @@ impl Index {
 
     /// The rules that may cover the request, or else what to wait for before asking again.
     #[inline]
-    pub(crate) fn candidates(&self, head: &mut Head) -> Result<Candidates, Pause> {
-        let mut found = Candidates::new();
+    pub(crate) fn candidates(&self, head: &mut Head) -> Result<Candidates<'_>, Pause> {
+        match self.forks.is_empty() {
+            true => Ok(Candidates::Listed(&self.rules)),
+            false => self.search(head).map(Candidates::Found),
+        }
+    }
+
+    fn search(&self, head: &mut Head) -> Result<Found, Pause> {
+        let mut found = Found::new();
         self.collect(head, &mut found)?;
         if found.len() > 1 {
             found.sort_unstable();
@@ -92,15 +118,15 @@ impl Index {
         Ok(found)
     }
 
-    fn collect(&self, head: &mut Head, found: &mut Candidates) -> Result<(), Pause> {
-        found.extend(self.rules.iter().copied());
+    fn collect(&self, head: &mut Head, found: &mut Found) -> Result<(), Pause> {
+        found.extend_from_slice(&self.rules);
         self.forks
             .iter()
             .try_for_each(|fork| fork.collect(head, found))
     }
 
-    fn collect_all(&self, found: &mut Candidates) {
-        found.extend(self.rules.iter().copied());
+    fn collect_all(&self, found: &mut Found) {
+        found.extend_from_slice(&self.rules);
         for branch in self.forks.iter().flat_map(|fork| &fork.branches) {
             branch.collect_all(found);
         }
@@ -168,7 +194,7 @@ impl Fork {
         }
     }
 
-    fn collect(&self, head: &mut Head, found: &mut Candidates) -> Result<(), Pause> {
+    fn collect(&self, head: &mut Head, found: &mut Found) -> Result<(), Pause> {
         if self
             .needed
             .as_ref()

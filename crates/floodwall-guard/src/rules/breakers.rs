@@ -79,7 +79,7 @@ impl Breakers {
         now: Timestamp,
         permit: &mut Permit,
     ) -> Result<(), Decision> {
-        for number in self.index.candidates(head).map_err(Decision::AskAgain)? {
+        for &number in &*self.index.candidates(head).map_err(Decision::AskAgain)? {
             let (name, rule) = self
                 .rules
                 .get_index(number)

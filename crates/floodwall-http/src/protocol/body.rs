@@ -16,19 +16,26 @@ pin_project! {
     ///
     /// The service's frames, trailers and length pass unchanged. What the request still holds is
     /// given back when the body ends, fails or is dropped, whichever is first.
+    // What few responses have is boxed, since a response over 128 bytes is moved by a call to `memcpy`.
     pub struct ResponseBody<B> {
         watch: Option<Watch>,
         #[pin]
         kind: Kind<B>,
-        tap: Option<Box<dyn Tap>>,
+        tap: Option<Box<Box<dyn Tap>>>,
     }
+}
+
+/// A body that floodwall has made.
+struct Local {
+    data: Bytes,
+    trailers: Option<Box<HeaderMap>>,
 }
 
 pin_project! {
     #[project = KindProjection]
     enum Kind<B> {
         Inner { #[pin] body: B },
-        Local { data: Bytes, trailers: Option<Box<HeaderMap>> },
+        Local { local: Option<Box<Local>> },
     }
 }
 
@@ -43,8 +50,10 @@ impl<B> ResponseBody<B> {
     #[doc(hidden)]
     pub fn local(data: Bytes, trailers: Option<HeaderMap>) -> Self {
         let trailers = trailers.map(Box::new);
+        let is_empty = data.is_empty() && trailers.is_none();
+        let local = (!is_empty).then(|| Box::new(Local { data, trailers }));
         Self {
-            kind: Kind::Local { data, trailers },
+            kind: Kind::Local { local },
             watch: None,
             tap: None,
         }
@@ -66,7 +75,7 @@ impl<B> ResponseBody<ResponseBody<B>> {
     pub fn flatten(self) -> ResponseBody<B> {
         let (kind, watch, tap) = match self.kind {
             Kind::Inner { body } => (body.kind, body.watch, body.tap),
-            Kind::Local { data, trailers } => (Kind::Local { data, trailers }, None, None),
+            Kind::Local { local } => (Kind::Local { local }, None, None),
         };
         ResponseBody {
             watch: self.watch.into_iter().chain(watch).reduce(Watch::join),
@@ -83,7 +92,7 @@ impl<B: Body<Data = Bytes>> ResponseBody<B> {
     pub fn tap(&mut self, mut tap: impl Tap) {
         match &self.kind {
             Kind::Inner { body } if body.is_end_stream() => tap.end(None),
-            Kind::Inner { .. } => self.tap = Some(Box::new(tap)),
+            Kind::Inner { .. } => self.tap = Some(Box::new(Box::new(tap))),
             Kind::Local { .. } => {}
         }
     }
@@ -126,7 +135,7 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
             }
         }
         if let Some(tap) = this.tap
-            && show(&mut **tap, &frame, body.is_end_stream()).is_break()
+            && show(&mut ***tap, &frame, body.is_end_stream()).is_break()
         {
             *this.tap = None;
         }
@@ -153,11 +162,9 @@ impl<B: Body<Data = Bytes>> Body for Kind<B> {
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         match self.project() {
             KindProjection::Inner { body } => body.poll_frame(cx),
-            KindProjection::Local { data, trailers } => {
-                let frame = match data.is_empty() {
-                    false => Some(Frame::data(std::mem::take(data))),
-                    true => trailers.take().map(|trailers| Frame::trailers(*trailers)),
-                };
+            KindProjection::Local { local } => {
+                let frame = local.as_mut().and_then(|local| local.next_frame());
+                local.take_if(|local| local.data.is_empty() && local.trailers.is_none());
                 Poll::Ready(frame.map(Ok))
             }
         }
@@ -167,7 +174,7 @@ impl<B: Body<Data = Bytes>> Body for Kind<B> {
     fn is_end_stream(&self) -> bool {
         match self {
             Self::Inner { body } => body.is_end_stream(),
-            Self::Local { data, trailers } => data.is_empty() && trailers.is_none(),
+            Self::Local { local } => local.is_none(),
         }
     }
 
@@ -175,7 +182,18 @@ impl<B: Body<Data = Bytes>> Body for Kind<B> {
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Inner { body } => body.size_hint(),
-            Self::Local { data, .. } => SizeHint::with_exact(data.len() as u64),
+            Self::Local { local } => {
+                SizeHint::with_exact(local.as_ref().map_or(0, |local| local.data.len() as u64))
+            }
+        }
+    }
+}
+
+impl Local {
+    fn next_frame(&mut self) -> Option<Frame<Bytes>> {
+        match self.data.is_empty() {
+            false => Some(Frame::data(std::mem::take(&mut self.data))),
+            true => Some(Frame::trailers(*self.trailers.take()?)),
         }
     }
 }

@@ -51,8 +51,12 @@ impl Flavor {
     /// The kind of gRPC that a request or response is, by its `Content-Type`.
     #[inline]
     pub fn of(headers: &HeaderMap) -> Option<Self> {
-        let content_type = headers.get(CONTENT_TYPE)?.as_bytes();
-        match content_type.strip_prefix(b"application/grpc")? {
+        // Every request is asked this. Among few headers, looking at each is quicker than hashing.
+        let content_type = match headers.keys_len() {
+            ..=8 => headers.iter().find(|(name, _)| **name == CONTENT_TYPE)?.1,
+            _ => headers.get(CONTENT_TYPE)?,
+        };
+        match content_type.as_bytes().strip_prefix(b"application/grpc")? {
             [] | [b'+' | b';', ..] => Some(Self::Native),
             [b'-', b'w', b'e', b'b', ..] => Some(Self::Web),
             _ => None,

@@ -164,7 +164,12 @@ impl Entry {
 
     fn accepts(&self, value: &KeyPart<'_>) -> bool {
         let values: &HashSet<KeyPart<'_>> = &self.values;
-        if self.accepts_all || values.contains(value) {
+        let is_listed = match values.len() {
+            // A comparison or two is quicker than a hash.
+            ..=2 => values.iter().any(|listed| listed == value),
+            _ => values.contains(value),
+        };
+        if self.accepts_all || is_listed {
             return true;
         }
         if let Some(ip) = value.as_ip() {
@@ -172,7 +177,10 @@ impl Entry {
         }
         let mut patterns = self.patterns.iter().filter(|pattern| !pattern.is_literal());
         let path = value.as_bytes().unwrap_or_default();
-        patterns.any(|pattern| pattern.matches(&String::from_utf8_lossy(path)))
+        // Checking is several times as quick as a lossy conversion that finds nothing to replace.
+        let text =
+            || str::from_utf8(path).map_or_else(|_| String::from_utf8_lossy(path), Into::into);
+        patterns.any(|pattern| pattern.matches(&text()))
     }
 
     fn add(&mut self, choice: &Choice, text: &str, syntax: Syntax) -> Result<(), ConfigError> {

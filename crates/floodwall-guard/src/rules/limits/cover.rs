@@ -43,7 +43,7 @@ impl Limits {
         if siblings.is_empty() {
             return Ok(());
         }
-        for number in siblings.candidates(head).map_err(Unready::Pending)? {
+        for &number in &*siblings.candidates(head).map_err(Unready::Pending)? {
             let rule = &self.rules[number];
             match rule.reading.prepare(head) {
                 Ok(true) => covers.push(Cover {

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use floodwall_concurrency::Override;
-use floodwall_core::{Call, Clock, Decision, Mode, Permit, Rejection, Timestamp};
+use floodwall_core::{Call, Clock, Decision, Key, Mode, Permit, Rejection, Selector, Timestamp};
 use floodwall_http::Head;
 use floodwall_rate::{Charge, Reservation};
 
@@ -49,9 +49,11 @@ impl Limits {
         let now = clock.now();
         if let [Cover { rule, .. }] = &*covers
             && rule.is_plain()
-            && let (key, None) = rule.reading.key(head)
         {
-            return Step::Decided(rule.handle.rate.admit_key(&key, call, now));
+            let mut key = Key::new();
+            if rule.reading.key.select(head, &mut key).is_ok() {
+                return Step::Decided(rule.handle.rate.admit_key(&key, call, now));
+            }
         }
         let decided = match covers.iter().all(|cover| cover.rule.is_only_a_rate()) {
             true => charge(&mut covers, head, call, now).map(Step::Decided),
