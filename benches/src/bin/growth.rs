@@ -3,7 +3,6 @@
 //! A job whose cost is linear shows 1×, and one that is quadratic 10×. Times include the counting
 //! allocator, at both sizes alike.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::future::ready;
 use std::pin::Pin;
@@ -16,9 +15,11 @@ use floodwall::prelude::*;
 use floodwall_benches::cases::rate::{address, limit};
 use floodwall_benches::cases::serve;
 use floodwall_benches::{Filter, Report, median, verdict};
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use http::{Request, Response};
 use http_body_util::BodyExt;
+use tokio::runtime::Handle;
 use tower::{Layer, service_fn};
 
 const RUNS: usize = 5;
@@ -80,7 +81,7 @@ fn rules(rules: u32) {
 }
 
 /// Starts the waiters, and then has every other one give up.
-fn line_up<F: Future>(waiters: u32, wait: impl Fn(u32) -> F) -> VecDeque<Pin<Box<F>>> {
+fn line_up<F: Future>(waiters: u32, wait: impl Fn(u32) -> F) -> Vec<Pin<Box<F>>> {
     let start = |number| {
         let mut waiter = Box::pin(wait(number));
         assert!(waiter.as_mut().now_or_never().is_none());
@@ -91,14 +92,13 @@ fn line_up<F: Future>(waiters: u32, wait: impl Fn(u32) -> F) -> VecDeque<Pin<Box
 }
 
 /// Passes the one slot down the line.
-fn pass_down<F>(held: Permit, mut line: VecDeque<Pin<Box<F>>>)
+fn pass_down<F>(held: Permit, line: Vec<Pin<Box<F>>>)
 where
     F: Future<Output = Result<Permit, Rejection>>,
 {
+    let turns = FuturesUnordered::from_iter(line).for_each(|turn| async { drop(turn.unwrap()) });
     drop(held);
-    while let Some(waiter) = line.pop_front() {
-        drop(waiter.now_or_never().expect("it is next").unwrap());
-    }
+    Handle::current().block_on(turns);
 }
 
 fn rate_waiters(waiters: u32) {
