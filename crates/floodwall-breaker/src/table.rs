@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 pub(crate) const DEFAULT_MAX_KEYS: usize = 10_000;
 const MOST_KEYS: usize = 100_000;
-const SHARDS: usize = 256;
+const SHARDS: usize = 1024;
 /// How many entries are compared to find one to forget.
 const SAMPLE: usize = 64;
 const LABEL_CHARS: usize = 256;

@@ -41,7 +41,7 @@ impl Trend {
             return false;
         }
         let is_hopeless = now.all.waiting > before.all.waiting
-            && now.all.outlasts(pace.max_wait / 4, before.all, elapsed)
+            && now.all.outlasts(pace.max_wait / 2, before.all, elapsed)
             && now.own.outlasts(pace.max_wait, before.own, elapsed);
         self.last = Some(now);
         std::mem::replace(&mut self.was_hopeless, is_hopeless) && is_hopeless
