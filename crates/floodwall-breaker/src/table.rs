@@ -1,7 +1,7 @@
 //! The bounded table of per-key state.
 //!
 //! Upstreams are few and looked up often, so each shard is a sorted list that is copied to be
-//! changed. Finding a key then takes no lock, and adding one copies 1/256 of the table.
+//! changed. Finding a key then takes no lock, and adding one copies 1/1024 of the table.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};

@@ -52,7 +52,7 @@ impl Input {
     }
 
     /// The text, and a bar that follows the reading if standard error is a terminal.
-    pub(super) fn open(&self) -> io::Result<(Box<dyn BufRead>, ProgressBar)> {
+    pub(super) fn open(&self) -> io::Result<(Box<dyn BufRead + Send>, ProgressBar)> {
         let (bytes, len) = self.bytes()?;
         let progress = progress_bar(len);
         let bytes = unzipped(progress.wrap_read(bytes))?;
@@ -63,10 +63,10 @@ impl Input {
         Ok((Box::new(BufReader::with_capacity(64 << 10, text)), progress))
     }
 
-    fn bytes(&self) -> io::Result<(Box<dyn Read>, Option<u64>)> {
+    fn bytes(&self) -> io::Result<(Box<dyn Read + Send>, Option<u64>)> {
         let file = match self.copy.as_ref() {
             Some(mut copy) => copy.rewind().and_then(|()| copy.try_clone())?,
-            None if self.is_stdin() => return Ok((Box::new(io::stdin().lock()), None)),
+            None if self.is_stdin() => return Ok((Box::new(io::stdin()), None)),
             None => File::open(&self.path)?,
         };
         let metadata = file.metadata()?;
@@ -79,7 +79,7 @@ impl Input {
 }
 
 /// Goes by the content, since a pipe has no name.
-fn unzipped(mut bytes: impl Read + 'static) -> io::Result<Box<dyn Read>> {
+fn unzipped(mut bytes: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
     let mut start = Vec::new();
     bytes
         .by_ref()

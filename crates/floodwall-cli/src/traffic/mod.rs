@@ -1,6 +1,7 @@
 //! Recorded traffic: from a file's bytes to requests in order of time, in bounded memory.
 
 mod access_log;
+mod ahead;
 mod input;
 mod json_lines;
 mod lines;
@@ -18,6 +19,7 @@ use http::HeaderName;
 use indicatif::ProgressBar;
 
 use self::access_log::AccessLog;
+use self::ahead::read_ahead;
 pub(crate) use self::input::Input;
 use self::lines::Lines;
 use self::order::Order;
@@ -42,7 +44,7 @@ pub(crate) struct TrafficArgs {
 /// One pass over some traffic.
 pub(crate) struct Traffic {
     name: String,
-    lines: Lines<Box<dyn BufRead>>,
+    lines: Lines<Box<dyn BufRead + Send>>,
     progress: ProgressBar,
     access_log: AccessLog,
     order: Order,
@@ -71,10 +73,11 @@ impl Traffic {
     }
 
     /// Gives `visit` every request. Time never goes back from one to the next.
-    pub(crate) fn for_each(
-        mut self,
-        mut visit: impl FnMut(Record) -> Result<()>,
-    ) -> Result<Summary> {
+    pub(crate) fn for_each(self, visit: impl FnMut(Record) -> Result<()>) -> Result<Summary> {
+        read_ahead(|give| self.read(give), visit)
+    }
+
+    fn read(mut self, mut visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<Summary> {
         let mut has_more = true;
         while has_more {
             has_more = self.read_line()?;
