@@ -136,7 +136,7 @@ fn cached_responses(responses: u32) {
         assert_eq!(body.now_or_never().unwrap().unwrap().to_bytes(), "a page");
     };
     (0..responses).for_each(fetch);
-    degrade.set_keep(2, None);
+    degrade.set_keep(2, None).unwrap();
     (0..responses).for_each(fetch);
     assert_eq!(degrade.stats().cache.hits, u64::from(responses));
 }

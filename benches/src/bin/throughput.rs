@@ -14,7 +14,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Router, ServiceExt as _, routing};
 use floodwall::prelude::*;
-use floodwall_benches::{Report, median, verdict};
+use floodwall_benches::{Report, verdict};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 use tower::layer::util::Identity;
@@ -52,15 +52,14 @@ fn behind_peers() -> Router {
     let mut quota = GovernorConfigBuilder::default();
     let quota = quota.period(Duration::from_micros(1)).burst_size(1_000_000);
     let layers = ServiceBuilder::new()
+        .layer(GovernorLayer::new(quota.finish().unwrap()))
         .layer(HandleErrorLayer::new(async |_| {
             StatusCode::SERVICE_UNAVAILABLE
         }))
         .load_shed()
         .concurrency_limit(1000)
         .layer(CircuitBreakerLayer::builder().build().unwrap());
-    hello()
-        .layer(layers)
-        .layer(GovernorLayer::new(quota.finish().unwrap()))
+    hello().layer(layers)
 }
 
 /// Sends each request to the stack whose turn it is.
@@ -148,12 +147,13 @@ async fn main() {
     let rounds = turns.under_wrk().await;
 
     let mut report = Report::new(["Stack", "Answers a second", "Share of bare"]);
-    let share = |index: usize| median(rounds.iter().map(|round| round[index] / round[0]).collect());
+    let rate =
+        |index: usize| rounds.iter().map(|round| round[index]).sum::<f64>() / f64::from(ROUNDS);
+    let share = |index| rate(index) / rate(0);
     for (index, stack) in turns.stacks.iter().enumerate() {
-        let rate = median(rounds.iter().map(|round| round[index]).collect());
         report.row([
             stack.name.into(),
-            format!("{rate:.0}"),
+            format!("{:.0}", rate(index)),
             format!("{:.1}%", 100.0 * share(index)),
         ]);
     }
@@ -164,7 +164,7 @@ async fn main() {
         verdict(share(1) >= SHARE_OF_BARE)
     );
     println!(
-        "Refusing is cheaper than serving: {}",
+        "Guard refuses more cheaply than it serves: {}",
         verdict(share(3) > share(1))
     );
 }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
+use std::hash::{BuildHasher, RandomState};
 use std::hint::black_box;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
@@ -31,15 +32,28 @@ pub(super) fn run(instrument: &mut impl Instrument) {
     };
     instrument.measure(case("Bare token bucket", AtMost(1.25)), bare);
     instrument.measure(case("Keyed by IP, 10,000 keys", Faster(1.3)), || {
-        by_ip(10_000)
+        by_ip(10_000, RandomState::new())
     });
     instrument.measure(case("Keyed by IP, 1,000,000 keys", Faster(1.6)), || {
-        by_ip(1_000_000)
+        by_ip(1_000_000, RandomState::new())
     });
     instrument.measure(
         case("Keyed by 24-byte string, 1,000,000 keys", Faster(2.5)),
         || by_string(1_000_000),
     );
+
+    // governor's default is SipHash, and floodwall's keys are hashed by foldhash.
+    let case = |name, target| Case {
+        name,
+        peer: "governor with foldhash",
+        target,
+    };
+    instrument.measure(case("Same hasher, 10,000 IP keys", Faster(1.3)), || {
+        by_ip(10_000, foldhash::fast::RandomState::default())
+    });
+    instrument.measure(case("Same hasher, 1,000,000 IP keys", Faster(1.6)), || {
+        by_ip(1_000_000, foldhash::fast::RandomState::default())
+    });
 
     let case = |name, target| Case {
         name,
@@ -99,8 +113,14 @@ fn bare() -> (impl Contender, impl Contender) {
     )
 }
 
-fn by_ip(keys: u32) -> (impl Contender, impl Contender) {
-    let (ours, peer) = (limit(BURST), RateLimiter::keyed(quota(BURST)));
+fn by_ip(
+    keys: u32,
+    hasher: impl BuildHasher + Clone + Default + Send + Sync,
+) -> (impl Contender, impl Contender) {
+    let (ours, peer) = (
+        limit(BURST),
+        RateLimiter::dashmap_with_hasher(quota(BURST), hasher),
+    );
     let keys: Vec<_> = (0..keys).map(address).collect();
     (
         OverKeys::new(&keys, move |&key| {

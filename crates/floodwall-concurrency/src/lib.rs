@@ -19,7 +19,7 @@
 //! # Ok::<_, floodwall_core::Rejection>(())
 //! ```
 //!
-//! [`AdaptiveLimit`] finds the number of slots by itself, and [`Pressure`] lowers it when a resource
+//! floodwall-priority's admission finds the number of slots by itself, and [`Pressure`] lowers it when a resource
 //! runs short. The layer that uses both is `Admission`, in `floodwall-priority`.
 
 mod adaptive;
@@ -31,6 +31,8 @@ mod pressure;
 pub mod slots;
 mod sync;
 
+// For floodwall-priority, and free to change.
+#[doc(hidden)]
 pub use self::adaptive::AdaptiveLimit;
 pub use self::fixed::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats, Override};
 #[doc(hidden)]

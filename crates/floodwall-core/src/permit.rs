@@ -42,6 +42,7 @@ pub type Ticket = [u64; 3];
 
 /// When a request stops holding what a gate gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Until {
     /// When the head of the response is there.
     Head,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use floodwall_core::{Clock, ConfigError, Selector};
 use floodwall_http::{BodyReader, Head};
 
-use crate::tier::Opaque;
+use crate::opaque::Opaque;
 use crate::{Degrade, Tier, Writes};
 
 /// The settings of a [`Degrade`].

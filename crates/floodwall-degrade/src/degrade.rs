@@ -32,7 +32,9 @@ struct Inner {
     plan: ArcSwap<Plan>,
     /// What follows a tier's name. Holding the lock makes changes of the settings take turns.
     lasting: Mutex<HashMap<Name, Arc<Lasting>>>,
-    strain_signal: ArcSwapOption<Box<dyn Fn() -> bool + Send + Sync>>,
+    strain_signal: StrainSignal,
+    /// A guard's own, which each reload replaces.
+    admission_strain: StrainSignal,
 }
 
 /// What all tiers share, and what outlives a change of the settings.
@@ -46,6 +48,8 @@ pub(crate) struct Shared {
 }
 
 /// The settings in force.
+type StrainSignal = ArcSwapOption<Box<dyn Fn() -> bool + Send + Sync>>;
+
 struct Plan {
     config: DegradeConfig,
     /// The most important first.
@@ -135,9 +139,15 @@ impl Degrade {
     }
 
     /// Switches the levels up to `level` on and the rest off, as [`set_level`](Self::set_level) does.
-    pub fn set_keep(&self, level: u8, ttl: Option<Duration>) {
+    ///
+    /// # Errors
+    ///
+    /// If `level` is not from 0 to 9.
+    pub fn set_keep(&self, level: u8, ttl: Option<Duration>) -> Result<(), ConfigError> {
+        DegradeConfig::new().keep(level).validate()?;
         tracing::info!(keep = level, ?ttl, "levels are switched by hand");
         self.set_switches(ttl, |switch| (switch != WRITES).then_some(switch <= level));
+        Ok(())
     }
 
     /// Enters or leaves read-only mode by hand, for `ttl` or until cleared.
@@ -176,12 +186,22 @@ impl Degrade {
         let shared = &self.0.shared;
         shared.off().any()
             || shared.clock.now().as_nanos() < shared.strained_until.load(Ordering::Relaxed)
-            || (self.0.strain_signal.load().as_ref()).is_some_and(|signal| signal())
+            || [&self.0.strain_signal, &self.0.admission_strain]
+                .iter()
+                .any(|signal| signal.load().as_ref().is_some_and(|signal| signal()))
     }
 
     /// Adds a sign of strain, such as a queue at admission, in place of any added earlier.
     pub fn set_strain_signal(&self, signal: impl Fn() -> bool + Send + Sync + 'static) {
         self.0.strain_signal.store(Some(Arc::new(Box::new(signal))));
+    }
+
+    /// As [`set_strain_signal`](Self::set_strain_signal), in a slot that is the guard's.
+    #[doc(hidden)]
+    pub fn set_admission_strain(&self, signal: impl Fn() -> bool + Send + Sync + 'static) {
+        self.0
+            .admission_strain
+            .store(Some(Arc::new(Box::new(signal))));
     }
 
     /// A snapshot of the switches, the tiers, the cache and the journal.
@@ -224,6 +244,7 @@ impl Degrade {
             shared,
             lasting: Mutex::new(lasting),
             strain_signal: ArcSwapOption::empty(),
+            admission_strain: ArcSwapOption::empty(),
         }))
     }
 

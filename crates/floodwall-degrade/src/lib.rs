@@ -22,7 +22,7 @@
 //!     .route("/reviews", get(async || r#"["lovely"]"#))
 //!     .layer(degrade.for_server());
 //!
-//! degrade.set_keep(2, None);
+//! degrade.set_keep(2, None)?;
 //! let response = app.oneshot(http::Request::get("/reviews").body(Body::empty())?).await?;
 //! assert_eq!(response.headers()["floodwall-degraded"], "fallback");
 //! # Ok(()) }
@@ -43,6 +43,7 @@ mod handle;
 mod headers;
 #[cfg(feature = "journal")]
 mod journal;
+mod opaque;
 mod stats;
 mod substitute;
 mod switches;

@@ -87,7 +87,7 @@ impl Substitute {
         });
         *response.status_mut() = self.status;
         *response.headers_mut() = self.headers;
-        response.extensions_mut().insert(Substituted);
+        response.extensions_mut().insert(Substituted::default());
         if let Some(degraded) = degraded {
             response.extensions_mut().insert(degraded);
         }

@@ -1,5 +1,3 @@
-use std::fmt;
-use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -7,6 +5,7 @@ use std::time::Duration;
 use floodwall_core::{Condition, ConfigError, Name, Rank, Selector, Unready};
 use floodwall_http::Head;
 
+use crate::opaque::Opaque;
 use crate::{Cause, Fallback};
 
 /// A set of features: how much they matter, and what their callers get when they cannot be served.
@@ -246,33 +245,4 @@ pub enum Writes {
 pub(crate) struct CacheBy {
     label: String,
     pub(crate) selector: Opaque<dyn Selector<Head>>,
-}
-
-/// The user's code, as part of a value: it equals only its own clones.
-pub(crate) struct Opaque<T: ?Sized>(pub(crate) Arc<T>);
-
-impl<T: ?Sized> Deref for Opaque<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T: ?Sized> Clone for Opaque<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T: ?Sized> PartialEq for Opaque<T> {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl<T: ?Sized> fmt::Debug for Opaque<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
-    }
 }

@@ -123,8 +123,8 @@ impl RateLimitConfig {
     }
 
     /// Lets a request wait up to this many of a leaky bucket's intervals. The default is 0.
-    pub fn queue(mut self, queue: u64) -> Self {
-        self.queue = Some(queue);
+    pub fn queue(mut self, queue: usize) -> Self {
+        self.queue = Some(queue as u64);
         self
     }
 

@@ -94,7 +94,7 @@ impl Rate {
     /// What one of `nodes` nodes enforces of a fleet's rate: exactly its part under a bucket, and
     /// under a window the count rounded down, to no less than 1.
     #[must_use]
-    pub fn node_share(self, algorithm: Algorithm, nodes: u32) -> Self {
+    pub(crate) fn node_share(self, algorithm: Algorithm, nodes: u32) -> Self {
         let nodes = u64::from(nodes.max(1));
         let is_window = matches!(algorithm, Algorithm::FixedWindow | Algorithm::SlidingWindow);
         if is_window || self.count.is_multiple_of(nodes) {

@@ -45,8 +45,8 @@ pub use self::service::{ReqwestService, ResponseFuture};
 
 /// Adds [`for_reqwest`](Self::for_reqwest) to every mechanism.
 pub trait ForReqwest: Mechanism {
-    /// A tower layer and a middleware for reqwest. A refusal is
-    /// [`Error::Rejected`](floodwall_core::Error::Rejected).
+    /// A tower layer and a middleware for reqwest. A refusal is an error, in which
+    /// [`Rejection::find`](floodwall_core::Rejection::find) finds it.
     fn for_reqwest(&self) -> ReqwestLayer<Self::Layer<HttpClient>> {
         ReqwestLayer::new(self.layer_for(HttpClient::new()))
     }

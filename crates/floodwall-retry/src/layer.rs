@@ -22,10 +22,12 @@ use crate::RetryPolicy;
 /// waiting for ever, so it is sent once, as it comes.
 pub trait Resend<B> {
     /// A body of these bytes.
+    #[doc(hidden)]
     fn rebuild(bytes: Bytes) -> B;
 
     /// The same body, with its length known if that can be found without waiting or reading much
     /// more than `limit` bytes.
+    #[doc(hidden)]
     fn measure(body: B, _limit: usize) -> B {
         body
     }

@@ -74,8 +74,8 @@ impl RetryPolicy {
 
     /// The longest request body that is copied, in bytes. A longer one is sent once. The default is
     /// 64 KiB.
-    pub fn max_body(self, bytes: usize) -> Self {
-        self.with(|settings| settings.max_body = bytes)
+    pub fn max_body(self, bytes: u64) -> Self {
+        self.with(|settings| settings.max_body = bytes.try_into().unwrap_or(usize::MAX))
     }
 
     /// The budget that safe requests pay into and retries draw on. The default is tower's: a fifth

@@ -133,7 +133,9 @@ async fn a_substitute_is_not_repeated() {
     let calls = AtomicUsize::new(0);
     let substitute = tower::service_fn(|_: http::Request<String>| {
         calls.fetch_add(1, SeqCst);
-        let response = http::Response::builder().status(503).extension(Substituted);
+        let response = http::Response::builder()
+            .status(503)
+            .extension(Substituted::default());
         std::future::ready(response.body(()).map_err(floodwall::core::Error::new))
     });
     let client = tower::retry::Retry::new(quick(), substitute);

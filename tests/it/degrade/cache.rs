@@ -187,7 +187,7 @@ async fn nested_routers_have_copies_of_their_own() {
     let page = page.layer(degrade.for_server());
     let app = Router::new().nest("/a", page.clone()).nest("/b", page);
     text(app.clone().oneshot(get("/a/x")).await.unwrap()).await;
-    degrade.set_keep(2, None);
+    degrade.set_keep(2, None).unwrap();
     assert_eq!(
         app.clone().oneshot(get("/a/x")).await.unwrap().status(),
         200

@@ -67,7 +67,7 @@ impl Shop {
 
     /// Switches the tier on, and lets time pass until nothing waits.
     async fn drain(&self) {
-        self.rig.degrade.set_keep(9, None);
+        self.rig.degrade.set_keep(9, None).unwrap();
         eventually(|| {
             self.rig.clock.advance(SECOND / 10);
             self.stats().waiting == 0
@@ -207,7 +207,7 @@ async fn a_callers_new_writes_queue_behind_its_waiting_ones() {
         let shop = Shop::undrained(|config| config.tier(tier));
         let drainer = shop.rig.degrade.run_deferred(shop.rig.app.clone());
         shop.defer(&[(name, "ada")], "first").await;
-        shop.rig.degrade.set_keep(9, None);
+        shop.rig.degrade.set_keep(9, None).unwrap();
         shop.defer(&[(name, "ada")], "second").await;
         assert_eq!(
             shop.rig.post("/", &[(name, "bob")], "bob's").await.status,
@@ -327,7 +327,7 @@ async fn draining_starts_with_one_write_and_keeps_to_its_concurrency() {
         let (gate, running) = (theirs.clone(), token.upgrade());
         async move { drop((gate.acquire().await.unwrap().forget(), running)) }
     });
-    shop.rig.degrade.set_keep(9, None);
+    shop.rig.degrade.set_keep(9, None).unwrap();
     tokio::spawn(drainer);
     for (done, at_once) in (0..).zip([1, 2, 3, 3, 3]) {
         eventually(|| shop.stats().completed == done && Arc::strong_count(&running) > at_once)

@@ -100,10 +100,12 @@ async fn a_copy_has_no_header_that_a_request_would_count_as_a_credential() {
         .chain(["x-jwt"])
     {
         let rig = Rig::new(cached().public(true));
-        rig.answer(200, &[(name, "ada's")], "for anyone");
+        let cors = "access-control-allow-credentials";
+        rig.answer(200, &[(name, "ada's"), (cors, "true")], "for anyone");
         rig.get("/", &[]).await;
         rig.fail();
         let copy = rig.get("/", &[]).await;
+        assert_eq!(copy.headers[cors], "true");
         assert!(
             copy.source() == "cache" && !copy.headers.contains_key(name),
             "{name}"

@@ -115,7 +115,7 @@ async fn an_http_server_records_what_hyper_sends() {
     let server = TestServer::axum(app.layer(degrade.for_server())).await;
     let client = reqwest_client();
     for keep in [9, 2] {
-        degrade.set_keep(keep, None);
+        degrade.set_keep(keep, None).unwrap();
         for path in ["/whole", "/chunked", "/sized"] {
             let response = client.get(server.url(path)).send().await.unwrap();
             assert_eq!(response.text().await.unwrap(), "good", "{path}");
@@ -141,7 +141,7 @@ async fn a_grpc_server_gives_copies_by_message_and_only_of_calls_that_ended_well
         .is_ok_and(|message| message.is_some())
     {}
 
-    degrade.set_keep(2, None);
+    degrade.set_keep(2, None).unwrap();
     let copy = HealthClient::new(channel.clone())
         .check(check("tea"))
         .await
@@ -203,7 +203,7 @@ async fn a_grpc_write_is_deferred_and_judged_by_its_status() {
         assert!(receipt.metadata().contains_key(DEFERRED_ID_HEADER.as_str()));
     }
     assert_eq!(probe.calls(), 0);
-    degrade.set_keep(9, None);
+    degrade.set_keep(9, None).unwrap();
     let stats = || degrade.stats().journal.unwrap();
     eventually(|| stats().waiting == 0).await;
     assert_eq!(

@@ -48,7 +48,7 @@ async fn a_request_runs_at_the_level_of_its_most_important_tier() {
 async fn a_switch_set_by_hand_outlives_a_reload_and_expires_or_is_cleared() {
     let rig = Rig::with(shop().keep(2));
     assert_eq!(statuses(&rig).await, [200, 200, 503]);
-    rig.degrade.set_keep(1, Some(60 * SECOND));
+    rig.degrade.set_keep(1, Some(60 * SECOND)).unwrap();
     rig.degrade.reconfigure(shop()).unwrap();
     assert_eq!(statuses(&rig).await, [200, 503, 503]);
     let second = rig.degrade.stats().levels[1];
@@ -198,7 +198,7 @@ async fn a_plain_service_is_switched_off_timed_out_and_rescued() {
     let hung = rescued.clone().call("hang");
     clock.advance(SECOND);
     assert_eq!(hung.await.unwrap(), Some(Cause::Timeout));
-    degrade.set_keep(2, None);
+    degrade.set_keep(2, None).unwrap();
     assert_eq!(rescued.oneshot("work").await.unwrap(), Some(Cause::Level));
     let error = bare.oneshot("work").await.unwrap_err();
     assert_eq!(error.rejection().unwrap().rule(), Some("jobs"));

@@ -416,6 +416,10 @@ fn settings_that_could_only_be_ignored_are_errors() {
         ("[admission]\n[pressure]".into(), "pressure"),
         (format!("{child}ignore_case = false"), "limit.c.ignore_case"),
         (format!("{child}missing = 'reject'"), "limit.c.missing"),
+        (
+            format!("{child}[limit.g]\nwithin = 'c'\nrate = '1/s'\nmissing = 'reject'"),
+            "limit.g.missing",
+        ),
     ] {
         let error = refused(&rules).to_string();
         assert!(error.contains(&format!("error: {setting}")), "{error}");

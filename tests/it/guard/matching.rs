@@ -21,7 +21,7 @@ fn exempt_requests_pass_when_all_else_is_refused_and_count_for_nothing() {
     assert_eq!(rig.status(get("/healthz").answered(500)), 500);
     assert_eq!(rig.status(get("/").peer("192.0.2.1").answered(500)), 500);
     let _slot = rig.guard.admission().unwrap().try_acquire().unwrap();
-    rig.guard.degrade().set_keep(0, None);
+    rig.guard.degrade().set_keep(0, None).unwrap();
     let counts = || {
         let stats = rig.guard.stats();
         (

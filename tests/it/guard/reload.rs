@@ -210,6 +210,14 @@ async fn degraded_requests_stay_counted_when_their_tier_is_removed() {
     assert_eq!(rig.guard.stats().degraded, 3);
 }
 
+#[test]
+fn the_apps_sign_of_strain_outlives_a_reload() {
+    let rig = Rig::new("[admission]");
+    rig.guard.degrade().set_strain_signal(|| true);
+    rig.apply("admission.limit = 5");
+    assert!(rig.guard.degrade().is_strained());
+}
+
 #[tokio::test]
 async fn a_waiting_request_is_judged_by_the_policy_that_it_arrived_under() {
     let rig = Rig::new("[limit.a]\nrate = '1/s'\nmax_wait = '5s'");

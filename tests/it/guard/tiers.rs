@@ -177,7 +177,7 @@ async fn a_deferred_write_stays_in_a_tier_that_it_matched_by_its_credentials() {
     let answer = app.oneshot(post("/", "").header("x-api-key", "k").0).await;
     assert_eq!(answer.unwrap().status(), 202);
 
-    guard.degrade().set_keep(9, None);
+    guard.degrade().set_keep(9, None).unwrap();
     runs.recv().await.unwrap();
     while guard.stats().admitted == 0 {
         tokio::task::yield_now().await;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use floodwall_concurrency::ConcurrencyLimitConfig;
 use floodwall_core::{Clock, Mode, Timestamp};
+use floodwall_guard::LimitOverride;
 use floodwall_guard::PolicyError;
 use floodwall_rate::{Allowance, RateLimitConfig};
 use parking_lot::Mutex;
@@ -60,7 +61,10 @@ impl Admin {
         let settings = match &self.0.guard {
             Some(guard) if rule.in_policy => {
                 guard
-                    .override_limit(name, mode, rate.clone())
+                    .override_limit(
+                        name,
+                        LimitOverride::new().mode(mode).allowance(rate.clone()),
+                    )
                     .map_err(invalid)?;
                 None
             }
@@ -97,7 +101,7 @@ impl Admin {
     ) -> Result<(), ControlError> {
         match &self.0.guard {
             Some(guard) if rule.in_policy && guard.limit(name).is_some() => {
-                guard.override_limit(name, None, None).map_err(invalid)?;
+                guard.clear_limit(name).map_err(invalid)?;
             }
             _ => {
                 if let Some(original) = holds.get(name).and_then(|hold| hold.original(rule)) {

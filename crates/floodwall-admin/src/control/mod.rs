@@ -12,8 +12,7 @@ use std::fmt;
 use std::time::Duration;
 
 use floodwall_breaker::Force;
-use floodwall_core::Mode;
-use floodwall_rate::Allowance;
+use floodwall_guard::LimitOverride;
 use serde::{Deserialize, Serialize};
 
 use self::action::Action;
@@ -24,13 +23,13 @@ use crate::wire;
 /// One change by hand, for [`Admin::apply`](crate::Admin::apply), or as JSON for `POST api/control`.
 ///
 /// Those that `set` or `force` something are overrides: they stand across reloads until they are
-/// cleared, or for a [time](Self::lasting).
+/// cleared, or for a [time](Self::ttl).
 ///
 /// ```
 /// use std::time::Duration;
 /// use floodwall_admin::Control;
 ///
-/// let control = Control::set_level(3, false).lasting(Duration::from_secs(600));
+/// let control = Control::set_level(3, false).ttl(Duration::from_secs(600));
 /// let json = r#"{ "action": "set-level", "level": 3, "on": false, "for": "10min" }"#;
 /// assert_eq!(serde_json::from_str::<Control>(json)?, control);
 /// # Ok::<_, serde_json::Error>(())
@@ -113,11 +112,8 @@ impl Control {
 
     /// Sets a limit's mode, its rate or both, in place of any earlier override of that limit. A key
     /// with a rate of its own keeps that.
-    pub fn set_limit(
-        limit: impl Into<String>,
-        mode: Option<Mode>,
-        rate: Option<Allowance>,
-    ) -> Self {
+    pub fn set_limit(limit: impl Into<String>, manual: impl Into<LimitOverride>) -> Self {
+        let LimitOverride { mode, rate, .. } = manual.into();
         let limit = limit.into();
         Self::new(Action::SetLimit { limit, mode, rate })
     }
@@ -153,8 +149,8 @@ impl Control {
 
     /// Ends the override after this time, of at most 365 days. In JSON it is `for`. Applying any
     /// other control with it is an error.
-    pub fn lasting(mut self, lasting: impl Into<Option<Duration>>) -> Self {
-        self.lasting = lasting.into();
+    pub fn ttl(mut self, ttl: impl Into<Option<Duration>>) -> Self {
+        self.lasting = ttl.into();
         self
     }
 

@@ -120,9 +120,7 @@ async fn an_expiry_leaves_alone_what_the_app_has_set_since() {
     let site = Site::new(POLICY);
     site.control(json!({ "action": "set-limit", "limit": "user", "rate": "1/h", "for": 60 }))
         .await;
-    site.guard
-        .override_limit("user", Some(Mode::Off), None)
-        .unwrap();
+    site.guard.override_limit("user", Mode::Off).unwrap();
     for _ in 0..2 {
         assert_eq!(site.admin.status().overrides[0].expires_in, None);
         site.advance(60).await;
@@ -136,7 +134,15 @@ async fn a_single_layer_gets_its_settings_back_unless_the_app_has_changed_them()
     let limit = config.clone().build_with_clock(&clock).unwrap();
     admin.register("api", &limit);
     let set = |mode, rate| {
-        admin.apply(Control::set_limit("api", mode, rate).lasting(Duration::from_secs(60)))
+        admin.apply(
+            Control::set_limit(
+                "api",
+                floodwall_guard::LimitOverride::new()
+                    .mode(mode)
+                    .allowance(rate),
+            )
+            .ttl(Duration::from_secs(60)),
+        )
     };
     let expire = async || {
         clock.advance(Duration::from_secs(60));

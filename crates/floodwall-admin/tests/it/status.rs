@@ -12,7 +12,7 @@ use crate::site::{POLICY, Site};
 async fn each_request_is_admitted_degraded_or_refused() {
     let site = Site::new(POLICY);
     site.as_user("ann", 5).await;
-    site.guard.degrade().set_keep(2, None);
+    site.guard.degrade().set_keep(2, None).unwrap();
     site.hit("/reviews", &[], 4).await;
 
     let status = site.status().await;

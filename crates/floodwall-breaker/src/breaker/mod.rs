@@ -133,16 +133,24 @@ impl<K, C> Breaker<K, C> {
     /// Waits until the circuit of calls with no key lets one through, as a queue's consumer wants.
     ///
     /// Waiters look again every 100 ms, in no order. Put a timeout round it to bound the wait.
-    pub async fn acquire(&self) -> Permit {
+    ///
+    /// # Errors
+    ///
+    /// Under the present settings there are none: it waits for as long as it takes.
+    pub async fn acquire(&self) -> Result<Permit, Rejection> {
         self.acquire_for(Key::new()).await
     }
 
     /// Waits, as [`acquire`](Self::acquire) does, until the circuit of `key` lets a call through.
-    pub async fn acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Permit {
+    ///
+    /// # Errors
+    ///
+    /// As [`acquire`](Self::acquire).
+    pub async fn acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
         let key = key.into();
         loop {
             let wait = match self.engine.admit(&key, self.now()) {
-                Ok(permit) => return permit,
+                Ok(permit) => return Ok(permit),
                 Err(Blocked(wait)) => wait.map_or(RECHECK, |wait| wait.min(RECHECK)),
             };
             self.engine.common.clock.sleep(wait).await;

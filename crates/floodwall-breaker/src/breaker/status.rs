@@ -37,6 +37,7 @@ impl fmt::Display for State {
 
 /// A state that an operator can hold a circuit in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Force {
     /// Every call is refused.
     Open,

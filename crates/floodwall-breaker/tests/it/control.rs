@@ -60,7 +60,7 @@ fn an_override_covers_new_keys_outlives_new_settings_and_expires() {
     let mut waiter = task::spawn(breaker.acquire());
     assert_pending!(waiter.poll());
     clock.advance(SECOND);
-    assert_ready!(waiter.poll()).finish(Success);
+    assert_ready!(waiter.poll()).unwrap().finish(Success);
     breaker.force(Force::Closed, None);
     calls(&breaker, 100, Failure);
     breaker.clear_force();

@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use floodwall_admin::{Control, KeyRef};
 use floodwall_breaker::Force;
 use floodwall_core::Mode;
+use floodwall_guard::LimitOverride;
 use floodwall_rate::Allowance;
 
 use super::Service;
@@ -131,7 +132,7 @@ pub(crate) struct KeyOfLimit {
 
 pub(crate) fn run(command: Command, out: &mut dyn Write) -> Result<()> {
     let (control, Term { lasting, service }) = command.into_control();
-    let done = service.apply(&control.lasting(lasting))?;
+    let done = service.apply(&control.ttl(lasting))?;
     Ok(writeln!(out, "Done: {done}.")?)
 }
 
@@ -168,7 +169,10 @@ impl Command {
                 term,
             } => match clear {
                 true => (Control::clear_limit(limit), term),
-                false => (Control::set_limit(limit, mode.map(Mode::from), rate), term),
+                false => {
+                    let manual = LimitOverride::new().mode(mode.map(Mode::from));
+                    (Control::set_limit(limit, manual.allowance(rate)), term)
+                }
             },
             Self::Reset(of) => (
                 Control::reset_key(of.limit, of.pick.key()),

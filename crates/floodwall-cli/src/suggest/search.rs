@@ -46,11 +46,10 @@ impl Search {
             .overrides
             .iter()
             .any(|(_, terms)| terms.rates.len() > 1);
-        // A new burst would also replace the one that an override's own rate gives it.
+        // Another burst would also apply to the keys that have a rate of their own.
         let mut overrides = limit.overrides.iter().flat_map(|all| all.values());
-        let would_spread = limit.burst.is_none()
-            && (limit.rate_from.is_some()
-                || overrides.any(|with| with.burst.is_none() && with.rate.is_some()));
+        let would_spread = limit.rate_from.is_some()
+            || overrides.any(|with| with.burst.is_none() && with.rate.is_some());
         if summary.algorithm == Algorithm::TokenBucket
             && rates.len() == 1
             && !has_list

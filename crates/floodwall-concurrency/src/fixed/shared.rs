@@ -174,7 +174,7 @@ fn limit(word: u64) -> u64 {
 fn settings(config: &ConcurrencyLimitConfig) -> u64 {
     let hold = match config.hold {
         Some(Until::Head) => HOLD_HEAD,
-        Some(Until::Body) => HOLD_BODY,
+        Some(_) => HOLD_BODY,
         None => 0,
     };
     let off = if config.mode == Mode::Off { OFF } else { 0 };

@@ -13,7 +13,7 @@ const RISE_TIME: f64 = 4.0;
 #[derive(Clone, Debug)]
 pub struct Ceiling {
     share: f64,
-    /// The limit when the pressure began.
+    /// The limit when the pressure began, or the highest that slight pressure has let it reach.
     full: Option<usize>,
     updated: Timestamp,
 }
@@ -40,7 +40,9 @@ impl Ceiling {
         };
         self.share = target + (self.share - target) * (-time_constants).exp();
         if excess > 0.0 {
-            self.full = Some(self.full.map_or(limit, |full| full.max(limit)));
+            // Under heavy pressure the limit could outrun a share that is still falling.
+            let grown = |full: usize| if target > 0.5 { full.max(limit) } else { full };
+            self.full = Some(self.full.map_or(limit, grown));
         } else if self.share > 0.95 {
             *self = Self::new(now);
         }

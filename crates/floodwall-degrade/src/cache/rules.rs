@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use floodwall_http::grpc;
-use http::header::{ACCEPT_ENCODING, AGE, CACHE_CONTROL, CONTENT_ENCODING, PRAGMA, VARY};
+use http::header::{self, ACCEPT_ENCODING, AGE, CACHE_CONTROL, CONTENT_ENCODING, PRAGMA, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::headers::{is_credential, is_hop_by_hop, items};
@@ -73,7 +73,7 @@ pub(super) fn kept(headers: &HeaderMap) -> HeaderMap {
 /// Whether a response header is about one caller, or could get a substitute cached further out.
 fn is_for_one_exchange(name: &HeaderName) -> bool {
     const CACHING: [&str; 4] = ["age", "expires", "surrogate-control", "x-accel-expires"];
-    let is_credential = is_credential(name);
+    let is_credential = is_credential(name) && name != header::ACCESS_CONTROL_ALLOW_CREDENTIALS;
     let name = name.as_str();
     is_credential
         || CACHING.contains(&name)

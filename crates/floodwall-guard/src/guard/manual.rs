@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use floodwall_core::Mode;
-use floodwall_rate::Allowance;
+use floodwall_rate::{Allowance, Rate};
 use indexmap::IndexMap;
 
 use super::Guard;
@@ -14,8 +14,11 @@ use crate::rules::Rules;
 use crate::{PolicyError, file};
 
 /// What is set by hand in place of a limit's own settings.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// A [`Mode`], a [`Rate`] and an [`Allowance`] each convert into one.
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
+#[must_use]
 pub struct LimitOverride {
     /// The mode, if it is overridden.
     pub mode: Option<Mode>,
@@ -31,8 +34,8 @@ pub(super) struct Installed {
 }
 
 impl Guard {
-    /// Sets a limit's mode or rate by hand, in place of any earlier override. With neither, the
-    /// policy's own settings apply again, and overrides that rest on this one end with it.
+    /// Sets a limit's mode or rate by hand, in place of any earlier override. One that sets
+    /// nothing is the same as [`clear_limit`](Self::clear_limit).
     ///
     /// A new rate also sets aside the limit's `burst` and `rate_from`. The override outlives
     /// reloads, unless the new policy has no such limit or is an error with it.
@@ -44,24 +47,32 @@ impl Guard {
     pub fn override_limit(
         &self,
         name: &str,
-        mode: Option<Mode>,
-        rate: Option<Allowance>,
+        manual: impl Into<LimitOverride>,
     ) -> Result<(), PolicyError> {
+        let manual = manual.into();
         let mut installed = self.0.installed.lock();
         if self.limit(name).is_none() {
             return Err(file::about(None, format!("there is no limit {name:?}")));
         }
         let mut changed = installed.clone();
-        if mode.is_none() && rate.is_none() {
+        if manual == LimitOverride::new() {
             changed.overrides.shift_remove(name);
             *installed = self.put_what_fits(changed)?;
         } else {
-            let manual = LimitOverride { mode, rate };
             changed.overrides.insert(name.into(), manual);
             self.put_in_force(&changed)?;
             *installed = changed;
         }
         Ok(())
+    }
+
+    /// Has the policy's own settings apply to a limit again. Overrides that rest on its own end too.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such limit.
+    pub fn clear_limit(&self, name: &str) -> Result<(), PolicyError> {
+        self.override_limit(name, LimitOverride::new())
     }
 
     /// Puts `input` in force, with the overrides that still fit it.
@@ -119,7 +130,47 @@ impl Installed {
     }
 }
 
+impl From<Mode> for LimitOverride {
+    fn from(mode: Mode) -> Self {
+        Self::new().mode(mode)
+    }
+}
+
+impl From<Rate> for LimitOverride {
+    fn from(rate: Rate) -> Self {
+        Self::new().rate(rate)
+    }
+}
+
+impl From<Allowance> for LimitOverride {
+    fn from(allowance: Allowance) -> Self {
+        Self::new().allowance(allowance)
+    }
+}
+
 impl LimitOverride {
+    /// An override that sets nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the limit's mode.
+    pub fn mode(mut self, mode: impl Into<Option<Mode>>) -> Self {
+        self.mode = mode.into();
+        self
+    }
+
+    /// Sets the limit's rate.
+    pub fn rate(self, rate: Rate) -> Self {
+        self.allowance(Allowance::from(rate))
+    }
+
+    /// As [`rate`](Self::rate), for several rates, a percentage or no limit.
+    pub fn allowance(mut self, allowance: impl Into<Option<Allowance>>) -> Self {
+        self.rate = allowance.into();
+        self
+    }
+
     fn lay_over(&self, limit: &mut policy::Limit) {
         if let Some(mode) = self.mode {
             limit.mode = Some(match mode {

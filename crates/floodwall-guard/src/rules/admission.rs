@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use floodwall_core::{
     Call, Clock, ConfigError, Decision, Key, Permit, Rank, Selector, Timestamp, Unready,
 };
@@ -34,7 +36,9 @@ impl AdmissionRule {
     /// Lets go of the requests that wait.
     pub(super) fn retire(&self) {
         let open = AdmissionConfig::new().limit(usize::MAX);
-        self.admission.reconfigure(open).expect(VALID);
+        self.admission
+            .reconfigure(open.max_wait(Duration::MAX))
+            .expect(VALID);
     }
 
     #[inline]

@@ -127,7 +127,7 @@ impl Rules {
             removed.retire();
         }
         let strain = admission.as_ref().map(|rule| rule.admission.clone());
-        degrade.set_strain_signal(move || {
+        degrade.set_admission_strain(move || {
             strain
                 .as_ref()
                 .is_some_and(|admission| admission.is_strained())

@@ -11,6 +11,7 @@ use super::{Refusal, grpc, retry_after};
 /// Outer layers count such a response as neither a success nor a failure. A refusal is marked by
 /// its [`Rejection`] instead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Substituted;
 
 /// Whether floodwall made the response with these extensions.

@@ -78,7 +78,27 @@ fn mistake(text: &str) -> Option<&'static str> {
         Some("write a parameter in braces, as in `/users/{id}`")
     } else if has_segment('*') || text.ends_with('*') {
         Some("write the rest of a path as `{*rest}`, as in `/files/{*rest}`")
+    } else if text.matches('{').count() > 25 {
+        // matchit panics on more.
+        Some("a path has at most 25 parameters")
     } else {
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_many_parameters_are_an_error() {
+        let pattern = |count| {
+            (0..count)
+                .map(|n| format!("/{{p{n}}}"))
+                .collect::<String>()
+                .parse::<PathPattern>()
+        };
+        assert!(pattern(25).unwrap().matches(&"/x".repeat(25)));
+        assert!(pattern(26).unwrap_err().problem().contains("at most 25"));
     }
 }

@@ -151,21 +151,20 @@ fn pressure_sheds_by_rank_and_then_lets_go() {
 }
 
 #[test]
-fn slight_pressure_does_not_keep_the_limit_from_growing_to_demand() {
-    let pressure = Pressure::new("memory", 0.85, || 0.86).unwrap();
-    let door = Door::new(AdmissionConfig::default().pressure(pressure));
-    // 300 at a time, each for 10 ms.
-    for _ in 0..1000 {
-        let mut guests = door.crowd(300, LOW);
-        guests.retain_mut(|guest| guest.state() == 'I');
-        door.clock.advance(10 * MILLI);
-        guests.into_iter().for_each(Guest::succeed);
+fn the_limit_grows_to_demand_under_slight_pressure_but_not_under_heavy() {
+    for (used, expected) in [(0.86, 250..=320), (1.0, 7..=7)] {
+        let pressure = Pressure::new("memory", 0.85, move || used).unwrap();
+        let door = Door::new(AdmissionConfig::default().pressure(pressure));
+        // 300 at a time, each for 10 ms.
+        for _ in 0..1500 {
+            let mut guests = door.crowd(300, LOW);
+            guests.retain_mut(|guest| guest.state() == 'I');
+            door.clock.advance(10 * MILLI);
+            guests.into_iter().for_each(Guest::succeed);
+        }
+        let stats = door.admission.stats();
+        assert!(expected.contains(&stats.limit), "{stats:?}");
     }
-    let stats = door.admission.stats();
-    assert!(
-        stats.pressure_share < 0.95 && stats.limit > 250,
-        "{stats:?}"
-    );
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 mod acquire;
 mod control;
+mod hot_keys;
 mod ledger;
+mod peak;
 mod stats;
 
 use std::fmt;
@@ -17,9 +19,10 @@ use floodwall_core::{
 use parking_lot::Mutex;
 
 pub use self::acquire::Receipt;
+use self::hot_keys::HotKeys;
 pub(crate) use self::ledger::Stub;
+use self::peak::Peak;
 pub use self::stats::{HotKey, KeyId, RateLimitStats};
-use self::stats::{HotKeys, Peak};
 use crate::algorithm::Now;
 use crate::settings::Settings;
 use crate::store::{Account, Store};

@@ -194,7 +194,7 @@ fn random_limit(
         .headers(QuotaHeaders::XRateLimit);
     config = match (algorithm, rng.bool()) {
         (Algorithm::TokenBucket, true) if !rate.contains(',') => config.burst(unit * rng.u64(1..9)),
-        (Algorithm::LeakyBucket, true) => return config.queue(unit * rng.u64(..6)),
+        (Algorithm::LeakyBucket, true) => return config.queue((unit * rng.u64(..6)) as usize),
         (Algorithm::FixedWindow, true) if !rate.contains("month") => {
             config.align(Align::FirstRequest)
         }

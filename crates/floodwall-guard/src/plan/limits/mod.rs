@@ -210,18 +210,20 @@ fn key(reader: &mut Reader<'_>, limit: &Context<'_>) -> Fields {
         reader.needs(at, "overrides", &section.overrides, "a `key`");
         reader.needs(at, "max_keys", &section.max_keys, "a `key`");
     }
-    if let Some(parent) = ancestors.first().map(|parent| &parent.reading)
-        && section.key.is_none()
-        && !key.is_empty()
-    {
+    if section.key.is_none() && !key.is_empty() {
         let own_key = "a `key` of its own, as its parent has decided";
         let folded = key.clone().ignore_case() == key;
         let keeps_case = section.ignore_case.filter(|ignores| folded && !ignores);
         reader.needs(at, "ignore_case", &keeps_case, own_key);
-        let missing = section
-            .missing
-            .filter(|_| parent.missing != Missing::Shared);
-        let differs = missing.filter(|&written| self::missing(written) != parent.missing);
+        // The outermost limit that skips or rejects the request has the last word.
+        let mut outer = ancestors
+            .iter()
+            .rev()
+            .filter(|plan| plan.reading.key.len() == key.len());
+        let decided = outer.find(|plan| plan.reading.missing != Missing::Shared);
+        let differs = (section.missing).filter(|&written| {
+            decided.is_some_and(|plan| plan.reading.missing != missing(written))
+        });
         reader.needs(at, "missing", &differs, own_key);
     }
     match section.ignore_case {

@@ -285,7 +285,7 @@ fn rate_config(
     }
     set!(config from policy: headers: headers);
     set!(config from section:
-        burst: number, queue: u64::from, align: align, cells, warmup: duration, max_wait: wait,
+        burst: number, queue: count, align: align, cells, warmup: duration, max_wait: wait,
         ban: duration, ignore_case, mode: mode, respect_retry_after: duration, max_keys: Amount::as_usize,
     );
     if let Cost::Fixed(cost) | Cost::Selected { default: cost, .. } = reading.cost {

@@ -1,0 +1,94 @@
+use std::cmp::Reverse;
+use std::io::Write;
+
+use floodwall_core::Key;
+use parking_lot::Mutex;
+
+use super::{HotKey, KeyId};
+use crate::backend::Address;
+
+const HOT_KEYS: usize = 16;
+const KEY_TEXT: usize = 96;
+
+/// The most refused keys, by the Space-Saving algorithm: a new key takes the place and the score of
+/// the lowest. A key with more than a sixteenth of all refusals is always among them.
+#[derive(Default)]
+pub(crate) struct HotKeys(Mutex<Vec<Candidate>>);
+
+struct Candidate {
+    fingerprint: u64,
+    score: u64,
+    refused: u64,
+    text: [u8; KEY_TEXT],
+    length: usize,
+    /// Where a shared store has the key.
+    address: Option<Address>,
+}
+
+impl HotKeys {
+    /// Notes a refusal, unless another thread is at it: no request waits for a statistic.
+    pub(crate) fn record(&self, fingerprint: u64, key: &Key<'_>) {
+        let Some(mut known) = self.0.try_lock().filter(|_| !key.parts().is_empty()) else {
+            return;
+        };
+        if let Some(same) = known
+            .iter_mut()
+            .find(|known| known.fingerprint == fingerprint)
+        {
+            same.score += 1;
+            same.refused += 1;
+            return;
+        }
+        let mut text = [0; KEY_TEXT];
+        let mut room = &mut text[..];
+        // This fails when the text is cut short, which is wanted.
+        let _ = write!(room, "{key}");
+        let length = KEY_TEXT - room.len();
+        let new = |score| Candidate {
+            fingerprint,
+            score,
+            refused: 1,
+            text,
+            length,
+            address: None,
+        };
+        if known.len() < HOT_KEYS {
+            known.push(new(1));
+        } else if let Some(lowest) = known.iter_mut().min_by_key(|known| known.score) {
+            *lowest = new(lowest.score + 1);
+        }
+    }
+
+    /// Notes where a shared store has a key, if it is among the most refused.
+    pub(crate) fn locate(&self, fingerprint: u64, address: &Address) {
+        let Some(mut known) = self.0.try_lock() else {
+            return;
+        };
+        if let Some(same) = known
+            .iter_mut()
+            .find(|known| known.fingerprint == fingerprint)
+        {
+            same.address = Some(address.clone());
+        }
+    }
+
+    pub(super) fn address(&self, id: KeyId) -> Option<Address> {
+        let known = self.0.lock();
+        known
+            .iter()
+            .find(|known| known.fingerprint == id.0)?
+            .address
+            .clone()
+    }
+
+    pub(super) fn list(&self) -> Vec<HotKey> {
+        let describe = |known: &Candidate| HotKey {
+            key: String::from_utf8_lossy(&known.text[..known.length]).into_owned(),
+            id: KeyId(known.fingerprint),
+            refused: known.refused,
+        };
+        let mut keys: Vec<_> = self.0.lock().iter().map(describe).collect();
+        keys.sort_by_key(|key| Reverse(key.refused));
+        keys
+    }
+}
