@@ -160,20 +160,24 @@ impl std::hash::Hash for KeyPart<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         // Each part starts with a word that fixes its length, so that parts cannot run together.
-        const IPV4: u64 = 1 << 63;
         const IPV6: u64 = u64::MAX;
         match self.value() {
             Value::Bytes(bytes) => {
                 state.write_u64(bytes.len() as u64);
                 state.write(bytes);
             }
-            Value::Ip(IpAddr::V4(ip)) => state.write_u64(IPV4 | u64::from(ip.to_bits())),
+            Value::Ip(IpAddr::V4(ip)) => state.write_u64(ipv4_word(ip)),
             Value::Ip(IpAddr::V6(ip)) => {
                 state.write_u64(IPV6);
                 state.write_u128(ip.to_bits());
             }
         }
     }
+}
+
+#[inline]
+fn ipv4_word(ip: Ipv4Addr) -> u64 {
+    1 << 63 | u64::from(ip.to_bits())
 }
 
 impl fmt::Display for KeyPart<'_> {
@@ -246,6 +250,14 @@ impl Fingerprinter {
     /// The fingerprint of the key with these parts.
     #[inline]
     pub fn fingerprint(&self, parts: &[KeyPart<'_>]) -> u64 {
+        match parts {
+            // The commonest key is hashed in registers.
+            [KeyPart(Repr::Ip(IpAddr::V4(ip)))] => self.0.hash_one(ipv4_word(*ip)),
+            _ => self.fingerprint_any(parts),
+        }
+    }
+
+    fn fingerprint_any(&self, parts: &[KeyPart<'_>]) -> u64 {
         let mut hasher = self.0.build_hasher();
         std::hash::Hash::hash_slice(parts, &mut hasher);
         hasher.finish()

@@ -166,7 +166,8 @@ impl RateLimit {
 
     /// The short path: admits a request to a plain bucket that has room, and gives its key's
     /// fingerprint and its cost. It decides as a [`Charge`] would, and leaves all else to one.
-    #[inline]
+    // Always, since what the caller knows of the key then removes about a quarter of the instructions.
+    #[inline(always)]
     fn try_pay(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<(u64, u64)> {
         let inner = &*self.0;
         if !self.is_plain() {
