@@ -12,6 +12,7 @@ use crate::{Permit, Reason, Rejection, Until};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot decide about requests of type `{Req}`",
     note = "HTTP selectors need `for_server()` or one of the client methods, not `for_service()`",
+    note = "`when` and `unless` take a selector that is compared, as with `.is(..)` or `.is_present()`",
     note = "a closure that reads HTTP requests takes `&Head`"
 )]
 pub trait Gate<Req: ?Sized> {
