@@ -47,9 +47,9 @@ pub(crate) struct Shared {
     strained_until: AtomicU64,
 }
 
-/// The settings in force.
 type StrainSignal = ArcSwapOption<Box<dyn Fn() -> bool + Send + Sync>>;
 
+/// The settings in force.
 struct Plan {
     config: DegradeConfig,
     /// The most important first.

@@ -51,5 +51,6 @@ pub use self::select::{
 pub use self::{
     body::{body_from_bytes, meter_body},
     protocol::{Tap, Unserved, grpc, retry_after},
+    select::UNMATCHED_ROUTE,
     select::{Entry, FieldKind, PathPattern},
 };

@@ -135,10 +135,9 @@ fn wanted_by(limit: &Limit) -> Vec<Want> {
     let selectors = (tested(&limit.when).chain(tested(&limit.unless)))
         .chain(texts.map(|text| &**text))
         .chain(limit.rate_from.as_deref());
-    let cost = limit.cost.as_ref().map(|cost| cost.trim().to_lowercase());
-    let bytes = cost.and_then(|cost| match cost.split_once(['-', '_', ' '])? {
-        ("request", _) => Some(Want::RequestBytes),
-        ("response", _) => Some(Want::ResponseBytes),
+    let bytes = limit.cost.as_ref().and_then(|cost| match &*cost.keyword() {
+        "request-bytes" => Some(Want::RequestBytes),
+        "response-bytes" => Some(Want::ResponseBytes),
         _ => None,
     });
     (selectors.flat_map(values).chain(bytes))

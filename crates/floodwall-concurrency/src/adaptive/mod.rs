@@ -141,7 +141,6 @@ impl AdaptiveLimit {
     }
 
     /// Tells of a lower limit that something else imposes, past which growing would mean nothing.
-    #[doc(hidden)]
     pub fn set_ceiling(&mut self, ceiling: Option<usize>) {
         self.ceiling = ceiling.map_or(f64::MAX, |ceiling| ceiling as f64);
     }

@@ -1,14 +1,11 @@
 //! `when`, `unless`, `read_when` and `exempt`.
 
-use floodwall_http::{FieldKind, PathPattern, When};
+use floodwall_http::{FieldKind, PathPattern, UNMATCHED_ROUTE, When};
 
 use super::Reader;
 use crate::diagnostic::Setting;
 use crate::matching::{Effect, Scope};
 use crate::policy::{Condition, List, Text};
-
-/// The `route` of a request that the router has no pattern for.
-const UNMATCHED_ROUTE: &str = "(unmatched)";
 
 impl Reader<'_> {
     /// The `when` and `unless` of the rule at `rule`.

@@ -18,7 +18,7 @@ schema!(Text, |_| { "type": ["string", "number", "boolean"] });
 
 impl Text {
     /// The text as keywords are spelt.
-    pub(crate) fn keyword(&self) -> String {
+    pub fn keyword(&self) -> String {
         self.trim().to_lowercase().replace(['_', ' '], "-")
     }
 }

@@ -50,8 +50,8 @@ impl<B> ResponseBody<B> {
     #[doc(hidden)]
     pub fn local(data: Bytes, trailers: Option<HeaderMap>) -> Self {
         let trailers = trailers.map(Box::new);
-        let is_empty = data.is_empty() && trailers.is_none();
-        let local = (!is_empty).then(|| Box::new(Local { data, trailers }));
+        let local = Local { data, trailers };
+        let local = (!local.is_empty()).then(|| Box::new(local));
         Self {
             kind: Kind::Local { local },
             watch: None,
@@ -164,7 +164,7 @@ impl<B: Body<Data = Bytes>> Body for Kind<B> {
             KindProjection::Inner { body } => body.poll_frame(cx),
             KindProjection::Local { local } => {
                 let frame = local.as_mut().and_then(|local| local.next_frame());
-                local.take_if(|local| local.data.is_empty() && local.trailers.is_none());
+                local.take_if(|local| local.is_empty());
                 Poll::Ready(frame.map(Ok))
             }
         }
@@ -190,6 +190,10 @@ impl<B: Body<Data = Bytes>> Body for Kind<B> {
 }
 
 impl Local {
+    fn is_empty(&self) -> bool {
+        self.data.is_empty() && self.trailers.is_none()
+    }
+
     fn next_frame(&mut self) -> Option<Frame<Bytes>> {
         match self.data.is_empty() {
             false => Some(Frame::data(std::mem::take(&mut self.data))),

@@ -15,6 +15,7 @@ pub use self::field::{Field, FieldKind};
 pub use self::fields::Fields;
 pub use self::pattern::PathPattern;
 use self::source::Source;
+pub use self::source::UNMATCHED_ROUTE;
 pub use self::when::When;
 use crate::ClientIp;
 

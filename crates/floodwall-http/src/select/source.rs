@@ -8,7 +8,8 @@ use super::{FieldKind, decode};
 use crate::body::{self, Pointer};
 use crate::{BodyReader, ClientIp, Head};
 
-const UNMATCHED: &str = "(unmatched)";
+/// The `route` of a request that the router has no pattern for.
+pub const UNMATCHED_ROUTE: &str = "(unmatched)";
 
 /// One place in a request that values come from.
 #[derive(Clone)]
@@ -96,7 +97,7 @@ impl Source {
                 }
             }
             Self::Path => visit(head.full_path().into()),
-            Self::Route => visit(head.route().unwrap_or(UNMATCHED).into()),
+            Self::Route => visit(head.route().unwrap_or(UNMATCHED_ROUTE).into()),
             Self::Header(name) => lines(name).for_each(|line| visit(line.as_bytes().into())),
             Self::Cookie(name) => (head.headers().get_all(COOKIE).into_iter())
                 .flat_map(|line| decode::cookie_values(line.as_bytes(), name))

@@ -114,21 +114,6 @@ impl Reading {
         }
     }
 
-    /// The request's cost, as far as it is known in advance.
-    pub(crate) fn cost(&self, head: &Head) -> Option<u64> {
-        match &self.cost {
-            Cost::Fixed(cost) => Some(*cost),
-            Cost::RequestBytes => head.body_len(),
-            Cost::ResponseBytes => None,
-            Cost::Selected { field, default } => Some(match field.value(head) {
-                Ok(value) => value.as_bytes().and_then(whole_number).unwrap_or(*default),
-                Err(NoKey::Absent) => *default,
-                // The app may believe any copy, so the default would be a way round the limit.
-                Err(_) => u64::MAX,
-            }),
-        }
-    }
-
     /// Whether the conditions hold. If so, the request is ready for the selectors.
     #[inline]
     fn prepare(&self, head: &mut Head) -> Result<bool, Unready> {
@@ -144,9 +129,14 @@ impl Reading {
 
     #[inline]
     fn priced<'r, 'k>(&self, claim: Claim<'r, 'k>, head: &Head) -> Claim<'r, 'k> {
-        let mut claim = match self.cost {
+        let mut claim = match &self.cost {
             Cost::Fixed(_) => claim,
-            Cost::Selected { default, .. } => claim.cost(self.cost(head).unwrap_or(default)),
+            Cost::Selected { field, default } => claim.cost(match field.value(head) {
+                Ok(value) => value.as_bytes().and_then(whole_number).unwrap_or(*default),
+                Err(NoKey::Absent) => *default,
+                // The app may believe any copy, so the default would be a way round the limit.
+                Err(_) => u64::MAX,
+            }),
             Cost::RequestBytes => claim.request_bytes(head.body_len()),
             Cost::ResponseBytes => claim.response_bytes(),
         };
