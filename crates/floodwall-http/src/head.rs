@@ -123,6 +123,15 @@ impl Head {
         self.extensions().get::<Attrs>()?.get(name)
     }
 
+    /// The pattern of the prefix that nested axum routers have taken off the URI. It can be empty.
+    pub(crate) fn nested_path(&self) -> &str {
+        #[cfg(feature = "axum")]
+        if let Some(nested) = self.extensions().get::<axum::extract::NestedPath>() {
+            return nested.as_str();
+        }
+        ""
+    }
+
     /// The body, for the code that reads it and puts back one of the same type.
     pub(crate) fn body_as_any(&mut self) -> &mut dyn Any {
         self.0.body_as_any()

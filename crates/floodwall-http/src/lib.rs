@@ -52,5 +52,5 @@ pub use self::{
     body::{body_from_bytes, meter_body},
     protocol::{Tap, Unserved, grpc, retry_after},
     select::UNMATCHED_ROUTE,
-    select::{Entry, FieldKind, PathPattern},
+    select::{Entry, FieldKind, Matcher, PathPattern, Pattern, PatternKind},
 };

@@ -76,6 +76,41 @@ fn warns_of_what_is_doubtful_and_not_of_its_remedy() {
             "compared whole",
         ),
         (
+            "limit.a = { rate = '1/s', when.method = ['get'] }",
+            ("'get'", "'get', 'HEAD'"),
+            "for HEAD too",
+        ),
+        (
+            "limit.a = { rate = '1/s', when.path = '/sales/7' }",
+            ("'/sales/7'", r"{ regex = '^/sales/\+?0*7$' }"),
+            "also takes `07`",
+        ),
+        (
+            "limit.a = { rate = '1/s', when.'query:sale' = 7 }",
+            ("when", "unless"),
+            "also takes `07`",
+        ),
+        (
+            "breaker.a.when.path = '/a/67e55044-10b1-426f-9247-bb680e5fe0c8'",
+            ("67e55044-10b1-426f-9247-bb680e5fe0c8", "{id}"),
+            "as a UUID",
+        ),
+        (
+            "exempt.host.suffix = 'example.com'",
+            ("'example", "'.example"),
+            "`notexample.com`",
+        ),
+        (
+            "exempt.path.suffix = '*.css'",
+            ("*", ""),
+            "stand for themselves",
+        ),
+        (
+            "limit.a = { rate = '1/s', when = { 'json:/a' = 1, path.prefix = '/' } }",
+            ("'/' ", "'/a' "),
+            "on every path",
+        ),
+        (
             "breaker.a.key = 'ip|attr:user'",
             ("ip|attr:user", "attr:user|ip"),
             "put it last",

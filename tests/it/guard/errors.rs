@@ -26,6 +26,67 @@ fn an_error_shows_file_line_column_text_and_the_likely_name() {
 }
 
 #[test]
+fn a_mistake_in_a_text_match_is_shown_in_its_place() {
+    for (entry, text, words) in [
+        (
+            "path = { regex = ['a', 'b('] }",
+            "'b('",
+            "unclosed group, at character 2",
+        ),
+        (
+            "path = ['/a', { regex = '(a{999}){999}' }]",
+            "'(a{999}){999}'",
+            "too large",
+        ),
+        (r#"path.regex = "\bbot""#, r#""\bbot""#, "single quotes"),
+        (
+            "path = { Prefix = '/a' }",
+            "Prefix",
+            "did you mean `prefix`",
+        ),
+        (
+            "path = { starts_with = '/a' }",
+            "starts_with",
+            "choose from prefix, suffix",
+        ),
+        (
+            "path = { prefix = '/a', suffix = 'b' }",
+            "'b'",
+            "a table has one of",
+        ),
+        ("path = { ignore_case = true }", "path", "write one of"),
+        ("path.prefix = 'api/'", "'api/'", "starts with `/`"),
+        ("path.contains = '?a='", "'?a='", "query:NAME"),
+        ("path.contains = []", "[]", "the list is empty"),
+        ("'header:a'.contains = ''", "''", "in every value"),
+        ("ip.prefix = '10.'", "'10.'", "write a range"),
+        ("host.suffix = '*.a.test'", "'*.a.test'", "part of no host"),
+        ("host = '*.a.test'", "'*.a.test'", "{ suffix = "),
+    ] {
+        let error = refused(&format!("exempt.{entry}"));
+        let [one] = error.diagnostics() else {
+            panic!("{error}")
+        };
+        assert_eq!(one.text(), Some(text), "{error}");
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+fn all_the_regexes_of_a_policy_have_one_bound() {
+    let large = "[02468acegikmoqsuwyACEGIKMOQSUWY]{3000}";
+    let rule = |name, count| {
+        format!(
+            "breaker.{name}.when.path.regex = {:?}\n",
+            vec![large; count]
+        )
+    };
+    let error = refused(&(rule("a", 10) + &rule("b", 75)));
+    assert_eq!(error.diagnostics().len(), 1, "{error}");
+    assert!(error.to_string().contains("together"), "{error}");
+}
+
+#[test]
 fn all_errors_come_at_once_and_none_is_an_echo() {
     let error = refused(
         r#"[limit."café"]

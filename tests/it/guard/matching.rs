@@ -146,6 +146,75 @@ fn the_index_finds_exactly_the_rules_whose_conditions_hold() {
 }
 
 #[test]
+fn a_policy_can_look_inside_values() {
+    let rig = Rig::new(
+        r#"
+        exempt.path = ["/healthz", { suffix = [".css", ".js"] }]
+        limit.crawlers = { rate = "0/s", when."header:user-agent" = { contains = "bot", ignore_case = true } }
+        limit.tenants = { rate = "0/s", when.host.suffix = ".example.com", unless.path.prefix = "/open/" }
+        limit.exports = { rate = "0/s", when.path.regex = '^/reports/\d+\.csv$' }
+        "#,
+    );
+    for (request, rule) in [
+        (
+            get("/").header("user-agent", "Mozilla/5.0 (GPTBot/1.2)"),
+            Some("crawlers"),
+        ),
+        (get("/a.js").header("user-agent", "bot"), None),
+        (get("/").header("user-agent", "curl/8"), None),
+        (
+            get("/").header("host", "A.example.com:8080"),
+            Some("tenants"),
+        ),
+        (get("/open/a").header("host", "a.example.com"), None),
+        (
+            get("/open/../a").header("host", "a.example.com"),
+            Some("tenants"),
+        ),
+        (get("/reports/%37.csv"), Some("exports")),
+        (get("/reports/x.csv"), None),
+    ] {
+        let sent = format!("{:?}", request.0);
+        assert_eq!(rig.refused_by(request).as_deref(), rule, "{sent}");
+    }
+}
+
+#[test]
+fn a_thousand_rules_that_look_inside_a_value_are_told_apart_without_allocating() {
+    let rule = |number: usize| {
+        let text = match number % 4 {
+            0 => format!("prefix = '<{number}>'"),
+            1 => format!("suffix = '<{number}>'"),
+            2 => format!("contains = '<{number}>', ignore_case = true"),
+            _ => format!("regex = '<0*{number}>'"),
+        };
+        format!("limit.r{number} = {{ rate = '9/s', when.'header:a' = {{ {text} }} }}\n")
+    };
+    let rules: String = (0..1000).map(rule).collect();
+    let mut replay = Replay::new(&Check::from_toml(&policy(&rules)).unwrap());
+    let mut request = get("/")
+        .header("a", "<400> <4> <5> <998> <007> <999> <6> <1>")
+        .0;
+    let mut decide = |found: &mut Vec<usize>| {
+        found.clear();
+        let head = floodwall::http::Head::of_mut(&mut request);
+        drop(replay.decide(Timestamp::EPOCH, head, |limit| found.push(limit.index)));
+    };
+    let mut found = Vec::new();
+    decide(&mut found);
+    let counted = allocation_counter::measure(|| decide(&mut found));
+    assert_eq!(found, [1, 6, 7, 400, 998, 999]);
+    assert_eq!(counted.count_total, 0);
+}
+
+#[test]
+fn a_tier_on_a_path_that_browsers_escape_has_its_requests() {
+    let rig = Rig::new("tier.menu = { level = 1, when.path = '/café' }\ndegrade.keep = 1");
+    assert_eq!(rig.status(get("/caf%C3%A9")), 200);
+    assert_eq!(rig.status(get("/%63af%C3%A9")), 503);
+}
+
+#[test]
 fn a_body_is_read_only_for_a_rule_whose_other_conditions_hold() {
     let rule = |number| {
         format!(

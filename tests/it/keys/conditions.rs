@@ -6,7 +6,7 @@ use http::Request;
 use super::support::{at, from_peer, post, with_headers};
 
 /// Whether it holds for any copy, and for every copy.
-fn test(when: &When, mut request: Request<String>) -> (bool, bool) {
+pub(super) fn test(when: &When, mut request: Request<String>) -> (bool, bool) {
     when.prepare(floodwall::http::Head::of_mut(&mut request))
         .unwrap();
     (
@@ -15,9 +15,9 @@ fn test(when: &When, mut request: Request<String>) -> (bool, bool) {
     )
 }
 
-const YES: (bool, bool) = (true, true);
-const NO: (bool, bool) = (false, false);
-const RESTRICTS_ONLY: (bool, bool) = (true, false);
+pub(super) const YES: (bool, bool) = (true, true);
+pub(super) const NO: (bool, bool) = (false, false);
+pub(super) const RESTRICTS_ONLY: (bool, bool) = (true, false);
 
 #[test]
 fn paths_match_whole_as_in_axum() {
@@ -32,17 +32,74 @@ fn paths_match_whole_as_in_axum() {
     ] {
         assert_eq!(test(&when, at(path)), YES, "{path}");
     }
-    for path in [
-        "/healthz-x",
-        "/healthz/",
-        "/Healthz",
-        "/users/",
-        "/users/7/x",
-        "/files/",
-    ] {
+    for path in ["/healthz-x", "/Healthz", "/users/", "/users/7/x", "/filesx"] {
         assert_eq!(test(&when, at(path)), NO, "{path}");
     }
-    assert_eq!(test(&when, at("/%68ealthz")), RESTRICTS_ONLY);
+    for path in ["/%68ealthz", "/healthz/", "//healthz", "/files/", "/files"] {
+        assert_eq!(test(&when, at(path)), RESTRICTS_ONLY, "{path}");
+    }
+}
+
+#[test]
+fn a_parameter_can_share_its_segment_and_a_doubled_brace_is_a_brace() {
+    let when = path().matches_any(["/v{n}/{name}.png", "/{{a}}/{b}", "/x{*rest}"]);
+    let when = when.unwrap();
+    for (path, expected) in [
+        ("/v1/a.png", YES),
+        ("/%7Ba%7D/b", YES),
+        ("/xy/z", YES),
+        ("/v/a.png", RESTRICTS_ONLY),
+        ("/v1/.png", NO),
+        ("/v1/a.gif", NO),
+        ("/a/b", NO),
+    ] {
+        assert_eq!(test(&when, at(path)), expected, "{path}");
+    }
+}
+
+#[test]
+fn a_path_that_climbs_or_names_nothing_earns_no_privilege() {
+    let patterns = path().matches("/public/{*rest}").unwrap();
+    for when in [&patterns, &path().prefix("/public/")] {
+        assert_eq!(test(when, at("/public/a..b/.c")), YES);
+        for path in [
+            "/public/../admin",
+            "/public/%2e%2E/admin",
+            "/public/..%2Fadmin",
+            "/admin/../public/a",
+        ] {
+            assert_eq!(test(when, at(path)), RESTRICTS_ONLY, "{path}");
+        }
+    }
+    for path in ["/public//", "/public/."] {
+        assert_eq!(test(&patterns, at(path)), RESTRICTS_ONLY, "{path}");
+    }
+    assert_eq!(test(&path().is_present(), at("/a/../b")), YES);
+}
+
+#[test]
+fn a_path_is_written_as_typed_or_as_a_browser_sends_it() {
+    for when in [
+        path().is("/café/a b"),
+        path().is("/caf%C3%A9/a%20b"),
+        path().matches("/café/{x}").unwrap(),
+        path().matches("/caf%C3%A9/{x}").unwrap(),
+        path().prefix("/café"),
+        path().regex("^/café/").unwrap(),
+    ] {
+        assert_eq!(test(&when, at("/caf%C3%A9/a%20b")), YES, "{when}");
+        for path in ["/caf%c3%a9/a%20b", "/c%61f%C3%A9/a%20b"] {
+            assert_eq!(test(&when, at(path)), RESTRICTS_ONLY, "{when} {path}");
+        }
+    }
+    let folded = path().ignore_case().is("/CAFÉ");
+    assert_eq!(test(&folded, at("/Caf%C3%A9")), YES);
+}
+
+#[test]
+fn an_escaped_slash_in_one_parameter_hides_no_other() {
+    let when = path().matches("/teams/{team}/users/bob").unwrap();
+    assert_eq!(test(&when, at("/teams/a%2Fb/users/%62ob")), RESTRICTS_ONLY);
 }
 
 #[test]
@@ -139,36 +196,4 @@ fn the_body_is_asked_for_only_when_the_rest_leaves_the_answer_open() {
     assert!(!waits(draw().and(method().is("PUT"))));
     assert!(!waits(draw().or(method().is("POST"))));
     assert!(!waits(method().or(json("/method")).is("draw")));
-}
-
-#[test]
-fn an_index_of_exact_values_finds_every_entry_that_may_hold() {
-    let request = Request::get("/p%61y?a=1&a=2").header("host", "A.test:81");
-    let request = request.body(String::new()).unwrap();
-    for when in [
-        path().matches("/pay").unwrap(),
-        query("a").is("2"),
-        host().is("a.test"),
-    ] {
-        assert!(when.may_hold(floodwall::http::Head::of(&request)));
-        let entry = &when.tables().next().unwrap()[0];
-        let mut is_found = false;
-        entry
-            .field()
-            .for_each_value(floodwall::http::Head::of(&request), |value| {
-                is_found |= entry.exact_values().unwrap().any(|exact| exact == value);
-            });
-        assert!(is_found, "{when}");
-    }
-    for when in [
-        path().matches("/{a}").unwrap(),
-        query("a").is_present(),
-        client_ip().is("::/1"),
-    ] {
-        assert!(
-            when.tables()
-                .flatten()
-                .all(|entry| entry.exact_values().is_none())
-        );
-    }
 }

@@ -7,6 +7,8 @@ mod concurrency;
 mod conditions;
 mod connections;
 mod evasion;
+mod routing;
 mod selectors;
 mod stacks;
+mod substrings;
 mod support;

@@ -12,18 +12,19 @@
 
 use std::ops::Deref;
 
-use floodwall_core::{KeyPart, Pause, Selector, Unready};
-use floodwall_http::{Entry, Field, Head};
+use floodwall_core::{Pause, Selector, Unready};
+use floodwall_http::{Entry, Field, Head, Matcher, Pattern, PatternKind};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::Scope;
-use super::paths::PathTree;
 
 /// A table with lists is filed under each combination of their values. Once it is in this many
 /// places, it is filed only under entries that have one value.
 const MAX_PLACES: usize = 64;
+/// The same for a regular expression, which is compiled again for each place.
+const MAX_REGEX_PLACES: usize = 4;
 /// The most entries of one table that are looked up.
 const MAX_FORKS: usize = 6;
 
@@ -55,11 +56,10 @@ pub(crate) struct Index {
 
 #[derive(Debug)]
 struct Fork {
-    field: Field,
+    /// Gives the places in `branches` that a request leads to.
+    matcher: Matcher,
     /// For the first look into the body: the requests that need it.
     needed: Option<Scope>,
-    values: HashMap<KeyPart<'static>, usize>,
-    patterns: Option<PathTree>,
     branches: Vec<Index>,
 }
 
@@ -163,34 +163,16 @@ impl Index {
 
 impl Fork {
     fn new(field: &Field, needed: Option<Scope>, clauses: Vec<(&Entry, Clause<'_>)>) -> Self {
-        let (mut values, mut patterns) = (HashMap::default(), None::<PathTree>);
-        let mut branches: Vec<Vec<Clause<'_>>> = Vec::new();
+        let mut branches = IndexMap::<&Pattern, Vec<Clause<'_>>>::new();
         for (entry, clause) in clauses {
-            let mut file = |number: &mut dyn FnMut(usize) -> usize| {
-                let branch = number(branches.len());
-                branches.resize_with(branches.len().max(branch + 1), Vec::new);
-                branches[branch].push(clause.clone());
-            };
-            if let Some(exact) = entry.exact_values() {
-                exact.for_each(|value| {
-                    file(&mut |next| *values.entry(value.clone()).or_insert(next))
-                });
-                continue;
-            }
-            for pattern in entry.path_patterns().unwrap_or_default() {
-                file(&mut |next| {
-                    patterns
-                        .get_or_insert_default()
-                        .insert(pattern.as_str(), next)
-                });
+            for pattern in entry.patterns() {
+                branches.entry(pattern).or_default().push(clause.clone());
             }
         }
         Self {
-            field: field.clone(),
+            matcher: Matcher::new(field.clone(), branches.keys().copied().enumerate()),
             needed,
-            values,
-            patterns,
-            branches: branches.into_iter().map(Index::split).collect(),
+            branches: branches.into_values().map(Index::split).collect(),
         }
     }
 
@@ -202,7 +184,7 @@ impl Fork {
         {
             return Ok(());
         }
-        match self.field.prepare(head) {
+        match self.matcher.field().prepare(head) {
             Ok(()) => {}
             Err(Unready::Pending(pause)) => return Err(pause),
             // Each rule then meets the failure itself, and deals with it as its mode says.
@@ -213,17 +195,7 @@ impl Fork {
                 return Ok(());
             }
         }
-        let mut taken = SmallVec::<[usize; 8]>::new();
-        self.field.for_each_value(head, |value| {
-            let values: &HashMap<KeyPart<'_>, usize> = &self.values;
-            taken.extend(values.get(value).copied());
-            if let (Some(patterns), Some(path)) = (&self.patterns, value.as_bytes()) {
-                patterns.find(path, &mut |branch| taken.push(branch));
-            }
-        });
-        taken.sort_unstable();
-        taken.dedup();
-        taken
+        (self.matcher.matches(head))
             .iter()
             .try_for_each(|&branch| self.branches[branch].collect(head, found))
     }
@@ -236,20 +208,22 @@ impl<'a> Clause<'a> {
             return None;
         }
         let usable = self.unused.iter().enumerate().filter(|(_, entry)| {
-            let is_exact = entry.exact_values().is_some() || entry.path_patterns().is_some();
-            let places = self.places * entry.written().len();
-            is_exact && (self.places == 1 || places <= MAX_PLACES.max(self.places))
+            let has = |kind| entry.patterns().iter().any(|it| it.kind() == kind);
+            let places = self.places * entry.patterns().len();
+            !has(PatternKind::Present)
+                && (self.places == 1 || places <= MAX_PLACES.max(self.places))
+                && (self.places <= MAX_REGEX_PLACES || !has(PatternKind::Regex))
         });
         let (at, _) = usable
             .max_by_key(|(_, entry)| (!entry.field().reads_body(), variety[entry.field()].len()))?;
         let entry = self.unused.remove(at);
-        self.places *= entry.written().len();
+        self.places *= entry.patterns().len();
         Some(entry)
     }
 }
 
 /// The values that are written for each field.
-type Variety<'a> = HashMap<&'a Field, HashSet<&'a str>>;
+type Variety<'a> = HashMap<&'a Field, HashSet<&'a Pattern>>;
 
 fn variety<'a>(clauses: &[Clause<'a>]) -> Variety<'a> {
     let mut variety = Variety::default();
@@ -257,7 +231,37 @@ fn variety<'a>(clauses: &[Clause<'a>]) -> Variety<'a> {
         variety
             .entry(entry.field())
             .or_default()
-            .extend(entry.written());
+            .extend(entry.patterns());
     }
     variety
+}
+
+#[cfg(test)]
+mod tests {
+    use floodwall_http::{When, header};
+
+    use super::*;
+    use crate::matching::Effect;
+
+    #[test]
+    fn of_a_thousand_rules_that_look_inside_a_value_one_is_left_to_test() {
+        let operators: [fn(Field, String) -> When; 4] = [
+            Field::prefix,
+            Field::suffix,
+            Field::contains,
+            |field, text| field.regex(text).unwrap(),
+        ];
+        let scope = |number: usize| {
+            let when = operators[number % 4](header("a"), format!("<{number}>"));
+            Scope::new(Some(when), None, Effect::Restricts)
+        };
+        let scopes: Vec<_> = (0..1000).map(scope).collect();
+        let index = Index::new(scopes.iter().enumerate());
+        for number in 500..504 {
+            let request = http::Request::get("/").header("a", format!("<{number}>"));
+            let mut request = request.body(String::new()).unwrap();
+            let candidates = index.candidates(Head::of_mut(&mut request));
+            assert_eq!(*candidates.unwrap(), [number]);
+        }
+    }
 }

@@ -2,7 +2,6 @@
 
 mod first;
 mod index;
-mod paths;
 mod scope;
 
 pub(crate) use self::first::FirstOf;

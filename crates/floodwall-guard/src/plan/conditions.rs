@@ -1,11 +1,11 @@
 //! `when`, `unless`, `read_when` and `exempt`.
 
-use floodwall_http::{FieldKind, PathPattern, UNMATCHED_ROUTE, When};
+use floodwall_http::{Entry, Field, FieldKind, Pattern, PatternKind, When};
 
 use super::Reader;
 use crate::diagnostic::Setting;
 use crate::matching::{Effect, Scope};
-use crate::policy::{Condition, List, Text};
+use crate::policy::{Accepted, Condition, List};
 
 impl Reader<'_> {
     /// The `when` and `unless` of the rule at `rule`.
@@ -18,9 +18,13 @@ impl Reader<'_> {
     ) -> Scope {
         let when = when.map(|when| {
             self.not_empty(&rule.at("when"), when);
+            if effect == Effect::Restricts {
+                self.check_other_spellings(&rule.at("when"), when);
+            }
             self.conditions(&rule.at("when"), when)
         });
         let unless = unless.map(|unless| self.conditions(&rule.at("unless"), unless));
+        when.iter().chain(&unless).for_each(When::build_index);
         Scope::new(when, unless, effect)
     }
 
@@ -51,74 +55,84 @@ impl Reader<'_> {
         }
     }
 
-    fn entry(&mut self, at: &Setting, selector: &str, values: &[Text]) -> Option<When> {
+    fn entry(&mut self, at: &Setting, selector: &str, values: &[Accepted]) -> Option<When> {
         let field = self.field(at.name(selector), selector)?;
         let at = at.at(selector);
         self.not_empty(&at, values);
-        let entry = field
-            .clone()
-            .matches_any(values.iter().map(|value| &**value));
-        if entry.is_err() {
-            for (index, value) in values.iter().enumerate() {
-                self.parsed(at.item(index), field.clone().matches(&**value));
-            }
-        }
+        let mut patterns = Vec::new();
         for (index, value) in values.iter().enumerate() {
-            if let (Ok(_), [kind]) = (&entry, &*field.kinds().collect::<Vec<_>>()) {
-                self.check_value(at.item(index), *kind, value);
+            let at = at.item(index);
+            match value {
+                Accepted::Value(text) => patterns.extend(self.value(at, &field, text)),
+                Accepted::Match(table) => patterns.extend(self.text_match(at, &field, table)),
             }
         }
-        entry.ok()
+        (!patterns.is_empty()).then(|| Entry::new(field, patterns).into())
     }
 
-    /// Finds a value that no request has, such as a list or a wildcard written as one text.
-    fn check_value(&mut self, at: Setting, kind: FieldKind, value: &str) {
-        let is_of = |others: &str| {
-            let is_allowed = |c: char| c.is_ascii_alphanumeric() || others.contains(c);
-            value.chars().all(is_allowed)
-        };
-        let problem = match kind {
-            _ if value == "*" => return,
-            FieldKind::Path | FieldKind::Route if value.trim_end() != value => "ends with a space",
-            FieldKind::Path | FieldKind::Route
-                if [",/", "|/", " /"].iter().any(|mark| value.contains(mark)) =>
-            {
-                "is not one path; write several as a list, such as [\"/a\", \"/b\"]"
+    /// Warns of what a restriction names in one way, and an app also accepts in another.
+    fn check_other_spellings(&mut self, at: &Setting, list: &[Condition]) {
+        let mut values = Vec::new();
+        for (index, condition) in list.iter().enumerate() {
+            for (selector, accepted) in condition.iter() {
+                let field = selector.parse::<Field>().ok();
+                let Some(kind) = field.and_then(|field| field.kinds().next()) else {
+                    continue;
+                };
+                for (item, value) in accepted.iter().enumerate() {
+                    if let Accepted::Value(text) = value {
+                        values.push((at.item(index).at(selector).item(item), kind, &**text));
+                    }
+                }
             }
-            FieldKind::Ip | FieldKind::Path => return,
-            FieldKind::Method if value.is_empty() || !is_of("-_") => {
-                "is not one method; write several as a list, such as [\"GET\", \"POST\"]"
-            }
-            FieldKind::Host if !is_of("-_.:[]") => {
-                "is not one host, such as \"example.com\" or \"example.com:8443\"; there are no \
-                 wildcards, so write several as a list"
-            }
-            FieldKind::Route if value != UNMATCHED_ROUTE => {
-                self.parsed(at, value.parse::<PathPattern>());
-                return;
-            }
-            _ if !is_media_range(value) && (value.starts_with('*') || value.ends_with('*')) => {
-                let message = "a value is compared whole, so `*` is a wildcard only on its own";
-                return self.warn(at, message);
-            }
-            _ => return,
-        };
-        self.error(at, format!("{value:?} {problem}"));
+        }
+        let is_method =
+            |kind, text: &str, name| kind == FieldKind::Method && text.eq_ignore_ascii_case(name);
+        let has_head = (values.iter()).any(|&(_, kind, text)| is_method(kind, text, "HEAD"));
+        for (at, kind, text) in values {
+            let message = match kind {
+                _ if is_method(kind, text, "GET") && !has_head => Some(
+                    "axum runs a GET handler for HEAD too, which this does not cover; write \
+                     [\"GET\", \"HEAD\"]"
+                        .to_owned(),
+                ),
+                FieldKind::Path => text.split('/').find_map(other_spelling),
+                FieldKind::Query | FieldKind::Form => other_spelling(text),
+                _ => None,
+            };
+            message.into_iter().for_each(|it| self.warn(at.clone(), it));
+        }
     }
 }
 
-/// Such as `image/*`, which an `Accept` header really holds.
-fn is_media_range(value: &str) -> bool {
-    value
-        .strip_suffix("/*")
-        .is_some_and(|kind| !kind.contains('/'))
+/// A warning, if `text` is a number or a UUID, which extractors read in more than one spelling.
+fn other_spelling(text: &str) -> Option<String> {
+    let is_uuid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    let (what, other, regex) = if is_uuid {
+        let regex = format!("(?i){}", text.replace('-', "-?"));
+        ("UUID", text.replace('-', ""), regex)
+    } else if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        ("number", format!("0{text}"), format!("\\+?0*{text}"))
+    } else {
+        return None;
+    };
+    Some(format!(
+        "an app that reads `{text}` as a {what} also takes `{other}`, which this does not cover; \
+         write a `regex` with `{regex}` in its place"
+    ))
 }
 
 fn names_paths(when: &When) -> bool {
     let is_path = |kind| matches!(kind, FieldKind::Path | FieldKind::Route);
-    let is_any = |pattern: &str| pattern == "*" || pattern.starts_with("/{*");
+    let is_any = |pattern: &Pattern| match pattern.kind() {
+        PatternKind::Present => true,
+        PatternKind::Template => pattern.text().starts_with("/{*"),
+        PatternKind::Prefix | PatternKind::Contains => pattern.text() == "/",
+        _ => false,
+    };
     when.tables().all(|table| {
         (table.iter())
-            .any(|entry| entry.field().kinds().all(is_path) && !entry.written().any(is_any))
+            .any(|entry| entry.field().kinds().all(is_path) && !entry.patterns().iter().any(is_any))
     })
 }

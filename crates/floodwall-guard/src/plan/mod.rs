@@ -15,6 +15,7 @@ mod admission;
 mod breakers;
 mod conditions;
 mod limits;
+mod patterns;
 mod reader;
 #[cfg(feature = "redis")]
 pub(crate) mod store;
@@ -67,6 +68,7 @@ impl Plan {
             input,
             body,
             client_ip: ClientIp::default(),
+            regex_size: Some(0),
             errors: input.draft.errors.clone(),
             warnings: Vec::new(),
         };

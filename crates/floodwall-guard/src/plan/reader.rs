@@ -15,6 +15,8 @@ pub(super) struct Reader<'a> {
     pub(super) input: &'a Input,
     pub(super) body: &'a BodyReader,
     pub(super) client_ip: ClientIp,
+    /// The memory that the regular expressions so far compile to, until that is too much.
+    pub(super) regex_size: Option<usize>,
     pub(super) errors: Vec<Diagnostic>,
     pub(super) warnings: Vec<Diagnostic>,
 }

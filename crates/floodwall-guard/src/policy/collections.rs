@@ -9,9 +9,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Text;
 
-/// Selectors and the values they must have. All entries must hold; of a list, any value will do.
-pub type Condition = Table<List<Text>>;
-
 /// Values by name, in the order they were written. A name that is written twice is an error.
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]

@@ -41,6 +41,7 @@ macro_rules! schema {
 }
 
 mod collections;
+mod condition;
 mod keywords;
 mod limit;
 mod sections;
@@ -49,7 +50,8 @@ mod values;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::collections::{Condition, List, Table};
+pub use self::collections::{List, Table};
+pub use self::condition::{Accepted, Condition, TextMatch};
 pub use self::keywords::{
     Algorithm, Align, Cause, Headers, Hold, Missing, Mode, OnError, Read, Scope, Writes,
 };
@@ -83,7 +85,7 @@ pub use self::values::{Amount, Fraction, MaxWait, Text, Time};
 #[serde(deny_unknown_fields, expecting = "a policy")]
 #[non_exhaustive]
 pub struct Policy {
-    /// The version of the format, which is 1. An empty or cut-off file lacks it.
+    /// The version of the format, which is 1. An empty file lacks it.
     #[doc(hidden)]
     pub version: u32,
     /// How many nodes share the limits whose `scope` is `fleet`.

@@ -5,8 +5,10 @@ mod config;
 mod forwarded;
 mod range;
 mod rank;
+mod translated;
 
 pub use self::client::ClientIp;
 pub use self::config::ClientIpConfig;
 pub use self::range::IpRange;
 pub use self::rank::RankTrust;
+pub(crate) use self::translated::embedded_ipv4;

@@ -2,7 +2,7 @@ use std::hash::{Hash, Hasher};
 
 use floodwall_core::{KeyPart, NoKey};
 
-use super::{FieldKind, Source, decode};
+use super::{FieldKind, Source, decode, path};
 use crate::{ClientIpConfig, Head};
 
 /// One of the alternatives in a [`Field`](super::Field).
@@ -25,17 +25,9 @@ impl Choice {
     /// The ordinary case, found quickly: the request has one copy, and it needs no rewriting.
     #[inline]
     pub(super) fn plain<'a>(&self, head: &'a Head) -> Option<&'a [u8]> {
-        match &self.source {
-            _ if self.folds_case => None,
-            Source::Header(name) => {
-                let mut lines = head.headers().get_all(name).into_iter();
-                let first = lines.next()?;
-                lines.next().is_none().then_some(first.as_bytes())
-            }
-            Source::Path => Some(head.full_path().as_bytes()).filter(|path| !path.contains(&b'%')),
-            Source::Route => head.route().map(str::as_bytes),
-            Source::Attr(name) => head.attr(name).map(str::as_bytes),
-            _ => None,
+        match self.folds_case {
+            true => None,
+            false => self.source.plain(head),
         }
     }
 
@@ -52,6 +44,9 @@ impl Choice {
 
     /// The value that all copies agree on, as it stands in a key.
     pub(super) fn value<'a>(&self, head: &'a Head) -> Result<KeyPart<'a>, NoKey> {
+        if matches!(self.source, Source::Path) {
+            return Ok(self.folded(path::key(head)));
+        }
         let mut value = Err(NoKey::Absent);
         self.visit(head, |copy| match &value {
             Err(NoKey::Absent) => value = Ok(copy),
@@ -64,30 +59,19 @@ impl Choice {
         }
     }
 
-    /// What [`visit`](Self::visit) would show for a request that has `text` as its value.
+    /// What [`value`](Self::value) gives for a request that has `text` as its value.
     pub(super) fn value_of<'a>(&self, text: &'a str) -> KeyPart<'a> {
-        self.folded(self.source.value_of(text))
+        self.folded(match self.source {
+            Source::Path => path::key_of(text.as_bytes()),
+            _ => self.source.value_of(text),
+        })
     }
 
-    /// A copy as it stands in a key, where other spellings of it must not be other budgets.
-    pub(super) fn keyed<'a>(&self, copy: KeyPart<'a>) -> KeyPart<'a> {
+    /// A copy as it stands in a key, where an address stands for its network.
+    fn keyed<'a>(&self, copy: KeyPart<'a>) -> KeyPart<'a> {
         match (&self.source, copy.as_ip()) {
             (Source::Ip(client_ip), Some(ip)) => client_ip.network(ip).into(),
-            (Source::Path, _) => self.alias(&copy).map(KeyPart::into_owned).unwrap_or(copy),
             _ => copy,
-        }
-    }
-
-    /// The second form in which conditions compare a copy, if it has one.
-    #[inline]
-    pub(super) fn alias<'a>(&self, copy: &'a KeyPart<'_>) -> Option<KeyPart<'a>> {
-        match self.source {
-            Source::Host => {
-                let (name, port) = decode::split_port(copy.as_bytes()?);
-                (!port.is_empty()).then(|| name.into())
-            }
-            Source::Path => decode::unescaped(copy.as_bytes()?).map(|path| self.folded(path)),
-            _ => None,
         }
     }
 

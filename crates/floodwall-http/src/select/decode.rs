@@ -1,10 +1,9 @@
 //! Brings each value to the one form in which it is compared.
 
-use std::borrow::Cow;
-
 use floodwall_core::KeyPart;
 use http::uri::Scheme;
 use percent_encoding::percent_decode;
+use smallvec::SmallVec;
 
 /// The values of `name` in a query or a form.
 pub(super) fn form_values<'a>(form: &'a [u8], name: &str) -> impl Iterator<Item = KeyPart<'a>> {
@@ -30,7 +29,7 @@ pub(super) fn cookie_values<'a>(line: &'a [u8], name: &str) -> impl Iterator<Ite
 }
 
 /// `text` with its percent escapes decoded, if it has any.
-pub(super) fn unescaped(text: &[u8]) -> Option<KeyPart<'static>> {
+fn unescaped(text: &[u8]) -> Option<KeyPart<'static>> {
     text.contains(&b'%').then(|| percent_decode(text).collect())
 }
 
@@ -77,7 +76,7 @@ pub(super) fn folded(value: KeyPart<'_>) -> KeyPart<'_> {
         return value;
     };
     if !bytes.is_ascii() {
-        return fold_text(String::from_utf8_lossy(bytes)).into();
+        return fold_text(&String::from_utf8_lossy(bytes)).into();
     }
     match bytes.iter().any(u8::is_ascii_uppercase) {
         true => bytes.iter().map(u8::to_ascii_lowercase).collect(),
@@ -85,8 +84,20 @@ pub(super) fn folded(value: KeyPart<'_>) -> KeyPart<'_> {
     }
 }
 
+/// The same for a value that is only compared. A browser's `User-Agent` fits without allocating.
+pub(super) fn folded_bytes(value: &[u8]) -> SmallVec<[u8; 512]> {
+    if !value.is_ascii() {
+        return fold_text(&String::from_utf8_lossy(value))
+            .into_bytes()
+            .into();
+    }
+    let mut folded = SmallVec::from_slice(value);
+    folded.make_ascii_lowercase();
+    folded
+}
+
 /// Goes by way of upper case, which joins letters that have two small forms, such as `σ` and `ς`.
-fn fold_text(text: Cow<'_, str>) -> String {
+pub(super) fn fold_text(text: &str) -> String {
     let lower = text.chars().flat_map(char::to_lowercase);
     let upper = lower.flat_map(char::to_uppercase);
     upper.flat_map(char::to_lowercase).collect()

@@ -131,28 +131,6 @@ impl Field {
         Err(NoKey::Absent)
     }
 
-    /// Shows `visit` every copy of the value, in every form that a condition compares: an address
-    /// whole, a host with and without its port, a path as sent and with its escapes decoded.
-    ///
-    /// This is for indexes; see [`Entry::exact_values`](crate::Entry::exact_values).
-    #[doc(hidden)]
-    pub fn for_each_value(&self, head: &Head, mut visit: impl FnMut(&KeyPart<'_>)) {
-        if let Some(value) = self.choices[0].plain(head) {
-            return visit(&value.into());
-        }
-        for choice in &self.choices {
-            let is_present = choice.visit(head, |copy| {
-                visit(&copy);
-                if let Some(alias) = choice.alias(&copy) {
-                    visit(&alias);
-                }
-            });
-            if is_present {
-                return;
-            }
-        }
-    }
-
     /// The part of a key that a request with the value `text` gets, for per-key overrides.
     ///
     /// If the field can select an address, text that is one stands for that address.
@@ -169,7 +147,7 @@ impl Field {
         let textual = self.choices.iter().find(|choice| !choice.is_ip());
         match (address, textual) {
             (Some(Ok(address)), _) => Ok(address),
-            (_, Some(choice)) => Ok(choice.keyed(choice.value_of(text)).into_owned()),
+            (_, Some(choice)) => Ok(choice.value_of(text).into_owned()),
             (address, None) => address.expect("a field has a choice"),
         }
     }

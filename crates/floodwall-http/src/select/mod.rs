@@ -1,19 +1,31 @@
 //! The one vocabulary in which rules read requests.
 
 mod choice;
+mod conditions;
 mod decode;
 mod entry;
 mod field;
 mod fields;
+mod matcher;
 mod parse;
+mod path;
+mod path_pattern;
+mod path_tree;
 mod pattern;
+mod pattern_set;
+mod regexes;
 mod source;
+mod substrings;
+mod table_index;
 mod when;
 
 pub use self::entry::Entry;
 pub use self::field::{Field, FieldKind};
 pub use self::fields::Fields;
-pub use self::pattern::PathPattern;
+pub use self::matcher::Matcher;
+use self::matcher::Strictness;
+pub use self::path_pattern::PathPattern;
+pub use self::pattern::{Pattern, PatternKind};
 use self::source::Source;
 pub use self::source::UNMATCHED_ROUTE;
 pub use self::when::When;
@@ -35,6 +47,9 @@ pub fn host() -> Field {
 }
 
 /// Selects the whole path without the query, also under a nested router. A gRPC method is its path.
+///
+/// As a key it is decoded, with `//`, `.` and `..` resolved. A restriction covers such other
+/// spellings of a path, and a privilege does not.
 pub fn path() -> Field {
     Field::new(Source::Path)
 }

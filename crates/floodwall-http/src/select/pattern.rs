@@ -1,104 +1,144 @@
 use std::fmt;
-use std::str::FromStr;
 
 use floodwall_core::ConfigError;
 
-/// A path as axum's router writes it: `/health`, `/users/{id}` or `/files/{*rest}`.
-#[derive(Clone)]
-pub struct PathPattern {
-    text: Box<str>,
-    /// `None` if the text is all there is to match.
-    router: Option<Box<matchit::Router<()>>>,
+use super::{Field, FieldKind, PathPattern, regexes};
+use crate::IpRange;
+
+/// The most memory that all the regular expressions of one list or policy may compile to.
+const MAX_TOTAL_SIZE: usize = 64 << 20;
+
+/// One of the values that a condition accepts, as it was written.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Pattern {
+    pub(super) kind: PatternKind,
+    pub(super) text: Box<str>,
+    pub(super) ignores_case: bool,
+    pub(super) compiled_size: usize,
 }
 
-impl PathPattern {
-    /// Whether the whole of `path` fits.
-    #[inline]
-    pub fn matches(&self, path: &str) -> bool {
-        match &self.router {
-            Some(router) => router.at(path).is_ok(),
-            None => *self.text == *path,
-        }
+/// How a [`Pattern`] is compared with a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PatternKind {
+    /// The value is the text, or an address in the range that the text is.
+    Exact,
+    /// Any value will do.
+    Present,
+    /// The path fits the text, which has parameters.
+    Template,
+    /// The value starts with the text.
+    Prefix,
+    /// The value ends with the text.
+    Suffix,
+    /// The text is somewhere in the value.
+    Contains,
+    /// The text is a regular expression that matches somewhere in the value.
+    Regex,
+}
+
+impl Pattern {
+    /// A pattern for `field`.
+    ///
+    /// # Errors
+    ///
+    /// If `text` is malformed, or `field` has no values of this kind.
+    pub fn new(
+        field: &Field,
+        kind: PatternKind,
+        text: &str,
+        ignores_case: bool,
+    ) -> Result<Self, ConfigError> {
+        // In `attr:user|ip`, a user's name need not also be an address.
+        let verdicts = field.kinds().map(|place| kind.check(place, text));
+        verdicts.reduce(Result::or).transpose()?;
+        let compiled_size = match kind {
+            PatternKind::Regex => regexes::compiled_size(text, ignores_case)?,
+            _ => 0,
+        };
+        Ok(Self {
+            kind,
+            text: text.into(),
+            ignores_case,
+            compiled_size,
+        })
     }
 
-    /// The pattern as it was written.
-    pub fn as_str(&self) -> &str {
+    /// The pattern that a plain value in the policy file stands for.
+    ///
+    /// # Errors
+    ///
+    /// If a path's pattern or an address is malformed.
+    pub fn parse(field: &Field, text: &str) -> Result<Self, ConfigError> {
+        if text == "*" {
+            return Self::new(field, PatternKind::Present, text, false);
+        }
+        let mut pattern = Self::new(field, PatternKind::Template, text, false)?;
+        if !text.contains(['{', '}']) || !field.kinds().any(|kind| kind == FieldKind::Path) {
+            pattern.kind = PatternKind::Exact;
+        }
+        Ok(pattern)
+    }
+
+    /// How it is compared.
+    pub fn kind(&self) -> PatternKind {
+        self.kind
+    }
+
+    /// What it is compared with.
+    pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// Whether it matches only its own text.
-    pub fn is_literal(&self) -> bool {
-        self.router.is_none()
-    }
-
-    /// What every path that it matches starts with.
-    pub fn literal_prefix(&self) -> &str {
-        self.text.split(['{', '}']).next().unwrap_or_default()
-    }
-}
-
-impl FromStr for PathPattern {
-    type Err = ConfigError;
-
-    fn from_str(text: &str) -> Result<Self, ConfigError> {
-        let error = |problem: &str| ConfigError::new("path", format!("{text:?}: {problem}"));
-        if let Some(mistake) = mistake(text) {
-            return Err(error(mistake));
+    /// Adds the memory that it compiles to to `total`, which is that of a list or a policy.
+    ///
+    /// # Errors
+    ///
+    /// If that takes the total past its bound.
+    pub fn count_towards(&self, total: &mut usize) -> Result<(), ConfigError> {
+        *total += self.compiled_size;
+        if self.compiled_size == 0 || *total <= MAX_TOTAL_SIZE {
+            return Ok(());
         }
-        let mut router = matchit::Router::new();
-        let inserted = router.insert(text, ());
-        inserted.map_err(|problem| error(&problem.to_string().to_lowercase()))?;
-        Ok(Self {
-            text: text.into(),
-            router: text.contains(['{', '}']).then(|| Box::new(router)),
-        })
+        let most = MAX_TOTAL_SIZE >> 20;
+        let problem =
+            format!("the regexes are too large: together they compile to over {most} MiB");
+        Err(ConfigError::new("regex", problem))
     }
 }
 
-impl fmt::Display for PathPattern {
+impl PatternKind {
+    /// The policy file's name for it, if it is one that looks inside a value.
+    pub fn operator(self) -> Option<&'static str> {
+        match self {
+            Self::Exact | Self::Present | Self::Template => None,
+            Self::Prefix => Some("prefix"),
+            Self::Suffix => Some("suffix"),
+            Self::Contains => Some("contains"),
+            Self::Regex => Some("regex"),
+        }
+    }
+
+    fn check(self, place: FieldKind, text: &str) -> Result<(), ConfigError> {
+        match (place, self) {
+            (FieldKind::Ip, Self::Exact | Self::Template) => text.parse::<IpRange>().map(drop),
+            (FieldKind::Ip, _) if self.operator().is_some() => Err(ConfigError::new(
+                "ip",
+                "an address is not matched as text; write a range such as `10.0.0.0/8`",
+            )),
+            (FieldKind::Path, Self::Template) => text.parse::<PathPattern>().map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// As the policy file has it, such as `"GET"` or `{ suffix = ".css" }`.
+impl fmt::Debug for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.text)
-    }
-}
-
-impl fmt::Debug for PathPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.text, f)
-    }
-}
-
-/// What is wrong with a pattern that the router would take, but that would not match as meant.
-fn mistake(text: &str) -> Option<&'static str> {
-    let has_segment = |start| text.split('/').any(|segment| segment.starts_with(start));
-    if !text.starts_with('/') {
-        Some("a path starts with `/`")
-    } else if text.contains(['?', '#']) {
-        Some("a path has no query; match that with `query:NAME`")
-    } else if has_segment(':') {
-        Some("write a parameter in braces, as in `/users/{id}`")
-    } else if has_segment('*') || text.ends_with('*') {
-        Some("write the rest of a path as `{*rest}`, as in `/files/{*rest}`")
-    } else if text.matches('{').count() > 25 {
-        // matchit panics on more.
-        Some("a path has at most 25 parameters")
-    } else {
-        None
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn too_many_parameters_are_an_error() {
-        let pattern = |count| {
-            (0..count)
-                .map(|n| format!("/{{p{n}}}"))
-                .collect::<String>()
-                .parse::<PathPattern>()
-        };
-        assert!(pattern(25).unwrap().matches(&"/x".repeat(25)));
-        assert!(pattern(26).unwrap_err().problem().contains("at most 25"));
+        let text = &self.text;
+        match (self.kind.operator(), self.ignores_case) {
+            (None, _) => write!(f, "{text:?}"),
+            (Some(name), false) => write!(f, "{{ {name} = {text:?} }}"),
+            (Some(name), true) => write!(f, "{{ {name} = {text:?}, ignore_case = true }}"),
+        }
     }
 }

@@ -4,7 +4,7 @@ use floodwall_core::{ConfigError, KeyPart, Unready};
 use http::HeaderName;
 use http::header::{COOKIE, HOST};
 
-use super::{FieldKind, decode};
+use super::{FieldKind, decode, path};
 use crate::body::{self, Pointer};
 use crate::{BodyReader, ClientIp, Head};
 
@@ -76,6 +76,22 @@ impl Source {
             Self::Json(pointer, reader) => reader.prepare_json(head, pointer),
             Self::Form(_, reader) => reader.prepare_form(head),
             _ => Ok(()),
+        }
+    }
+
+    /// The ordinary case, found quickly: the request has one copy, and it has one spelling.
+    #[inline]
+    pub(super) fn plain<'a>(&self, head: &'a Head) -> Option<&'a [u8]> {
+        match self {
+            Self::Header(name) => {
+                let mut lines = head.headers().get_all(name).into_iter();
+                let first = lines.next()?;
+                lines.next().is_none().then_some(first.as_bytes())
+            }
+            Self::Path => path::plain(head),
+            Self::Route => head.route().map(str::as_bytes),
+            Self::Attr(name) => head.attr(name).map(str::as_bytes),
+            _ => None,
         }
     }
 

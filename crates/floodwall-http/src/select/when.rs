@@ -1,10 +1,14 @@
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use floodwall_core::{Condition, Selector, Unready};
 
-use super::entry::Copies;
-use super::{Entry, Field};
+use super::table_index::TableIndex;
+use super::{Entry, Field, Strictness};
 use crate::{BodyReader, ClientIp, Head};
+
+/// Up to this many tables are quicker to test in turn than to look up.
+const FEW_TABLES: usize = 8;
 
 /// A [`Condition`] on a request: tables of which any may hold, each with entries that all must.
 ///
@@ -19,11 +23,13 @@ use crate::{BodyReader, ClientIp, Head};
 /// ```
 ///
 /// It asks for the body only when its other entries leave the answer open.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct When {
     /// In each table, the entries that read the body come last.
     tables: Vec<Vec<Entry>>,
     reads_body: bool,
+    /// For many tables. It is built when first needed, or each `or` in a long chain would build one.
+    index: Option<Arc<OnceLock<TableIndex>>>,
 }
 
 impl When {
@@ -85,33 +91,49 @@ impl When {
         self.reads_body
     }
 
+    /// Does now the work that the first request would otherwise wait for.
+    #[doc(hidden)]
+    pub fn build_index(&self) {
+        self.index();
+    }
+
     fn new(mut tables: Vec<Vec<Entry>>) -> Self {
         for table in &mut tables {
-            table.sort_by_key(|entry| entry.field.reads_body());
+            table.sort_by_key(|entry| entry.field().reads_body());
         }
-        let reads_body = tables.iter().flatten().any(|e| e.field.reads_body());
-        Self { tables, reads_body }
+        let reads_body = tables.iter().flatten().any(|e| e.field().reads_body());
+        Self {
+            index: (tables.len() > FEW_TABLES).then(Arc::default),
+            tables,
+            reads_body,
+        }
+    }
+
+    #[inline]
+    fn index(&self) -> Option<&TableIndex> {
+        let index = self.index.as_ref()?;
+        Some(index.get_or_init(|| TableIndex::new(&self.tables)))
     }
 
     fn map_fields(mut self, map: impl Fn(Field) -> Field) -> Self {
         for entry in self.tables.iter_mut().flatten() {
-            entry.field = map(entry.field.clone());
+            entry.matcher.field = map(entry.field().clone());
         }
-        self
+        Self::new(self.tables)
     }
 
     fn prepare_body(&self, head: &mut Head) -> Result<(), Unready> {
-        let is_settled = self.tables().any(|table| {
-            let reads_body = table.last().is_some_and(|entry| entry.field.reads_body());
-            !reads_body && table.iter().all(|entry| entry.holds(head, Copies::Every))
+        let reads_body = |table: &[Entry]| table.last().is_some_and(|it| it.field().reads_body());
+        let is_settled = self.any_table(head, |table| {
+            !reads_body(table) && all_hold(table, head, Strictness::Strict)
         });
         if is_settled {
             return Ok(());
         }
-        for table in self.tables() {
-            for entry in table {
-                entry.field.prepare(head)?;
-                if !entry.holds(head, Copies::Any) {
+        for table in self.tables().filter(|table| reads_body(table)) {
+            for (at, entry) in table.iter().enumerate() {
+                entry.field().prepare(head)?;
+                if at + 1 == table.len() || !entry.holds(head, Strictness::Loose) {
                     break;
                 }
             }
@@ -119,21 +141,33 @@ impl When {
         Ok(())
     }
 
-    fn holds_for(&self, head: &Head, copies: Copies) -> bool {
-        self.tables()
-            .any(|table| table.iter().all(|entry| entry.holds(head, copies)))
+    fn holds_for(&self, head: &Head, strictness: Strictness) -> bool {
+        self.any_table(head, |table| all_hold(table, head, strictness))
     }
+
+    #[inline]
+    fn any_table(&self, head: &Head, holds: impl Fn(&[Entry]) -> bool) -> bool {
+        match self.index() {
+            Some(index) => index.any(head, |number| holds(&self.tables[number])),
+            None => self.tables().any(holds),
+        }
+    }
+}
+
+#[inline]
+fn all_hold(table: &[Entry], head: &Head, strictness: Strictness) -> bool {
+    table.iter().all(|entry| entry.holds(head, strictness))
 }
 
 impl Condition<Head> for When {
     #[inline]
     fn holds(&self, head: &Head) -> bool {
-        self.holds_for(head, Copies::Every)
+        self.holds_for(head, Strictness::Strict)
     }
 
     #[inline]
     fn may_hold(&self, head: &Head) -> bool {
-        self.holds_for(head, Copies::Any)
+        self.holds_for(head, Strictness::Loose)
     }
 
     #[inline]
@@ -142,6 +176,20 @@ impl Condition<Head> for When {
             true => self.prepare_body(head),
             false => Ok(()),
         }
+    }
+}
+
+impl PartialEq for When {
+    fn eq(&self, other: &Self) -> bool {
+        self.tables == other.tables
+    }
+}
+
+impl Eq for When {}
+
+impl fmt::Debug for When {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("When").field(&self.tables).finish()
     }
 }
 
