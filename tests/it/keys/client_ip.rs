@@ -2,6 +2,7 @@ use floodwall::core::{NoKey, Rank};
 use floodwall::http::{ClientIp, ClientIpConfig, RANK_HEADER, RankTrust, client_ip};
 use http::HeaderValue;
 
+use super::conditions::{RESTRICTS_ONLY, YES, test};
 use super::support::{Log, from_peer, key, with_headers};
 
 const XFF: &str = "x-forwarded-for";
@@ -47,7 +48,7 @@ fn an_entry_that_is_no_address_ends_the_walk_at_the_last_trusted_hop() {
         "10.0.0.1"
     );
     assert_eq!(
-        forwarded(&config, XFF, &["203.0.113.7,,10.0.0.2"]),
+        forwarded(&config, XFF, &["203.0.113.7,-,10.0.0.2"]),
         "10.0.0.2"
     );
 
@@ -96,6 +97,76 @@ fn all_spellings_of_one_client_are_one_key() {
         for spelling in spellings {
             assert_eq!(forwarded(&behind_proxies(), XFF, &[spelling]), client);
         }
+    }
+}
+
+#[test]
+fn empty_list_elements_do_not_count() {
+    for lines in [
+        &["203.0.113.7,,10.0.0.2"][..],
+        &["203.0.113.7 ,\t, 10.0.0.2,"],
+        &["203.0.113.7", "", "10.0.0.2"],
+    ] {
+        for config in [behind_proxies(), ClientIpConfig::new().trusted_hops(2)] {
+            assert_eq!(forwarded(&config, XFF, lines), "203.0.113.7", "{lines:?}");
+        }
+    }
+    let config = behind_proxies().header(http::header::FORWARDED);
+    let lines = ["for=203.0.113.7;;proto=https, , for=10.0.0.2,"];
+    assert_eq!(forwarded(&config, "forwarded", &lines), "203.0.113.7");
+}
+
+#[test]
+fn clients_behind_one_translator_have_a_key_each() {
+    for (peer, client) in [
+        ("64:ff9b::192.0.2.1", "192.0.2.1"),
+        ("64:ff9b::198.51.100.2", "198.51.100.2"),
+        ("::ffff:0:192.0.2.1", "192.0.2.1"),
+        ("::192.0.2.1", "192.0.2.1"),
+        ("2001:0:4136:e378:8000:63bf:3fff:fdd2", "192.0.2.45"),
+        ("64:ff9b:1::192.0.2.1", "64:ff9b:1::c000:201"),
+        ("::1", "::"),
+    ] {
+        assert_eq!(key(&client_ip(), from_peer(peer, &[])).unwrap(), client);
+        assert_eq!(forwarded(&behind_proxies(), XFF, &[peer]), client);
+        assert_eq!(client_ip().key_part(peer).unwrap().to_string(), client);
+    }
+}
+
+#[test]
+fn a_translated_address_is_restricted_as_ipv4_but_not_trusted_as_that() {
+    let request = || from_peer("64:ff9b::10.0.0.1", &[(XFF, "203.0.113.7")]);
+    assert_eq!(
+        test(&client_ip().is("10.0.0.0/8"), request()),
+        RESTRICTS_ONLY
+    );
+    assert_eq!(test(&client_ip().is("64:ff9b::/96"), request()), YES);
+    let behind = behind_proxies().build().unwrap();
+    assert_eq!(key(&behind, request()).unwrap(), "10.0.0.1");
+}
+
+#[test]
+fn an_ipv6_address_can_have_a_zone_or_a_port_with_no_brackets() {
+    const CLOUDFRONT: &str = "cloudfront-viewer-address";
+    for (name, line, client) in [
+        (
+            CLOUDFRONT,
+            "2001:db8:1:1:a:b:c:d:46532",
+            "2001:db8:1:1:a:b:c:d",
+        ),
+        (CLOUDFRONT, "2001:db8::a:b:c:d:443", "2001:db8::a:b:c:d"),
+        (CLOUDFRONT, "2001:db8:::443", "2001:db8::"),
+        (CLOUDFRONT, "203.0.113.7:443", "203.0.113.7"),
+        (XFF, "2001:db8:1:1:a:b:c:d:443", "2001:db8:1:1:a:b:c:d"),
+        (XFF, "2001:db8::1:46532", "2001:db8::1"),
+        (XFF, "2001:db8::1:443", "2001:db8::1:443"),
+        (XFF, "fe80::1%eth0", "fe80::1"),
+        (XFF, "[fe80::1%25eth0]:443", "fe80::1"),
+    ] {
+        let config = behind_proxies()
+            .header(name.parse().unwrap())
+            .ipv6_prefix(128);
+        assert_eq!(forwarded(&config, name, &[line]), client, "{line}");
     }
 }
 

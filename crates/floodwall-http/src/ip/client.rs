@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use floodwall_core::{Key, NoKey, Selector};
 
-use super::{ClientIpConfig, forwarded};
+use super::{ClientIpConfig, forwarded, translated};
 use crate::head::{self, Head};
 
 /// Finds the client's address, behind proxies if need be. Clones share their warnings, each of
@@ -71,12 +71,13 @@ impl ClientIp {
     /// The address that stands for `ip` in a key.
     #[inline]
     pub(crate) fn network(&self, ip: IpAddr) -> IpAddr {
-        match ip {
-            IpAddr::V4(_) => ip,
-            IpAddr::V6(ip) => {
+        match (ip, translated::embedded_ipv4(ip)) {
+            (_, Some(embedded)) => embedded.into(),
+            (IpAddr::V6(ip), _) if !translated::is_local_nat64(ip) => {
                 let mask = u128::MAX << (128 - self.ipv6_prefix());
                 Ipv6Addr::from_bits(ip.to_bits() & mask).into()
             }
+            _ => ip,
         }
     }
 

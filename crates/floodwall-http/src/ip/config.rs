@@ -48,6 +48,8 @@ impl ClientIpConfig {
     }
 
     /// IPv6 clients that share this many leading bits are one key. The default is 64.
+    ///
+    /// An address that stands for an IPv4 client, as NAT64's do, has that client's key instead.
     #[must_use]
     pub fn ipv6_prefix(mut self, bits: u8) -> Self {
         self.ipv6_prefix = bits;

@@ -13,12 +13,16 @@ pub(super) fn hops<'a>(
     name: &HeaderName,
 ) -> impl Iterator<Item = IpAddr> + use<'a> {
     let has_parameters = name == FORWARDED;
+    // CloudFront always adds a port and no brackets, and `2001:db8::1:443` is an address too.
+    let has_port = name == "cloudfront-viewer-address";
     let lines = headers.get_all(name).into_iter().rev();
     lines
         .flat_map(|line| rsplit_unquoted(line.as_bytes(), b','))
+        // A list can have empty elements, which do not count (RFC 9110, 5.6.1.2).
+        .filter(|entry| !entry.trim_ascii().is_empty())
         .map_while(move |entry| match has_parameters {
-            true => address(for_parameter(entry)?),
-            false => address(entry),
+            true => address(for_parameter(entry)?, false),
+            false => address(entry, has_port),
         })
 }
 
@@ -31,17 +35,29 @@ fn for_parameter(element: &[u8]) -> Option<&[u8]> {
     values.next().filter(|_| values.next().is_none())
 }
 
-/// An address, with or without quotes, brackets and a port.
-fn address(node: &[u8]) -> Option<IpAddr> {
+/// An address, with or without quotes, brackets, a zone and a port. Where its end can be read as
+/// either a port or a group, `has_port` decides.
+fn address(node: &[u8], has_port: bool) -> Option<IpAddr> {
     let node = str::from_utf8(node.trim_ascii()).ok()?.trim_matches('"');
-    let ip: IpAddr = match node.strip_prefix('[') {
-        Some(bracketed) => bracketed.split_once(']')?.0.parse().ok()?,
-        None => match node.parse() {
-            Ok(ip) => ip,
-            Err(_) => IpAddr::V4(node.split_once(':')?.0.parse().ok()?),
-        },
+    let whole = || without_zone(node);
+    let before_port = || {
+        let (host, port) = node.rsplit_once(':')?;
+        // RFC 7239 lets a proxy hide the port behind a name.
+        without_zone(host).filter(|ip| ip.is_ipv4() || port.parse::<u16>().is_ok())
     };
-    Some(ip.to_canonical())
+    let ip = match node.strip_prefix('[') {
+        Some(bracketed) => without_zone(bracketed.split_once(']')?.0),
+        None if has_port => before_port().or_else(whole),
+        None => whole().or_else(before_port),
+    };
+    ip.map(|ip| ip.to_canonical())
+}
+
+fn without_zone(text: &str) -> Option<IpAddr> {
+    text.parse().ok().or_else(|| {
+        let (ip, _zone) = text.split_once('%')?;
+        ip.parse().ok().map(IpAddr::V6)
+    })
 }
 
 /// Splits at each `separator` that is outside quotes, last piece first.
