@@ -9,9 +9,12 @@ use floodwall_core::Clock;
 use parking_lot::Mutex;
 use sysinfo::{MemoryRefreshKind, System};
 
+use super::affinity::Affinity;
 use super::cgroup::Cgroups;
 
 const INTERVAL: Duration = Duration::from_millis(250);
+/// An orchestrator can move a running process to other processors.
+const SAMPLES_PER_AFFINITY: u32 = 20;
 
 /// The latest shares in use, as the bits of an `f64`.
 #[derive(Default)]
@@ -52,14 +55,20 @@ fn sample_until_dropped(machine: &Weak<Machine>, mut system: System) {
     let mut cgroups = Cgroups::of_this_process();
     system.refresh_cpu_usage();
     cgroups.cpu(clock.now());
-    loop {
+    let mut affinity = Affinity::default();
+    for sample in (0..SAMPLES_PER_AFFINITY).cycle() {
         thread::sleep(INTERVAL);
         let Some(machine) = machine.upgrade() else {
             return;
         };
         system.refresh_cpu_usage();
         system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-        let cpu = f64::from(system.global_cpu_usage()) / 100.0;
+        if sample == 0 {
+            affinity = Affinity::of_this_process(system.cpus().len());
+        }
+        let each = (system.cpus().iter()).map(|cpu| (cpu.name(), cpu.usage().into()));
+        let percent = (affinity.mean(each)).unwrap_or_else(|| system.global_cpu_usage().into());
+        let cpu = percent / 100.0;
         let memory = 1.0 - system.available_memory() as f64 / system.total_memory() as f64;
         machine
             .cpu

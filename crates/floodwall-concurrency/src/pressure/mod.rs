@@ -1,10 +1,14 @@
 //! Signs that a resource is running short.
 
+#[cfg(feature = "pressure")]
+mod affinity;
 mod ceiling;
 #[cfg(feature = "pressure")]
 mod cgroup;
 #[cfg(feature = "pressure")]
 mod machine;
+#[cfg(feature = "pressure")]
+mod mounts;
 
 use std::fmt;
 use std::sync::Arc;
@@ -52,7 +56,8 @@ impl Pressure {
         })
     }
 
-    /// CPU use as a share of the container's quota, or of the machine if that is fuller.
+    /// CPU use as a share of the container's quota, or of the processors that the process may run
+    /// on if those are fuller.
     ///
     /// One thread samples CPU and memory for the whole process, four times a second, and ends when
     /// the last signal that uses it is dropped. Requests only read its latest result.
