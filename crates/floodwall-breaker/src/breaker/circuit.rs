@@ -10,6 +10,7 @@ use floodwall_core::{Ledger, Report, Ticket, Timestamp};
 use parking_lot::Mutex;
 
 use super::common::{Common, Count};
+use super::hangs::HangDetector;
 use super::machine::{Change, Entry, Hold, Machine, Phase};
 use super::stub::Stub;
 use super::window::{Sample, Tally};
@@ -76,6 +77,7 @@ pub(super) struct Core {
     mirror: AtomicU64,
     period: ArcSwap<Period>,
     machine: Mutex<Machine>,
+    hangs: HangDetector,
     common: Arc<Common>,
     key: Option<Box<str>>,
     this: Weak<Self>,
@@ -95,6 +97,7 @@ impl Core {
             mirror: AtomicU64::new(1),
             period: ArcSwap::new(Period::fresh(0, common.config.load_full(), now)),
             machine: Mutex::default(),
+            hangs: HangDetector::default(),
             common,
             key,
             this: this.clone(),
@@ -171,8 +174,11 @@ impl Core {
         if old == mirror {
             return;
         }
-        if old >> 1 != epoch && machine.state() == State::Closed {
-            self.period.store(Period::fresh(epoch, config.clone(), now));
+        if old >> 1 != epoch {
+            self.hangs.restart(now);
+            if machine.state() == State::Closed {
+                self.period.store(Period::fresh(epoch, config.clone(), now));
+            }
         }
         self.mirror.store(mirror, Ordering::Release);
     }
@@ -249,7 +255,7 @@ impl Ledger for Core {
             return;
         }
         let (period, now) = (self.period.load(), self.common.clock.now());
-        let sample = stub.judge(report, &period.config, now);
+        let sample = stub.judge(report, &period.config, &self.hangs, now);
         stub.note_head(sample);
         *ticket = stub.into();
         if stub.is_settled() {
@@ -267,7 +273,8 @@ impl Ledger for Core {
         let stub = Stub::from(ticket);
         if !stub.is_settled() {
             let (period, now) = (self.period.load(), self.common.clock.now());
-            self.settle(stub, stub.judge(report, &period.config, now), &period, now);
+            let sample = stub.judge(report, &period.config, &self.hangs, now);
+            self.settle(stub, sample, &period, now);
         }
     }
 }

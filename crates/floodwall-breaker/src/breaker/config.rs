@@ -6,6 +6,8 @@ use super::Breaker;
 use crate::{Failure, table};
 
 const DEFAULT_MAX_OPEN_FOR: Duration = Duration::from_secs(60);
+const SHORTEST_HANG: Duration = Duration::from_secs(2);
+const DEFAULT_SLOW_RATE: f64 = 0.8;
 const SHORTEST_WINDOW: Duration = Duration::from_millis(1);
 const MOST_WINDOW_CALLS: u32 = 10_000;
 const MOST_PROBES: u32 = 1_000;
@@ -35,7 +37,7 @@ pub struct BreakerConfig {
     pub(super) consecutive_failures: u32,
     pub(super) slow_call: Option<Duration>,
     slow_rate: f64,
-    pub(super) hung_after: Duration,
+    pub(super) hung_after: Option<Duration>,
     pub(super) open_for: Duration,
     max_open_for: Option<Duration>,
     pub(super) jitter: f64,
@@ -117,10 +119,14 @@ impl BreakerConfig {
         self
     }
 
-    /// A call that is dropped unanswered after this long is a failure, and an earlier drop is
-    /// ignored. Keep it no longer than any timeout outside the breaker. The default is 2 s.
+    /// A call that is dropped unanswered after this long is a failure, unless it had waited less
+    /// than twice as long as a recent success took. An earlier drop is ignored. Set it to just under
+    /// a timeout that is outside the breaker.
+    ///
+    /// By default a drop after 2 s is a failure if the call had outlasted
+    /// [`slow_call`](Self::slow_call), or if the service is answering no one.
     pub fn hung_after(mut self, time: Duration) -> Self {
-        self.hung_after = time;
+        self.hung_after = Some(time);
         self
     }
 
@@ -196,7 +202,7 @@ impl BreakerConfig {
         }
         for (setting, time) in [
             ("slow_call", self.slow_call),
-            ("hung_after", Some(self.hung_after)),
+            ("hung_after", self.hung_after),
             ("open_for", Some(self.open_for)),
             ("probe_timeout", Some(self.probe_timeout)),
         ] {
@@ -228,11 +234,24 @@ impl BreakerConfig {
     /// As [`validate`](Self::validate).
     pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Breaker, ConfigError> {
         self.validate()?;
+        self.warn_of_unused_settings();
         Ok(Breaker::from_valid(self, clock.into()))
     }
 
     pub(super) fn longest_open(&self) -> Duration {
         (self.max_open_for).unwrap_or(DEFAULT_MAX_OPEN_FOR.max(self.open_for))
+    }
+
+    /// A call that is dropped sooner than this says nothing about the service.
+    pub(super) fn shortest_hang(&self) -> Duration {
+        self.hung_after.unwrap_or(SHORTEST_HANG)
+    }
+
+    pub(super) fn warn_of_unused_settings(&self) {
+        if self.slow_call.is_none() && self.slow_rate != DEFAULT_SLOW_RATE {
+            let breaker = self.name.as_deref();
+            tracing::warn!(breaker, "`slow_rate` does nothing without `slow_call`");
+        }
     }
 
     /// Whether this share of slow calls opens a circuit. Some may date from before `slow_call` was
@@ -268,8 +287,8 @@ impl Default for BreakerConfig {
             min_calls: 20,
             consecutive_failures: 10,
             slow_call: None,
-            slow_rate: 0.8,
-            hung_after: Duration::from_secs(2),
+            slow_rate: DEFAULT_SLOW_RATE,
+            hung_after: None,
             open_for: Duration::from_secs(5),
             max_open_for: None,
             jitter: 0.2,

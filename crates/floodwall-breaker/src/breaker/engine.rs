@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
-    Clock, Counters, Decision, Key, Mode, Permit, Reason, Rejection, Timestamp, Until,
+    Clock, Counters, Decision, Key, Mode, Permit, Reason, Rejection, Side, Timestamp, Until,
 };
 use parking_lot::Mutex;
 
@@ -56,7 +56,12 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn admit(&self, key: &Key<'_>, now: Timestamp) -> Result<Permit, Blocked> {
+    pub(super) fn admit(
+        &self,
+        key: &Key<'_>,
+        side: Side,
+        now: Timestamp,
+    ) -> Result<Permit, Blocked> {
         if self.is_off() {
             return Ok(Permit::empty());
         }
@@ -65,8 +70,8 @@ impl Engine {
             Err(entry) => return self.pass_unjudged(entry),
         };
         let stub = match core.admit(now) {
-            Entry::Counted { epoch } => Stub::new(epoch, None, now),
-            Entry::Probe { epoch, id } => Stub::new(epoch, Some(id), now),
+            Entry::Counted { epoch } => Stub::new(epoch, None, side, now),
+            Entry::Probe { epoch, id } => Stub::new(epoch, Some(id), side, now),
             entry => return self.pass_unjudged(entry),
         };
         self.common.count(Count::Admitted);

@@ -181,7 +181,7 @@ impl Machine {
             return;
         };
         match sample {
-            None => probes.free(id),
+            None => probes.gave_up(id, config, now),
             Some(Sample { failed: true, .. }) => self.open(Cause::ProbeFailed, config, now),
             Some(Sample { slow, .. }) => {
                 probes.passed(id, slow);

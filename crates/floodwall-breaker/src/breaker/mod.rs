@@ -4,6 +4,7 @@ mod circuit;
 mod common;
 mod config;
 mod engine;
+mod hangs;
 mod machine;
 mod probes;
 mod status;
@@ -16,7 +17,8 @@ use std::time::Duration;
 
 use floodwall_core::{
     Always, Call, Clock, Condition, ConfigError, Decision, Except, ForService, Gate, GateLayer,
-    Key, Mechanism, Missing, Only, PerKey, Permit, Rejection, Scope, Selector, Shared, Timestamp,
+    Key, Mechanism, Missing, Only, PerKey, Permit, Rejection, Scope, Selector, Shared, Side,
+    Timestamp,
 };
 
 pub use self::circuit::Circuit;
@@ -43,9 +45,8 @@ const RECHECK: Duration = Duration::from_millis(100);
 ///
 /// # Cancellation
 ///
-/// A call that is dropped unanswered is a failure if it had waited for
-/// [`hung_after`](BreakerConfig::hung_after), and is ignored otherwise. Either way a probe gives up
-/// its place.
+/// A call that is dropped unanswered is a failure if it had [hung](BreakerConfig::hung_after), and
+/// is ignored if its caller was only impatient. Either way a probe gives up its place.
 #[derive(Clone)]
 pub struct Breaker<K = Shared, C = Always> {
     engine: Arc<Engine>,
@@ -126,7 +127,7 @@ impl<K, C> Breaker<K, C> {
     /// If the circuit does not let the call through.
     #[inline]
     pub fn try_acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
-        let admitted = self.engine.admit(&key.into(), self.now());
+        let admitted = self.engine.admit(&key.into(), Side::Client, self.now());
         admitted.map_err(|blocked| self.engine.refuse(blocked))
     }
 
@@ -149,7 +150,7 @@ impl<K, C> Breaker<K, C> {
     pub async fn acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
         let key = key.into();
         loop {
-            let wait = match self.engine.admit(&key, self.now()) {
+            let wait = match self.engine.admit(&key, Side::Client, self.now()) {
                 Ok(permit) => return Ok(permit),
                 Err(Blocked(wait)) => wait.map_or(RECHECK, |wait| wait.min(RECHECK)),
             };
@@ -162,8 +163,8 @@ impl<K, C> Breaker<K, C> {
     /// The handle's selector and conditions are not asked. The decision is never to wait.
     #[inline]
     #[doc(hidden)]
-    pub fn admit_key(&self, key: &Key<'_>, now: Timestamp) -> Decision {
-        match self.engine.admit(key, now) {
+    pub fn admit_key(&self, key: &Key<'_>, side: Side, now: Timestamp) -> Decision {
+        match self.engine.admit(key, side, now) {
             Ok(permit) => Decision::Admit(permit),
             Err(blocked) => Decision::Reject(self.engine.refuse(blocked)),
         }
@@ -240,6 +241,7 @@ impl<K, C> Breaker<K, C> {
     /// As [`BreakerConfig::validate`], and then nothing changes.
     pub fn reconfigure(&self, config: BreakerConfig) -> Result<(), ConfigError> {
         config.validate()?;
+        config.warn_of_unused_settings();
         self.engine.reconfigure(config);
         Ok(())
     }
@@ -258,13 +260,13 @@ impl Default for Breaker {
 
 impl<Req: ?Sized, K: Selector<Req>, C: Condition<Req>> Gate<Req> for Breaker<K, C> {
     #[inline]
-    fn admit(&self, request: &mut Req, _: Call) -> Decision {
+    fn admit(&self, request: &mut Req, call: Call) -> Decision {
         if self.engine.is_off() {
             return Decision::Admit(Permit::empty());
         }
         self.scope.admit(
             request,
-            |key| self.admit_key(key, self.now()),
+            |key| self.admit_key(key, call.side(), self.now()),
             |rejection| self.engine.turn_away(rejection),
         )
     }

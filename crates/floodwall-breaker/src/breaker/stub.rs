@@ -1,14 +1,16 @@
 //! What a circuit remembers about one call, and how it judges the call's end.
 
-use floodwall_core::{Outcome, Report, Ticket, Timestamp};
+use floodwall_core::{Outcome, Report, Side, Ticket, Timestamp};
 
 use super::BreakerConfig;
+use super::hangs::{CallKind, HangDetector};
 use super::window::Sample;
 
 const ANSWERED: u64 = 1;
 const SLOW: u64 = 2;
 const SETTLED: u64 = 4;
-const FLAG_BITS: u32 = 3;
+const INBOUND: u64 = 8;
+const FLAG_BITS: u32 = 4;
 
 /// The contents of a [`Ticket`].
 #[derive(Clone, Copy, Debug)]
@@ -21,11 +23,12 @@ pub(super) struct Stub {
 
 impl Stub {
     #[inline]
-    pub(super) fn new(epoch: u64, probe: Option<u64>, started: Timestamp) -> Self {
+    pub(super) fn new(epoch: u64, probe: Option<u64>, side: Side, started: Timestamp) -> Self {
+        let side = if side == Side::Server { INBOUND } else { 0 };
         Self {
             epoch,
             started,
-            marks: probe.unwrap_or(0) << FLAG_BITS,
+            marks: probe.unwrap_or(0) << FLAG_BITS | side,
         }
     }
 
@@ -55,28 +58,42 @@ impl Stub {
         };
     }
 
-    /// What `report` says about the service, if anything.
+    /// What `report` says about the service, if anything. `hangs` hears of it too.
     #[inline]
     pub(super) fn judge(
         self,
         report: &Report,
         config: &BreakerConfig,
+        hangs: &HangDetector,
         now: Timestamp,
     ) -> Option<Sample> {
         let answered = self.marks & ANSWERED != 0;
         let failed = match (report.outcome(), report.code(), &config.failures) {
             (Outcome::Ignored, ..) => return None,
             (Outcome::Abandoned, ..) if answered => false,
-            (Outcome::Abandoned, ..) if now.since(self.started) >= config.hung_after => true,
+            (Outcome::Abandoned, ..) if hangs.dropped(self.kind(), self.started, config, now) => {
+                true
+            }
             (Outcome::Abandoned, ..) => return None,
             (_, Some(code), Some(failures)) => failures.iter().any(|kind| kind.matches(code)),
             (outcome, ..) => outcome == Outcome::Failure,
         };
+        if !failed && !answered {
+            hangs.succeeded(self.started, now);
+        }
         let slow = match answered {
             true => self.marks & SLOW != 0,
             false => (config.slow_call).is_some_and(|limit| now.since(self.started) > limit),
         };
         Some(Sample { failed, slow })
+    }
+
+    fn kind(self) -> CallKind {
+        match (self.probe(), self.marks & INBOUND) {
+            (Some(_), _) => CallKind::Probe,
+            (None, INBOUND) => CallKind::Inbound,
+            (None, _) => CallKind::Outbound,
+        }
     }
 }
 

@@ -1,6 +1,8 @@
-use floodwall_breaker::{BreakerConfig, State, Window};
+use std::time::Duration;
+
+use floodwall_breaker::{Breaker, BreakerConfig, State, Window};
 use floodwall_core::Outcome::{Failure, Success};
-use floodwall_core::{Code, Report};
+use floodwall_core::{Code, ManualClock, Report};
 
 use crate::{SECOND, build, calls};
 
@@ -55,6 +57,46 @@ fn hung_calls_open_it_and_callers_who_leave_early_do_not() {
             clock.advance(wait);
         }
         assert_eq!(breaker.state(), state);
+    }
+}
+
+/// Ten calls wait at once, while `meanwhile` happens, and are dropped after `wait`.
+fn drop_ten((breaker, clock): &(Breaker, ManualClock), wait: Duration, meanwhile: impl FnOnce()) {
+    let _waiting = [(); 10].map(|()| breaker.try_acquire().unwrap());
+    clock.advance(wait - SECOND);
+    meanwhile();
+    clock.advance(SECOND);
+}
+
+#[test]
+fn a_call_dropped_sooner_than_healthy_ones_end_has_not_hung_until_they_are_quick_again() {
+    for config in [by_rate(), by_rate().hung_after(SECOND)] {
+        let built = build(config);
+        let (breaker, clock) = &built;
+        let healthy = breaker.try_acquire().unwrap();
+        clock.advance(4 * SECOND);
+        healthy.finish(Success);
+        drop_ten(&built, 3 * SECOND, || ());
+        assert_eq!(breaker.stats().failed, 0);
+        clock.advance(300 * SECOND);
+        calls(breaker, 1, Success);
+        drop_ten(&built, 3 * SECOND, || ());
+        assert_eq!(breaker.state(), State::Open);
+    }
+}
+
+#[test]
+fn while_others_are_answered_a_dropped_call_has_hung_only_past_a_limit() {
+    for (config, seconds, failed) in [
+        (by_rate(), 9, 0),
+        (by_rate(), 10, 10),
+        (by_rate().slow_call(30 * SECOND), 29, 0),
+        (by_rate().slow_call(3 * SECOND), 4, 10),
+        (by_rate().hung_after(3 * SECOND), 3, 10),
+    ] {
+        let built = build(config);
+        drop_ten(&built, seconds * SECOND, || calls(&built.0, 1, Success));
+        assert_eq!(built.0.stats().failed, failed, "{seconds} s");
     }
 }
 

@@ -49,6 +49,58 @@ fn a_probe_that_tells_nothing_frees_its_place() {
     }
 }
 
+/// Each caller asks again as soon as it can, in this order, and waits for so many tenths of a second.
+/// Gives the tenths until the circuit leaves the half-open state.
+fn poll((breaker, clock): &(Breaker, ManualClock), patience: &[u32], latency: u32) -> u32 {
+    let mut flying: Vec<Option<(Permit, u32)>> = patience.iter().map(|_| None).collect();
+    for now in 0..1000 {
+        for (call, &patience) in flying.iter_mut().zip(patience) {
+            if let Some((permit, _)) = call.take_if(|call| now - call.1 >= latency) {
+                permit.finish(Success);
+            }
+            call.take_if(|call| now - call.1 >= patience);
+            if breaker.state() != State::HalfOpen {
+                return now;
+            }
+            if call.is_none() {
+                *call = breaker.try_acquire().ok().map(|permit| (permit, now));
+            }
+        }
+        clock.advance(SECOND / 10);
+    }
+    panic!("it is still half-open");
+}
+
+#[test]
+fn impatient_pollers_do_not_keep_a_patient_caller_from_closing_it() {
+    // Places go by lot, so now and then the patient caller has to wait for the next probing.
+    let mut reopened = 0;
+    for seed in 0..100 {
+        fastrand::seed(seed);
+        let built = half_open(BreakerConfig::default());
+        while built.0.state() == State::HalfOpen {
+            poll(&built, &[23, 23, 23, 600], 40);
+            reopened += u32::from(built.0.state() == State::Open);
+            assert!(reopened <= 15, "by seed {seed}");
+            built.1.advance(60 * SECOND);
+        }
+    }
+}
+
+#[test]
+fn probes_of_a_service_that_still_hangs_open_it_again() {
+    for (config, patience, tenths) in [
+        (BreakerConfig::default(), 23, 300..330),
+        (BreakerConfig::default(), 100, 100..101),
+        (BreakerConfig::default().hung_after(2 * SECOND), 23, 23..24),
+    ] {
+        let built = half_open(config);
+        let took = poll(&built, &[patience; 3], u32::MAX);
+        assert!(tenths.contains(&took), "{took}");
+        assert_eq!(built.0.state(), State::Open);
+    }
+}
+
 #[test]
 fn exactly_the_probes_pass() {
     let (breaker, _) = half_open(BreakerConfig::default().probes(2));

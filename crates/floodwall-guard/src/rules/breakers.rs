@@ -1,5 +1,5 @@
 use floodwall_breaker::Breaker;
-use floodwall_core::{Decision, Key, Mode, Name, Permit, Selector, Timestamp, Unready};
+use floodwall_core::{Decision, Key, Mode, Name, Permit, Selector, Side, Timestamp, Unready};
 use floodwall_http::{Fields, Head};
 use indexmap::IndexMap;
 
@@ -76,6 +76,7 @@ impl Breakers {
     pub(super) fn admit(
         &self,
         head: &mut Head,
+        side: Side,
         now: Timestamp,
         permit: &mut Permit,
     ) -> Result<(), Decision> {
@@ -84,7 +85,7 @@ impl Breakers {
                 .rules
                 .get_index(number)
                 .expect("the index is of these rules");
-            match rule.decide(head, now) {
+            match rule.decide(head, side, now) {
                 Ok(Decision::Admit(more)) => permit.join(more),
                 Ok(other) => return Err(other),
                 Err(Unready::Failed(_)) if rule.mode != Mode::Enforce => {}
@@ -100,7 +101,7 @@ impl Breakers {
 
 impl Rule {
     #[inline]
-    fn decide(&self, head: &mut Head, now: Timestamp) -> Result<Decision, Unready> {
+    fn decide(&self, head: &mut Head, side: Side, now: Timestamp) -> Result<Decision, Unready> {
         if !self.scope.covers(head)? {
             return Ok(Decision::Admit(Permit::empty()));
         }
@@ -109,6 +110,6 @@ impl Rule {
         if self.key.select(head, &mut key).is_err() {
             key.truncate(0);
         }
-        Ok(self.breaker.admit_key(&key, now))
+        Ok(self.breaker.admit_key(&key, side, now))
     }
 }

@@ -209,7 +209,7 @@ impl Rules {
         }
         // A tier may have waited for the body since the limits read the clock.
         let now = self.clock.now();
-        let decision = match (self.breakers.admit(head, now, &mut permit), &self.admission) {
+        let decision = match (self.breakers.admit(head, call.side(), now, &mut permit), &self.admission) {
             (Err(decision), _) => decision,
             (Ok(()), None) => return Decision::Admit(permit),
             (Ok(()), Some(admission)) => {
