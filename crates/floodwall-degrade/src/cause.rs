@@ -13,7 +13,8 @@ pub enum Cause {
     Overload,
     /// A circuit breaker or a client-side throttle refused it.
     Breaker,
-    /// The service failed: 500, 502, 503, 504, an error, or a gRPC status of the same kind.
+    /// The service failed: 500, 502, 503, 504, an error, or a gRPC status of the same kind. The
+    /// protocol's `classify_with` changes what counts.
     Error,
     /// It passed the tier's timeout.
     Timeout,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use floodwall_core::{Clock, ConfigError, Selector};
 use floodwall_http::{BodyReader, Head};
+use http::HeaderName;
 
 use crate::opaque::Opaque;
 use crate::{Degrade, Tier, Writes};
@@ -30,6 +31,7 @@ pub(crate) struct Reading {
     pub(crate) max_body: u64,
     pub(crate) body_reader: Option<Opaque<BodyReader>>,
     pub(crate) client_ip: Option<Opaque<dyn Selector<Head>>>,
+    pub(crate) identity_headers: Arc<HashSet<HeaderName>>,
 }
 
 impl DegradeConfig {
@@ -49,6 +51,7 @@ impl DegradeConfig {
                 max_body: 1 << 20,
                 body_reader: None,
                 client_ip: None,
+                identity_headers: Arc::default(),
             },
         }
     }
@@ -93,6 +96,16 @@ impl DegradeConfig {
     /// The longest response body that is stored, in bytes. The default is 1 MiB.
     pub fn max_entry(mut self, bytes: u64) -> Self {
         self.max_entry = bytes;
+        self
+    }
+
+    /// Names more request headers that say who the caller is, such as one that a proxy sets after a
+    /// login. Requests that differ in them never share a copy, unless their tier is
+    /// [public](Tier::public). The usual names, such as `X-Forwarded-User`, need not be listed.
+    ///
+    /// A reload that adds a name forgets the copies of tiers that are not public.
+    pub fn identity_headers(mut self, names: impl IntoIterator<Item = HeaderName>) -> Self {
+        self.reading.identity_headers = Arc::new(names.into_iter().collect());
         self
     }
 

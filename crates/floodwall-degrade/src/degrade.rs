@@ -73,6 +73,7 @@ impl Degrade {
     /// writes waiting. Nothing has changed then.
     pub fn reconfigure(&self, config: DegradeConfig) -> Result<(), ConfigError> {
         config.validate()?;
+        config.tiers.iter().for_each(Tier::warn_of_unused_settings);
         let shared = &self.0.shared;
         let mut lasting = self.0.lasting.lock();
         #[cfg(feature = "journal")]

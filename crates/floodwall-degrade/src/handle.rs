@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -5,8 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
-use floodwall_core::{BoxError, Counters, Pause, Rank, Reason, Rejection, Sleep, Unready};
-use floodwall_http::{BodyReader, Head};
+use floodwall_core::{BoxError, Counters, Pause, Rank, Reason, Rejection, Side, Sleep, Unready};
+use floodwall_http::{BodyReader, Head, OneSided};
+use http::HeaderName;
 
 use crate::config::Reading;
 use crate::degrade::Shared;
@@ -32,6 +34,7 @@ struct State {
     reading: Reading,
     any_caches: bool,
     cache_epoch: u64,
+    one_sided: OneSided,
 }
 
 /// What follows a tier's name across changes of the settings.
@@ -98,11 +101,20 @@ impl TierHandle {
         earlier: Option<&Self>,
     ) -> Self {
         static NEXT_EPOCH: AtomicU64 = AtomicU64::new(0);
+        // A copy that was stored before a header was known to name callers may be one caller's.
+        let keeps_copies = |earlier: &Self| {
+            earlier.settings().caches_like(&settings)
+                && (settings.public
+                    || reading
+                        .identity_headers
+                        .is_subset(earlier.identity_headers()))
+        };
         let cache_epoch = match earlier {
-            Some(earlier) if earlier.settings().caches_like(&settings) => earlier.cache_epoch(),
+            Some(earlier) if keeps_copies(earlier) => earlier.cache_epoch(),
             _ => NEXT_EPOCH.fetch_add(1, Ordering::Relaxed),
         };
         Self(Arc::new(State {
+            one_sided: settings.one_sided(),
             settings,
             shared,
             lasting,
@@ -125,6 +137,15 @@ impl TierHandle {
     #[cfg(feature = "journal")]
     pub(crate) fn reading(&self) -> &Reading {
         &self.0.reading
+    }
+
+    #[inline]
+    pub(crate) fn used_on(&self, side: Side) {
+        self.0.one_sided.used_on(side);
+    }
+
+    pub(crate) fn identity_headers(&self) -> &HashSet<HeaderName> {
+        &self.0.reading.identity_headers
     }
 
     /// The request's whole body, or `None` if it cannot be had.

@@ -44,6 +44,7 @@ mod headers;
 #[cfg(feature = "journal")]
 mod journal;
 mod opaque;
+mod role;
 mod stats;
 mod substitute;
 mod switches;

@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use floodwall_core::{Condition, ConfigError, Name, Rank, Selector, Unready};
-use floodwall_http::Head;
+use floodwall_core::{Condition, ConfigError, Name, Rank, Selector, Side, Unready};
+use floodwall_http::{Head, OneSided};
 
 use crate::opaque::Opaque;
 use crate::{Cause, Fallback};
@@ -69,6 +69,7 @@ impl Tier {
     /// method. A read's body is part of its cache key.
     ///
     /// A GET or HEAD that this leaves out is neither a read nor a write, and gets no substitute.
+    /// So are gRPC's health checks and reflection, and every CONNECT.
     pub fn read_when(mut self, condition: impl Condition<Head>) -> Self {
         self.read_when = Some(Opaque(Arc::new(condition)));
         self
@@ -114,6 +115,10 @@ impl Tier {
     /// Adds a selector that identifies the caller, who then has copies of its own. Without one,
     /// requests with credentials are neither stored nor served from the cache.
     ///
+    /// Requests with one value of the selector still get different copies if their attrs or
+    /// [identity headers](crate::DegradeConfig::identity_headers) differ. So they do if their tokens
+    /// or cookies differ, unless the value is an attr that names a user, such as `user` or `sub`.
+    ///
     /// Copies outlive [`reconfigure`](crate::Degrade::reconfigure) if the new tier is a clone of
     /// this one, changed or not.
     pub fn cache_by(self, selector: impl Selector<Head>) -> Self {
@@ -129,7 +134,8 @@ impl Tier {
     }
 
     /// Declares that the answer is the same for everyone, so that credentials do not matter. A
-    /// response that is private or sets a cookie is still not stored.
+    /// response that is private or sets a cookie is still not stored. With
+    /// [`cache_by`](Self::cache_by), all callers with one value of its selectors share a copy.
     pub fn public(mut self, public: bool) -> Self {
         self.public = public;
         self
@@ -190,6 +196,44 @@ impl Tier {
         match &self.unless {
             Some(unless) => Ok(!test(&**unless, !is_privilege)?),
             None => Ok(true),
+        }
+    }
+
+    pub(crate) fn one_sided(&self) -> OneSided {
+        let (mut found, name) = (OneSided::default(), &self.name);
+        if self.writes == Writes::Defer {
+            found.add(format!("tier.{name}.writes = \"defer\""), Side::Server);
+        }
+        if self.on.contains(&Cause::Quota) {
+            found.add(format!("tier.{name}.on = \"quota\""), Side::Client);
+        }
+        found
+    }
+
+    /// Logs the settings of substitutes that the tier never gives.
+    pub(crate) fn warn_of_unused_settings(&self) {
+        let usual = Self::new("", 1);
+        let (caches, defers) = (self.caches(), self.writes == Writes::Defer);
+        let falls_back = self.reads.contains(&Reads::Fallback) || self.writes == Writes::Fallback;
+        for (setting, is_set, is_used) in [
+            ("cache_by", !self.cache_by.is_empty(), caches),
+            ("public", self.public, caches),
+            ("max_stale", self.max_stale != usual.max_stale, caches),
+            ("order_by", self.order_by.is_some(), defers),
+            (
+                "expire_after",
+                self.expire_after != usual.expire_after,
+                defers,
+            ),
+            ("fallback", self.fallback.is_some(), falls_back || defers),
+        ] {
+            if is_set && !is_used {
+                let tier = self.name.as_str();
+                tracing::warn!(
+                    tier,
+                    "`{setting}` does nothing with these `reads` and `writes`"
+                );
+            }
         }
     }
 

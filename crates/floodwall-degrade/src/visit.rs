@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use bytes::Bytes;
-use floodwall_core::{Code, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp};
+use floodwall_core::{Code, Outcome, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp};
 use floodwall_http::grpc::{self, Flavor};
-use floodwall_http::{Head, ResponseBody, Substituted, Unserved};
+use floodwall_http::{Head, ResponseBody, Substituted, Unserved, code_of};
 use http::uri::PathAndQuery;
 use http::{Extensions, Method, Response, StatusCode, Uri};
 use http_body::Body;
 
 use crate::cache::{CacheKey, Lookup, Resource};
-use crate::handle::{BoxFuture, FallbackFn, prepared};
+use crate::handle::{BoxFuture, FallbackFn};
 #[cfg(feature = "journal")]
 use crate::journal::{Draft, Replayed};
+use crate::role::Role;
 use crate::stats::Count;
 use crate::substitute::{Source, Substitute};
 use crate::switches::WRITES;
@@ -45,14 +46,6 @@ pub(crate) struct Visit {
     target: Option<Box<(Method, Uri)>>,
     #[cfg(feature = "journal")]
     draft: Option<Box<Draft>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
-    Read,
-    Write,
-    /// A request that changes nothing, but is no read either, such as OPTIONS.
-    Neither,
 }
 
 /// What to do with a request.
@@ -184,24 +177,31 @@ impl Visit {
         Cause::of(refusal, self.side)
     }
 
-    /// Takes note of the service's response. It is an error if the service has failed.
+    /// Takes note of the service's response, and of what the user's classifier says of it. It is an
+    /// error if the service has failed.
     #[inline]
     pub(crate) fn answered<B: Body<Data = Bytes>>(
         &mut self,
         response: &mut Response<ResponseBody<B>>,
+        classified: Option<Outcome>,
     ) -> Result<(), Cause> {
-        let grpc_status = self.grpc.and_then(|_| grpc::status(response.headers()));
-        let code = grpc_status.map_or(Code::Http(response.status().as_u16()), Code::Grpc);
-        if matches!(
-            code,
-            Code::Http(500 | 502..=504) | Code::Grpc(2 | 4 | 13..=15)
-        ) && response.extensions().get::<Substituted>().is_none()
-        {
-            self.failure = grpc_status.is_none().then(|| response.status());
+        // A gRPC call that has begun to answer is good so far.
+        let code = code_of(response).unwrap_or(Code::Http(200));
+        let headers = response.headers();
+        let has_failed = match (classified, code) {
+            (Some(outcome), _) => outcome == Outcome::Failure,
+            (None, Code::Grpc(code)) => {
+                grpc::is_failure(code, headers, self.side) || grpc::is_shed(code, headers)
+            }
+            (None, code) => matches!(code, Code::Http(500 | 502..=504)),
+        };
+        if has_failed && response.extensions().get::<Substituted>().is_none() {
+            self.failure = matches!(code, Code::Http(_)).then(|| response.status());
             return Err(Cause::Error);
         }
         self.tier.count(Count::Live);
         if (self.lookup.is_none() && self.resource.is_none())
+            || classified == Some(Outcome::Overloaded)
             || response.headers().contains_key(DEGRADED_HEADER)
         {
             return Ok(());
@@ -242,8 +242,9 @@ impl Visit {
 
     /// Takes from the request all that will be needed once the service has it.
     fn prepare(&mut self, request: &mut Head) -> Result<(), Pause> {
-        self.role = self.role_of(request)?;
+        self.tier.used_on(self.side);
         let settings = self.tier.settings();
+        self.role = Role::of(request, settings, self.side, self.grpc.is_some())?;
         // gRPC-Web's status is inside the body, where neither the cache nor the journal looks.
         let is_readable = self.grpc != Some(Flavor::Web) && !self.is_replay;
         match self.role {
@@ -270,20 +271,6 @@ impl Visit {
             self.target = Some(Box::new((request.method().clone(), whole_uri(request))));
         }
         Ok(())
-    }
-
-    fn role_of(&self, request: &mut Head) -> Result<Role, Pause> {
-        let is_read = match &self.tier.settings().read_when {
-            Some(read_when) => {
-                prepared(read_when.prepare(request))?.is_some() && read_when.holds(request)
-            }
-            None => matches!(*request.method(), Method::GET | Method::HEAD),
-        };
-        Ok(match is_read {
-            true => Role::Read,
-            false if request.method().is_safe() => Role::Neither,
-            false => Role::Write,
-        })
     }
 
     fn try_in_order(&self, sources: &[Reads], degraded: Degraded) -> Option<Rescue> {

@@ -50,7 +50,7 @@ pub use self::select::{
 #[doc(hidden)]
 pub use self::{
     body::{body_from_bytes, meter_body},
-    protocol::{Tap, Unserved, grpc, retry_after},
+    protocol::{OneSided, Tap, Unserved, code_of, grpc, rank_value, retry_after},
     select::UNMATCHED_ROUTE,
     select::{Entry, FieldKind, Matcher, PathPattern, Pattern, PatternKind},
 };

@@ -30,7 +30,7 @@ mod resend;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{BoxError, Call, Error, Mechanism, Permit, Protocol, Rejection};
+use floodwall_core::{BoxError, Call, Error, Mechanism, Outcome, Permit, Protocol, Rejection};
 use floodwall_http::{Head, HttpClient, ResponseBody, grpc};
 use http::{Request, Response};
 use http_body::Body;
@@ -94,6 +94,11 @@ where
 
     fn waited(&self, request: &mut Request<ReqBody>, waited: Duration) {
         Protocol::<_, Response<ResBody>, E>::waited(&self.0, request, waited);
+    }
+
+    #[inline]
+    fn classify(&self, response: Option<&Response<ResBody>>) -> Option<Outcome> {
+        Protocol::<Request<ReqBody>, _, E>::classify(&self.0, response)
     }
 
     fn map_error(&self, error: E) -> Status {

@@ -2,9 +2,9 @@
 
 use floodwall::core::Reason;
 use floodwall::degrade::{DegradeConfig, Tier};
-use floodwall::http::{attr, header, host};
+use floodwall::http::{Head, attr, cookie, header, host};
 
-use super::rig::{Rig, SECOND, cached};
+use super::rig::{Headers, Rig, SECOND, cached};
 
 const CREDENTIALS: [&str; 9] = [
     "authorization",
@@ -71,6 +71,138 @@ async fn with_a_key_for_each_caller_only_she_gets_her_copy_and_no_cookie() {
     for others in [&[("attr:user", "bob")][..], &[("cookie", "id=0")], &[]] {
         assert_eq!(rig.get("/me", others).await.status, 500);
     }
+}
+
+/// Whether a page that was fetched with `first` is given to a request with `second`.
+async fn is_shared(tier: Tier, first: Headers<'_>, second: Headers<'_>) -> bool {
+    let rig = Rig::new(tier);
+    rig.get("/me", first).await;
+    rig.fail();
+    assert_eq!(rig.get("/me", first).await.source(), "cache", "{first:?}");
+    rig.get("/me", second).await.source() == "cache"
+}
+
+#[tokio::test]
+async fn credentials_that_cache_by_does_not_cover_keep_callers_apart() {
+    let anyone = |_: &Head| "anyone";
+    for name in CREDENTIALS {
+        for (tier, group) in [
+            (cached().cache_by(header("x-shop")), ("x-shop", "1")),
+            (cached().cache_by(attr("tenant")), ("attr:tenant", "1")),
+            (cached().cache_by(cookie("lang")), ("cookie", "lang=de")),
+            (cached().cache_by(anyone), ("accept", "*/*")),
+        ] {
+            let (ada, bob) = ([group, (name, "ada")], [group, (name, "bob")]);
+            assert!(
+                !is_shared(tier.clone(), &ada, &bob).await,
+                "{name} {group:?}"
+            );
+            assert!(
+                !is_shared(tier.clone(), &ada, &[group]).await,
+                "{name} {group:?}"
+            );
+            assert!(
+                is_shared(tier.public(true), &ada, &bob).await,
+                "{name} {group:?}"
+            );
+        }
+    }
+    let rig = Rig::new(cached().cache_by(host()));
+    rig.get("http://ada:1@shop/me", &[]).await;
+    rig.fail();
+    assert_eq!(rig.get("http://bob:2@shop/me", &[]).await.status, 500);
+}
+
+#[tokio::test]
+async fn the_identity_that_a_proxy_adds_keeps_callers_apart() {
+    for name in [
+        "x-forwarded-user",
+        "x-forwarded-email",
+        "x-forwarded-groups",
+        "x-forwarded-preferred-username",
+        "x-forwarded-client-cert",
+        "remote-user",
+        "remote_user",
+        "remote-name",
+        "x-userinfo",
+        "x-amzn-oidc-identity",
+        "x-ms-client-principal-id",
+        "x-consumer-id",
+        "x-pomerium-claim-sub",
+        "x-tenantid",
+        "ssl-client-subject-dn",
+        "l5d-client-id",
+    ] {
+        for tier in [cached(), cached().cache_by(|_: &Head| "anyone")] {
+            assert!(
+                !is_shared(tier.clone(), &[(name, "ada")], &[(name, "bob")]).await,
+                "{name}"
+            );
+            assert!(!is_shared(tier, &[(name, "ada")], &[]).await, "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn headers_that_name_no_caller_split_no_copy() {
+    for name in [
+        "user-agent",
+        "x-user-agent",
+        "sec-fetch-user",
+        "x-request-id",
+        "traceparent",
+        "x-forwarded-for",
+        "x-amzn-trace-id",
+        "cloudfront-viewer-address",
+        "referer",
+    ] {
+        assert!(
+            is_shared(cached(), &[(name, "1")], &[(name, "2")]).await,
+            "{name}"
+        );
+    }
+    let (one, other) = (("x-user", "ada"), ("x-tenant", "1"));
+    assert!(is_shared(cached(), &[one, other], &[other, one]).await);
+}
+
+#[tokio::test]
+async fn a_user_keeps_her_copy_when_her_token_changes_but_not_in_another_tenant() {
+    let ada = |more| [("attr:user_id", "7"), more];
+    for (name, expected) in [
+        ("authorization", true),
+        ("attr:tenant", false),
+        ("x-tenant", false),
+    ] {
+        let tier = cached().cache_by(attr("user_id"));
+        let shared = is_shared(tier, &ada((name, "1")), &ada((name, "2"))).await;
+        assert_eq!(shared, expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_session_keeps_its_copy_when_a_cookie_that_is_no_credential_changes() {
+    let first = [("cookie", "session=1; _ga=1; auth=ada")];
+    for (second, expected) in [
+        ("_ga=2; session=1; auth=ada", true),
+        ("session=1; _ga=1; auth=bob", false),
+        ("session=2; _ga=1; auth=ada", false),
+    ] {
+        let tier = cached().cache_by(cookie("session"));
+        assert_eq!(
+            is_shared(tier, &first, &[("cookie", second)]).await,
+            expected,
+            "{second}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_page_that_starts_a_session_is_not_kept_for_strangers_who_share_a_key() {
+    let rig = Rig::new(cached().cache_by(header("accept-language")));
+    rig.answer(200, &[("set-cookie", "session=1")], "a form with its token");
+    rig.get("/", &[("accept-language", "de")]).await;
+    rig.fail();
+    assert_eq!(rig.get("/", &[("accept-language", "de")]).await.status, 500);
 }
 
 #[tokio::test]

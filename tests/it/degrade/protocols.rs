@@ -17,6 +17,7 @@ use tonic_health::pb::health_client::HealthClient;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 use tower::{Layer, ServiceBuilder, ServiceExt};
 
+use super::methods::{orders, to_orders};
 use super::rig::{Refuser, cached, eventually};
 
 fn grpc_reads() -> Tier {
@@ -191,12 +192,11 @@ async fn a_grpc_write_is_deferred_and_judged_by_its_status() {
         .keep(2)
         .build()
         .unwrap();
-    let routes = tonic::service::Routes::new(probe.service()).into_axum_router();
-    let app = routes.layer(degrade.for_server());
+    let app = orders(&probe).layer(degrade.for_server());
     tokio::spawn(degrade.run_deferred(app.clone()));
     let server = TestServer::axum(app).await;
     for order in ["tea", "3"] {
-        let receipt = HealthClient::new(channel(&server))
+        let receipt = HealthClient::new(channel(&server).map_request(to_orders))
             .check(check(order))
             .await
             .unwrap();

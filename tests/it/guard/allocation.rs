@@ -68,3 +68,22 @@ fn admitting_allocates_nothing_with_eight_rules_matching() {
         assert_eq!(counted.count_total, 0, "{rules}");
     }
 }
+
+#[test]
+fn a_client_sends_every_rank_without_allocating() {
+    for (level, priority) in (1..=9).flat_map(|level| (1..=9).map(move |other| (level, other))) {
+        let rules = format!("tier.a.level = {level}\nclass.a.priority = {priority}");
+        let guard = Guard::from_toml(&super::rig::policy(&rules)).unwrap();
+        let rank = format!("{level}.{priority}");
+        let upstream = service_fn(|request: Request<String>| {
+            assert_eq!(request.headers()["floodwall-rank"], rank);
+            ready(Ok::<_, Infallible>(Response::new(String::new())))
+        });
+        let client = guard.for_http_client().layer(upstream);
+        let request = || Request::get("/").header("x-a", "b").body(String::new());
+        let send = |request| drop(client.clone().oneshot(request).now_or_never().unwrap());
+        send(request().unwrap());
+        let next = request().unwrap();
+        assert_eq!(allocation_counter::measure(|| send(next)).count_total, 0);
+    }
+}

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use floodwall::breaker::{BreakerConfig, State, Window};
 use floodwall::core::Mode;
 
-use super::rig::{Rig, SECOND, get, policy};
+use super::rig::{Held, Rig, SECOND, get, policy};
 
 #[test]
 fn a_breaker_covers_its_requests_with_a_circuit_for_each_key() {
@@ -65,6 +65,7 @@ fn the_settings_reach_the_mechanism() {
         hung_after = "3s"
         open_for = "4s"
         max_open_for = "6s"
+        jitter = "30%"
         probes = 2
         probe_timeout = "7s"
         ramp = "8s"
@@ -87,6 +88,7 @@ fn the_settings_reach_the_mechanism() {
         .hung_after(SECOND * 3)
         .open_for(SECOND * 4)
         .max_open_for(SECOND * 6)
+        .jitter(0.3)
         .probes(2)
         .probe_timeout(SECOND * 7)
         .ramp(SECOND * 8)
@@ -133,4 +135,69 @@ fn time_in_admissions_queue_is_not_the_apps() {
 
     let stats = rig.guard.breaker("a").unwrap().stats();
     assert_eq!((stats.admitted, stats.slow, stats.failed), (2, 0, 0));
+}
+
+/// So many callers wait at once for 2.3 s, and leave.
+fn give_up(rig: &Rig, callers: usize) {
+    let waiting: Vec<Held> = (0..callers).map(|_| rig.hold(get("/"))).collect();
+    rig.time.advance(SECOND * 23 / 10);
+    drop(waiting);
+}
+
+fn state(rig: &Rig) -> State {
+    rig.guard.breaker("a").unwrap().state()
+}
+
+#[test]
+fn ten_callers_who_leave_early_do_not_open_a_healthy_circuit() {
+    for rules in ["[breaker.a]", "breaker.a.slow_call = '30s'"] {
+        for at_once in [1, 10] {
+            let rig = Rig::new(rules);
+            rig.send(get("/"));
+            (0..10 / at_once).for_each(|_| give_up(&rig, at_once));
+            assert_eq!(rig.status(get("/")), 200, "{rules}, {at_once} at once");
+        }
+    }
+}
+
+#[test]
+fn callers_cannot_open_a_circuit_that_answers_others_however_long_they_wait() {
+    let rig = Rig::new("[breaker.a]");
+    for _ in 0..5 {
+        let _waiting: Vec<Held> = (0..100).map(|_| rig.hold(get("/"))).collect();
+        for _ in 0..12 {
+            rig.time.advance(5 * SECOND);
+            assert_eq!(rig.status(get("/")), 200);
+        }
+    }
+    assert_eq!(rig.guard.breaker("a").unwrap().stats().failed, 0);
+}
+
+#[test]
+fn a_service_that_hangs_for_everyone_opens_it() {
+    for (rules, rounds) in [
+        ("[breaker.a]", 5),
+        ("breaker.a.slow_call = '30s'", 14),
+        ("breaker.a.hung_after = '2s'", 1),
+    ] {
+        let rig = Rig::new(rules);
+        rig.send(get("/"));
+        for _ in 0..rounds {
+            assert_eq!(state(&rig), State::Closed, "{rules}");
+            give_up(&rig, 10);
+        }
+        assert_eq!(state(&rig), State::Open, "{rules}");
+    }
+}
+
+#[test]
+fn impatient_probes_do_not_open_it_again() {
+    let rig = Rig::new("[breaker.a]");
+    rig.passes(10, || get("/").answered(500));
+    rig.time.advance(5 * SECOND);
+    give_up(&rig, 3);
+    let patient = [(); 3].map(|()| rig.hold(get("/")));
+    rig.time.advance(4 * SECOND);
+    assert_eq!(patient.map(Held::finish), [200; 3]);
+    assert_eq!(state(&rig), State::Closed);
 }

@@ -16,5 +16,6 @@ mod repeats;
 mod replay;
 mod rig;
 mod several;
+mod sides;
 mod tiers;
 mod watch;

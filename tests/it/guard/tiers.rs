@@ -6,7 +6,8 @@ use axum::Router;
 use floodwall::core::Rank;
 use floodwall::degrade::Fallback;
 use floodwall::prelude::*;
-use tokio::sync::mpsc;
+use http::StatusCode;
+use tokio::sync::{mpsc, oneshot};
 use tower::ServiceExt;
 
 use super::rig::{Ask, Rig, SECOND, get, policy, post, settle};
@@ -64,6 +65,57 @@ fn the_cache_serves_whom_and_as_long_as_the_tier_says() {
         );
         rig.time.advance(SECOND * 6);
         assert_eq!(source(&rig, as_user("ann").answered(500)), "500");
+    }
+}
+
+#[test]
+fn a_token_keeps_callers_at_one_address_apart() {
+    let rig = tier("reads = 'cache', cache_by = 'attr:user|ip'");
+    let holder = |token| get("/").peer("192.0.2.1").header("authorization", token);
+    rig.send(holder("Bearer ann"));
+    assert_eq!(source(&rig, holder("Bearer bob").answered(500)), "500");
+    assert_eq!(
+        source(&rig, get("/").peer("192.0.2.1").answered(500)),
+        "500"
+    );
+    assert_eq!(source(&rig, holder("Bearer ann").answered(500)), "cache");
+}
+
+#[test]
+fn a_header_that_the_policy_tells_callers_by_keeps_their_copies_apart() {
+    for rule in [
+        "limit.l = { key = 'attr:user|Header: X-Badge', rate = '9/s' }",
+        "limit.l = { key = ['path', 'header:x-badge'], concurrency = 9 }",
+        "admission.fair_by = 'header:x-badge'",
+        "breaker.b.key = 'header:x-badge'",
+        "tier.b = { level = 4, reads = 'cache', cache_by = 'header:x-badge' }",
+        "degrade.identity_headers = 'X-Badge'",
+    ] {
+        let rig = Rig::new(&format!(
+            "tier.a = {{ level = 3, reads = 'cache' }}\n{rule}"
+        ));
+        let badge = |name| get("/").header("x-badge", name);
+        rig.send(badge("ann"));
+        let asks = [badge("ann"), badge("bob"), get("/")];
+        let sources = asks.map(|ask| source(&rig, ask.answered(500)));
+        assert_eq!(sources, ["cache", "500", "500"], "{rule}");
+    }
+}
+
+#[test]
+fn a_reload_that_learns_of_an_identity_header_forgets_the_copies_that_may_be_personal() {
+    for (public, key, expected) in [
+        (false, "x-badge", "500"),
+        (true, "x-badge", "cache"),
+        (false, "x-real-ip", "cache"),
+    ] {
+        let rules = format!("tier.a = {{ level = 3, reads = 'cache', public = {public} }}");
+        let rig = Rig::new(&rules);
+        rig.send(get("/").header(key, "ann"));
+        rig.apply(&format!(
+            "{rules}\nlimit.l = {{ key = 'header:{key}', rate = '9/s' }}"
+        ));
+        assert_eq!(source(&rig, get("/").answered(500)), expected, "{key}");
     }
 }
 
@@ -185,18 +237,123 @@ async fn a_deferred_write_stays_in_a_tier_that_it_matched_by_its_credentials() {
     assert_eq!(guard.stats().degrade.no_tier.live, 0);
 }
 
-#[test]
-fn the_settings_of_deferred_writes_reach_the_mechanism() {
-    let folder = tempfile::tempdir().unwrap();
-    let journal = folder.path().join("writes.db");
-    let rig = Rig::new(&format!(
-        "degrade = {{ journal = {journal:?}, journal_size = 4321 }}\n\
-         tier.a = {{ level = 3, writes = 'defer', order_by = 'query:cart', expire_after = '77s' }}"
-    ));
-    let config = format!("{:?}", rig.guard.degrade().config());
-    for setting in ["journal_size: 4321", "expire_after: 77s", "order_by: Some"] {
-        assert!(config.contains(setting), "{setting}: {config}");
+/// A guard that defers every write until its level is switched on, round an app that passes on each
+/// write's query, and then answers with the status that it is sent.
+struct Deferring {
+    rig: Rig,
+    app: Router,
+    runs: mpsc::UnboundedReceiver<(String, oneshot::Sender<StatusCode>)>,
+    _folder: tempfile::TempDir,
+}
+
+impl Deferring {
+    fn new(degrade: &str, tier: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = folder.path().join("writes.db");
+        let rig = Rig::new(&format!(
+            "[degrade]\nkeep = 2\njournal = {journal:?}\n{degrade}\n\
+             [tier.a]\nlevel = 3\nwrites = 'defer'\n{tier}"
+        ));
+        let (ran, runs) = mpsc::unbounded_channel();
+        let write = async move |uri: http::Uri| {
+            let (answer, answered) = oneshot::channel();
+            let query = uri.query().unwrap_or_default().to_owned();
+            ran.send((query, answer)).unwrap();
+            answered.await.unwrap_or(StatusCode::OK)
+        };
+        let app = Router::new().fallback(write).layer(rig.guard.for_server());
+        tokio::spawn(rig.guard.run_deferred(app.clone()));
+        Self {
+            rig,
+            app,
+            runs,
+            _folder: folder,
+        }
     }
+
+    async fn write(&self, query: &str, body: &str) -> u16 {
+        let request = post(&format!("/?{query}"), body.to_owned());
+        let response = self.app.clone().oneshot(request.0).await.unwrap();
+        response.status().as_u16()
+    }
+
+    fn switch_on(&self) {
+        self.rig.guard.degrade().set_keep(9, None).unwrap();
+    }
+
+    async fn next_run(&mut self) -> (String, oneshot::Sender<StatusCode>) {
+        let run = tokio::time::timeout(20 * SECOND, self.runs.recv());
+        run.await.unwrap().unwrap()
+    }
+
+    async fn until_set_aside(&self, writes: u64) {
+        let set_aside = || self.rig.guard.stats().degrade.journal.unwrap().set_aside;
+        let wait = async {
+            while set_aside() != writes {
+                tokio::time::sleep(SECOND / 1000).await;
+            }
+        };
+        tokio::time::timeout(20 * SECOND, wait).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_does_not_fit_in_journal_size_is_refused() {
+    let deferring = Deferring::new("journal_size = 4321", "");
+    for expected in [202, 202, 503] {
+        assert_eq!(deferring.write("", &"x".repeat(1500)).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_write_older_than_expire_after_is_set_aside_and_a_younger_one_runs() {
+    let mut deferring = Deferring::new("", "expire_after = '77s'");
+    deferring.write("old", "").await;
+    deferring.rig.time.advance(2 * SECOND);
+    deferring.write("young", "").await;
+    deferring.rig.time.advance(76 * SECOND);
+    deferring.switch_on();
+    assert_eq!(deferring.next_run().await.0, "young");
+    deferring.until_set_aside(1).await;
+}
+
+#[tokio::test]
+async fn a_write_waits_only_for_those_with_its_value_of_order_by() {
+    let mut deferring = Deferring::new("", "order_by = 'query:cart'");
+    deferring.write("cart=1", "").await;
+    deferring.switch_on();
+    let _running = deferring.next_run().await;
+    assert_eq!(deferring.write("cart=1&again", "").await, 202);
+    let other = deferring.app.clone().oneshot(post("/?cart=2", "").0);
+    let other = tokio::spawn(other);
+    assert_eq!(deferring.next_run().await.0, "cart=2");
+    assert_eq!(other.await.unwrap().unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn a_write_is_set_aside_after_max_attempts() {
+    let mut deferring = Deferring::new("max_attempts = 1", "");
+    deferring.write("", "").await;
+    deferring.switch_on();
+    let (_, answer) = deferring.next_run().await;
+    answer.send(StatusCode::BAD_GATEWAY).unwrap();
+    deferring.until_set_aside(1).await;
+}
+
+#[tokio::test]
+async fn no_more_writes_run_at_once_than_drain_concurrency() {
+    let mut deferring = Deferring::new("drain_concurrency = 2", "order_by = 'query:cart'");
+    for cart in 0..9 {
+        deferring.write(&format!("cart={cart}"), "").await;
+    }
+    deferring.switch_on();
+    // Each that is answered would let one more run.
+    for _ in 0..4 {
+        deferring.next_run().await;
+    }
+    let _running = [deferring.next_run().await, deferring.next_run().await];
+    let third = tokio::time::timeout(SECOND / 5, deferring.runs.recv());
+    assert!(third.await.is_err());
 }
 
 #[test]

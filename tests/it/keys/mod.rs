@@ -11,4 +11,4 @@ mod routing;
 mod selectors;
 mod stacks;
 mod substrings;
-mod support;
+pub(crate) mod support;

@@ -61,14 +61,14 @@ pub(super) async fn prepare(
 }
 
 /// What this thread logs while it lasts.
-pub(super) struct Log {
+pub(crate) struct Log {
     text: Text,
     _subscribed: DefaultGuard,
     _second: tracing::Dispatch,
 }
 
 impl Log {
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         // With a lone subscriber, tracing lets another thread's first use switch an event off.
         let second = tracing::Dispatch::new(tracing_subscriber::registry());
         let text = Text::default();
@@ -82,7 +82,7 @@ impl Log {
     }
 
     /// How many lines have `words` in them.
-    pub(super) fn count(&self, words: &str) -> usize {
+    pub(crate) fn count(&self, words: &str) -> usize {
         let text = self.text.0.lock().unwrap();
         let text = String::from_utf8_lossy(&text);
         text.lines().filter(|line| line.contains(words)).count()

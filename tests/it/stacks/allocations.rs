@@ -9,6 +9,8 @@ use std::task::{Context, Poll, Waker};
 
 use axum::body::Body;
 use axum::extract::ConnectInfo;
+use floodwall::core::Rank;
+use floodwall::http::RANK_HEADER;
 use floodwall::prelude::*;
 use http::{Request, Response};
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
@@ -51,6 +53,11 @@ fn answer(_: Request<Body>) -> std::future::Ready<Result<Response<Page>, Infalli
     ))))
 }
 
+fn answer_ranked(request: Request<Body>) -> std::future::Ready<Result<Response<Page>, Infallible>> {
+    assert_eq!(request.headers()[RANK_HEADER], "3.7");
+    answer(request)
+}
+
 type Page = http_body_util::Full<bytes::Bytes>;
 
 macro_rules! assert_no_allocation {
@@ -58,7 +65,8 @@ macro_rules! assert_no_allocation {
         let (mechanism, name) = ($mechanism, stringify!($mechanism));
         let (count, last) = allocations(mechanism.for_server().layer(service_fn(answer)), request);
         assert_eq!((count, last.status().as_u16()), (0, 200), "{name} on a server");
-        let (count, _) = allocations(mechanism.for_http_client().layer(service_fn(answer)), request);
+        let client = mechanism.for_http_client().layer(service_fn(answer_ranked));
+        let (count, _) = Rank::clamped(3, 7).in_scope(|| allocations(client, request));
         assert_eq!(count, 0, "{name} on a client");
     })*};
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Call, Permit, Rejection};
+use crate::{Call, Outcome, Permit, Rejection};
 
 /// Delivers a gate's decisions for a service that answers `Req` with `Res` or `E`.
 ///
@@ -31,6 +31,13 @@ pub trait Protocol<Req, Res, E>: Clone {
     /// The request has been kept waiting for this long, and now goes on.
     #[doc(hidden)]
     fn waited(&self, _request: &mut Req, _waited: Duration) {}
+
+    /// What the user's classifier, if there is one, says of a response, or with `None` of an error.
+    #[doc(hidden)]
+    #[inline]
+    fn classify(&self, _response: Option<&Res>) -> Option<Outcome> {
+        None
+    }
 
     /// Converts an error from the service's `poll_ready`.
     #[doc(hidden)]

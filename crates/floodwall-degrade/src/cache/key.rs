@@ -1,14 +1,15 @@
 //! What makes two requests the same. One caller's answer must never reach another.
 
-use floodwall_core::{Key, NoKey, Pause, Side};
-use floodwall_http::{Attrs, Head, grpc};
+use floodwall_core::{Pause, Side};
+use floodwall_http::{Head, grpc};
 use http::Method;
 use http::header::{self, CONTENT_ENCODING, CONTENT_TYPE, HOST};
 
+use super::caller::{self, Audience};
+use crate::TierHandle;
 use crate::digest::{Digest, Fields};
 use crate::handle::prepared;
-use crate::headers::{is_credential, items};
-use crate::{Tier, TierHandle};
+use crate::headers::items;
 
 /// What an app behind a proxy takes its own address from.
 const FORWARDED: [&str; 3] = [
@@ -43,8 +44,7 @@ impl Resource {
 pub(crate) struct CacheKey {
     pub(super) resource: Resource,
     pub(super) digest: Digest,
-    /// Whether only one caller has this key.
-    pub(super) is_personal: bool,
+    pub(super) audience: Audience,
 }
 
 impl CacheKey {
@@ -62,7 +62,7 @@ impl CacheKey {
         }
         let mut fields = Fields::default();
         fields.add("copy").add(tier.cache_epoch().to_le_bytes());
-        let Some(is_personal) = add_caller(&mut fields, settings, request) else {
+        let Some(audience) = caller::add(&mut fields, tier, request) else {
             return Ok(None);
         };
         let Some(body) = tier.body(request)? else {
@@ -73,41 +73,9 @@ impl CacheKey {
         Ok(Some(Self {
             resource,
             digest: fields.finish(),
-            is_personal,
+            audience,
         }))
     }
-}
-
-/// Adds who is asking, and says if that is one caller. It is `None` if callers cannot be told apart.
-fn add_caller(fields: &mut Fields, tier: &Tier, request: &Head) -> Option<bool> {
-    let mut is_identified = !tier.cache_by.is_empty();
-    for by in &tier.cache_by {
-        let mut key = Key::new();
-        match by.selector.select(request, &mut key) {
-            Ok(()) if !key.parts().is_empty() => {}
-            Ok(()) | Err(NoKey::Absent) if key.parts().is_empty() => is_identified = false,
-            _ => return None,
-        }
-        // All who lack a name may send an empty one.
-        is_identified &= !(key.parts().iter())
-            .any(|part| part.as_ip().is_none() && part.as_bytes().is_none_or(<[u8]>::is_empty));
-        fields.key(&key);
-        by.selector.origins(request, &mut |origin| {
-            fields.add(origin.to_le_bytes());
-        });
-    }
-    match (tier.public, is_identified) {
-        (true, _) => Some(false),
-        (false, true) => Some(true),
-        (false, false) => (!has_credentials(request)).then_some(false),
-    }
-}
-
-fn has_credentials(request: &Head) -> bool {
-    let attrs = request.extensions().get::<Attrs>();
-    request.headers().keys().any(is_credential)
-        || attrs.is_some_and(|attrs| !attrs.is_empty())
-        || (request.uri().authority()).is_some_and(|authority| authority.as_str().contains('@'))
 }
 
 fn add_message(fields: &mut Fields, request: &Head, body: &[u8]) {

@@ -9,6 +9,7 @@ use http::header::{AGE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body::Body;
 
+use super::caller::Audience;
 use super::recorder::Recorder;
 use super::{Cache, CacheKey, HITS, MISSES, Stored, rules, variant};
 use crate::Cause;
@@ -95,15 +96,17 @@ impl Lookup {
         response: &mut Response<ResponseBody<B>>,
     ) {
         let headers = response.headers();
+        let may_store =
+            || self.key.audience == Audience::OneCaller || !headers.contains_key(SET_COOKIE);
         match code {
             Code::Http(410) => cache.outdate_all(&self.key.resource),
             _ if outdates(code) => cache.outdate(&self.key),
-            Code::Http(200 | 203 | 204) if rules::response_forbids_reuse(headers) => {
+            Code::Http(200 | 203 | 204 | 304) if rules::response_forbids_reuse(headers) => {
                 cache.outdate(&self.key);
             }
-            Code::Http(200 | 203 | 204) => {
-                let may_store = self.key.is_personal || !headers.contains_key(SET_COOKIE);
-                if let Some(duty) = self.duty.filter(|_| may_store)
+            Code::Http(304) if may_store() => self.renew(cache, headers),
+            Code::Http(200 | 203 | 204) if may_store() => {
+                if let Some(duty) = self.duty
                     && let Some(varies_by) = rules::varies_by(headers)
                 {
                     let variant = variant(&varies_by, &duty.headers);
@@ -111,6 +114,17 @@ impl Lookup {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Renews the copy, if a 304 with these headers says that it is still right.
+    fn renew(&self, cache: &Cache, headers: &HeaderMap) {
+        if let Some(duty) = &self.duty
+            && let Some(copy) = self.find(cache)
+            && copy.is_confirmed_by(&duty.headers, headers)
+        {
+            let renewed = copy.renewed(headers, cache.clock.now(), duty.renew_after);
+            cache.store(&self.key, duty.stamp, renewed);
         }
     }
 

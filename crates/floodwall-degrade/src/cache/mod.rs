@@ -4,10 +4,12 @@
 //! copies of one URI. Each URI has a generation instead, which its copies carry: a write forgets
 //! the generation, and with that outdates every caller's copy at once.
 
+mod caller;
 mod key;
 mod lookup;
 mod recorder;
 mod rules;
+mod validation;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -26,6 +28,8 @@ use crate::substitute::Substitute;
 
 /// The most responses to one request that differ by `Vary`.
 const MAX_VARIANTS: usize = 16;
+/// The most headers or trailers that a stored response has.
+const MAX_FIELDS: usize = 256;
 /// What the tables spend on an entry, a copy and a header, beyond their contents.
 const ENTRY_OVERHEAD: u64 = 192;
 const COPY_OVERHEAD: u64 = 384;

@@ -11,12 +11,9 @@ use http::{HeaderMap, HeaderName, Response};
 use http_body::Body;
 
 use super::lookup::{Duty, outdates};
-use super::{Cache, CacheKey, Stored, rules};
+use super::{Cache, CacheKey, MAX_FIELDS, Stored, rules};
 use crate::digest::Digest;
 use crate::substitute::Substitute;
-
-/// The most headers or trailers that a stored response has.
-const MAX_FIELDS: usize = 256;
 
 /// Copies a response as it streams, and stores it if it ends well.
 pub(super) struct Recorder {

@@ -3,7 +3,9 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
 use bytes::Bytes;
-use floodwall_core::{Pause, Permit, Protocol, Reason, Rejection, Sleep, Timestamp, Unready};
+use floodwall_core::{
+    Outcome, Pause, Permit, Protocol, Reason, Rejection, Sleep, Timestamp, Unready,
+};
 use floodwall_http::{Head, ResponseBody, Unserved};
 use http::Response;
 use http_body::Body;
@@ -202,9 +204,10 @@ where
                 StateProjection::Calling { future, mut timer } => {
                     let visit = this.visit.as_mut().expect(COMPLETED);
                     if let Poll::Ready(result) = at_rank(visit.rank(), || future.poll(cx)) {
+                        let classified = this.protocol.classify(result.as_ref().ok());
                         let mut result = this.protocol.complete(result, Permit::empty());
                         let Some(was_refused) =
-                            judge(visit, &mut result, P::rejection_in, this.rescue)
+                            judge(visit, &mut result, classified, P::rejection_in, this.rescue)
                         else {
                             return Poll::Ready(result);
                         };
@@ -272,6 +275,7 @@ impl<F, S, P, Req, Out> fmt::Debug for ResponseFuture<F, S, P, Req, Out> {
 fn judge<B: Body<Data = Bytes>, E>(
     visit: &mut Visit,
     result: &mut Result<Response<ResponseBody<B>>, E>,
+    classified: Option<Outcome>,
     refusal_in: impl Fn(&E) -> Option<&Rejection>,
     rescue: &mut Option<Rescue>,
 ) -> Option<bool> {
@@ -283,8 +287,10 @@ fn judge<B: Body<Data = Bytes>, E>(
         (Some(refusal), result) => {
             visit.refused(refusal, result.as_mut().ok().map(Response::extensions_mut))
         }
-        (None, Ok(response)) => Some(visit.answered(response).err()?),
-        (None, Err(_)) => Some(Cause::Error),
+        (None, Ok(response)) => Some(visit.answered(response, classified).err()?),
+        (None, Err(_)) => {
+            matches!(classified, None | Some(Outcome::Failure)).then_some(Cause::Error)
+        }
     };
     if rescue.is_none() {
         *rescue = cause.and_then(|cause| visit.rescue(cause, refusal.as_ref()));

@@ -56,7 +56,7 @@ fn config(reader: &mut Reader<'_>, at: &Setting, section: &Breaker) -> BreakerCo
     set!(config from section:
         mode: mode, max_keys: Amount::as_usize, failure_rate: share, min_calls, consecutive_failures,
         slow_call: duration, slow_rate: share, hung_after: duration, open_for: duration,
-        max_open_for: duration, probes, probe_timeout: duration, ramp: duration,
+        max_open_for: duration, jitter: share, probes, probe_timeout: duration, ramp: duration,
     );
     if let Some(window) = &section.window {
         let time = || window.parse().map(duration).map(Window::Time);

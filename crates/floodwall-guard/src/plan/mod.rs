@@ -14,9 +14,11 @@ macro_rules! set {
 mod admission;
 mod breakers;
 mod conditions;
+mod identity;
 mod limits;
 mod patterns;
 mod reader;
+mod sides;
 #[cfg(feature = "redis")]
 pub(crate) mod store;
 mod tiers;
@@ -31,6 +33,7 @@ pub(crate) use self::admission::{AdmissionPlan, ClassPlan};
 pub(crate) use self::breakers::BreakerPlan;
 pub(crate) use self::limits::{Cost, LimitPlan, Reading};
 use self::reader::Reader;
+pub(crate) use self::sides::one_sided;
 pub(crate) use self::tiers::DegradePlan;
 use crate::diagnostic::{Diagnostic, Setting};
 use crate::input::Input;

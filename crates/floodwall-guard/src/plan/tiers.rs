@@ -2,7 +2,7 @@ use bytes::Bytes;
 use floodwall_core::{Name, Rank};
 use floodwall_degrade::{Cause, DegradeConfig, Fallback, Reads, Tier, Writes};
 
-use super::{Reader, duration, effect, number, place};
+use super::{Reader, count, duration, effect, identity, number, place};
 use crate::diagnostic::{Diagnostic, Setting, likely};
 use crate::matching::Scope;
 use crate::policy::{self, Policy, Read};
@@ -38,7 +38,9 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy, coded: &[&str]) -> 
         tiers.push((name.as_str().into(), scope));
     }
     let section = policy.degrade.clone().unwrap_or_default();
-    let mut config = shared(reader, &section).tiers(valid);
+    let mut config = shared(reader, &section)
+        .identity_headers(identity::headers(reader, policy))
+        .tiers(valid);
     set!(config from policy: max_body: number);
     let defers = |tier: &&policy::Tier| tier.writes == Some(policy::Writes::Defer);
     match policy.tier.iter().find(|(_, tier)| defers(tier)) {
@@ -50,7 +52,25 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy, coded: &[&str]) -> 
         }
         _ => _ = reader.validated(&Setting::top("degrade"), config.validate()),
     }
+    check_cache_is_used(reader, policy, &section);
     DegradePlan { config, tiers }
+}
+
+fn check_cache_is_used(reader: &mut Reader<'_>, policy: &Policy, section: &policy::Degrade) {
+    let mut reads = policy.tier.values().flat_map(|tier| &tier.reads);
+    if reads.any(|reads| reads.contains(&Read::Cache)) {
+        return;
+    }
+    for (name, is_set) in [
+        ("cache_size", section.cache_size.is_some()),
+        ("max_entry", section.max_entry.is_some()),
+        ("identity_headers", section.identity_headers.is_some()),
+    ] {
+        if is_set {
+            let message = "it does nothing until a tier has \"cache\" in `reads`";
+            reader.warn(Setting::top("degrade").at(name), message);
+        }
+    }
 }
 
 fn shared(reader: &mut Reader<'_>, section: &policy::Degrade) -> DegradeConfig {
@@ -59,6 +79,7 @@ fn shared(reader: &mut Reader<'_>, section: &policy::Degrade) -> DegradeConfig {
         .body_reader(reader.body.clone())
         .client_ip(reader.client_ip.clone());
     set!(config from section: read_only, cache_size: number, max_entry: number, journal_size: number);
+    set!(config from section: max_attempts, drain_concurrency: count);
     if let Some(keep) = section.keep.as_ref().filter(|keep| keep.keyword() != "all") {
         match keep.trim().parse() {
             Ok(level) => config = config.keep(level),
@@ -70,7 +91,16 @@ fn shared(reader: &mut Reader<'_>, section: &policy::Degrade) -> DegradeConfig {
     }
     match &section.journal {
         Some(journal) => config = config.journal(reader.input.resolve(journal)),
-        None => reader.needs(&at, "journal_size", &section.journal_size, "`journal`"),
+        None => {
+            reader.needs(&at, "journal_size", &section.journal_size, "`journal`");
+            reader.needs(&at, "max_attempts", &section.max_attempts, "`journal`");
+            reader.needs(
+                &at,
+                "drain_concurrency",
+                &section.drain_concurrency,
+                "`journal`",
+            );
+        }
     }
     config
 }

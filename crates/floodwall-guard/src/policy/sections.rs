@@ -97,12 +97,15 @@ section! {
         slow_call: Time,
         /// The share of slow calls that opens it. The default is 0.8.
         slow_rate: Fraction,
-        /// A call that is dropped unanswered after this long has failed. The default is `2s`.
+        /// A call that is dropped unanswered after this long has failed, unless healthy calls take
+        /// as long. By default it has failed only if the service answers no one.
         hung_after: Time,
         /// How long it first stays open. The default is `5s`.
         open_for: Time,
         /// The longest that it stays open. The default is `1min`.
         max_open_for: Time,
+        /// The most that is taken, at random, off each doubled open time. The default is 0.2.
+        jitter: Fraction,
         /// How many calls must succeed to close it. The default is 3.
         probes: u32,
         /// How long a probe may take. The default is `10s`.
@@ -175,9 +178,15 @@ section! {
         cache_size: Amount,
         /// The largest response to keep. The default is `1MiB`.
         max_entry: Amount,
+        /// More request headers that say who the caller is, and so keep cached answers apart.
+        identity_headers: List<Text>,
         /// The file for deferred writes, relative to the policy file.
         journal: PathBuf,
         /// The most that the journal holds. The default is `1GiB`.
         journal_size: Amount,
+        /// How often a deferred write may fail before it is set aside. The default is 10.
+        max_attempts: u32,
+        /// The most deferred writes that run at once. The default is 8.
+        drain_concurrency: u32,
     }
 }

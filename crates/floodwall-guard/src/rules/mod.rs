@@ -14,7 +14,9 @@ use floodwall_core::{
     Call, Clock, ConfigError, Decision, KeyMemory, Permit, Rank, Rejection, Side, Unready,
 };
 use floodwall_degrade::{Degrade, DegradeConfig, TierHandle};
-use floodwall_http::{BodyReader, BodyReaderConfig, Head, RANK_HEADER, Refusal};
+use floodwall_http::{
+    BodyReader, BodyReaderConfig, Head, OneSided, RANK_HEADER, Refusal, rank_value,
+};
 
 use self::admission::AdmissionRule;
 use self::breakers::Breakers;
@@ -43,6 +45,7 @@ pub(crate) struct Rules {
     no_tier: TierHandle,
     /// Each class's priority.
     classes: FirstOf<u8>,
+    one_sided: OneSided,
 }
 
 /// What lasts as long as a guard, whatever its policy.
@@ -134,6 +137,7 @@ impl Rules {
         });
         let tiers = plan.degrade.tiers.into_iter();
         Ok(Self {
+            one_sided: crate::plan::one_sided(&plan.policy),
             policy: plan.policy,
             clock: clock.clone(),
             #[cfg(feature = "redis")]
@@ -198,6 +202,7 @@ impl Rules {
     /// Asks the breakers and admission, whose refusals the request's tier may replace.
     #[inline]
     pub(crate) fn admit(&self, head: &mut Head, call: Call) -> Decision {
+        self.one_sided.used_on(call.side());
         let rank = match self.rank(head, call.side()) {
             Ok(rank) => rank,
             Err(unready) => return unready.into(),
@@ -209,7 +214,10 @@ impl Rules {
         }
         // A tier may have waited for the body since the limits read the clock.
         let now = self.clock.now();
-        let decision = match (self.breakers.admit(head, call.side(), now, &mut permit), &self.admission) {
+        let decision = match (
+            self.breakers.admit(head, call.side(), now, &mut permit),
+            &self.admission,
+        ) {
             (Err(decision), _) => decision,
             (Ok(()), None) => return Decision::Admit(permit),
             (Ok(()), Some(admission)) => {
@@ -236,9 +244,8 @@ impl Rules {
         // A client's protocol has written the rank before the class was known.
         if side == Side::Client
             && let Some(sent) = head.headers_mut().get_mut(RANK_HEADER)
-            && let Ok(value) = rank.to_string().try_into()
         {
-            *sent = value;
+            *sent = rank_value(rank);
         }
         Ok(Some(rank))
     }

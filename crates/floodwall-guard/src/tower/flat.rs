@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use floodwall_core::{Call, Permit, Protocol, Rejection};
+use floodwall_core::{Call, Outcome, Permit, Protocol, Rejection};
 use floodwall_http::ResponseBody;
 use http::Response;
 
@@ -32,6 +32,11 @@ where
 
     fn waited(&self, request: &mut Req, waited: Duration) {
         self.0.waited(request, waited);
+    }
+
+    #[inline]
+    fn classify(&self, response: Option<&Delivered<B>>) -> Option<Outcome> {
+        self.0.classify(response)
     }
 
     fn map_error(&self, error: E) -> E {

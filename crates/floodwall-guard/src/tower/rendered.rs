@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{Call, Permit, Protocol, Rejection, Side};
+use floodwall_core::{Call, Outcome, Permit, Protocol, Rejection, Side};
 use floodwall_http::Refusal;
 
 use crate::rules::Renderer;
@@ -38,6 +38,11 @@ impl<P: Protocol<Req, Res, E>, Req, Res, E> Protocol<Req, Res, E> for Rendered<P
 
     fn waited(&self, request: &mut Req, waited: Duration) {
         self.protocol.waited(request, waited);
+    }
+
+    #[inline]
+    fn classify(&self, response: Option<&Res>) -> Option<Outcome> {
+        self.protocol.classify(response)
     }
 
     fn map_error(&self, error: E) -> P::Error {

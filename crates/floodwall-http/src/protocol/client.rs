@@ -14,6 +14,24 @@ use crate::Head;
 /// The header in which a request's [`Rank`] follows it from service to service.
 pub const RANK_HEADER: HeaderName = HeaderName::from_static("floodwall-rank");
 
+/// The value of [`RANK_HEADER`] for `rank`. It allocates nothing.
+#[inline]
+pub fn rank_value(rank: Rank) -> HeaderValue {
+    const LEVELS: [&str; 9] = [
+        "1.1 1.2 1.3 1.4 1.5 1.6 1.7 1.8 1.9",
+        "2.1 2.2 2.3 2.4 2.5 2.6 2.7 2.8 2.9",
+        "3.1 3.2 3.3 3.4 3.5 3.6 3.7 3.8 3.9",
+        "4.1 4.2 4.3 4.4 4.5 4.6 4.7 4.8 4.9",
+        "5.1 5.2 5.3 5.4 5.5 5.6 5.7 5.8 5.9",
+        "6.1 6.2 6.3 6.4 6.5 6.6 6.7 6.8 6.9",
+        "7.1 7.2 7.3 7.4 7.5 7.6 7.7 7.8 7.9",
+        "8.1 8.2 8.3 8.4 8.5 8.6 8.7 8.8 8.9",
+        "9.1 9.2 9.3 9.4 9.5 9.6 9.7 9.8 9.9",
+    ];
+    let start = usize::from(rank.priority() - 1) * 4;
+    HeaderValue::from_static(&LEVELS[usize::from(rank.level() - 1)][start..start + 3])
+}
+
 /// The protocol of clients that take an `http::Request`. A refusal is [`Error::Rejected`].
 #[derive(Clone, Debug)]
 pub struct HttpClient {
@@ -66,17 +84,22 @@ where
 
     #[inline]
     fn begin(&mut self, request: &mut Request<ReqBody>) -> Call {
-        if let Some(rank) = Rank::current().filter(|_| self.sends_rank)
-            && let Ok(rank) = HeaderValue::try_from(rank.to_string())
-        {
+        if let Some(rank) = Rank::current().filter(|_| self.sends_rank) {
             // A full map is no reason to fail the call.
-            let _ = request.headers_mut().try_insert(RANK_HEADER, rank);
+            let _ = request
+                .headers_mut()
+                .try_insert(RANK_HEADER, rank_value(rank));
         }
         self.exchange.begin(request.headers())
     }
 
     fn waited(&self, request: &mut Request<ReqBody>, waited: Duration) {
         self.exchange.waited(request.headers_mut(), waited);
+    }
+
+    #[inline]
+    fn classify(&self, response: Option<&Response<ResBody>>) -> Option<Outcome> {
+        self.exchange.judge.classify(response)
     }
 
     fn map_error(&self, error: E) -> Error {

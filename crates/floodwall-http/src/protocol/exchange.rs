@@ -2,7 +2,7 @@ use std::mem;
 use std::time::Duration;
 
 use floodwall_core::{Call, Code, Outcome, Permit, Report, Side};
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, Response};
 use http_body::Body;
 
 use super::ResponseBody;
@@ -74,16 +74,8 @@ impl Exchange {
         if judge::is_ours(response.extensions()) {
             return Some(Outcome::Ignored.into());
         }
-        // The answer must say that it is gRPC too. Otherwise a caller could turn any 200 into a
-        // failure, for lack of trailers, by choosing its request's content type.
-        let headers = response.headers();
-        let flavor = self.grpc.and_then(|_| Flavor::of(headers));
-        let code = match (flavor, flavor.and_then(|_| grpc::status(headers))) {
-            (_, Some(code)) => Code::Grpc(code),
-            (Some(Flavor::Native), None) if response.status() == StatusCode::OK => return None,
-            _ => Code::Http(response.status().as_u16()),
-        };
-        Some(self.judge.report(code, headers))
+        let code = judge::code_of(response)?;
+        Some(self.judge.report(code, response.headers()))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use floodwall_core::{Reason, Rejection};
+use floodwall_core::{Reason, Rejection, Side};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 
 /// The header or trailer that holds a call's status code.
 pub const STATUS: HeaderName = HeaderName::from_static("grpc-status");
@@ -15,16 +15,17 @@ pub const PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
+const CANCELLED: u8 = 1;
 pub(super) const UNKNOWN: u8 = 2;
 const INVALID_ARGUMENT: u8 = 3;
-pub(super) const DEADLINE_EXCEEDED: u8 = 4;
+const DEADLINE_EXCEEDED: u8 = 4;
 /// The status code of a call refused for lack of quota or room.
 pub const RESOURCE_EXHAUSTED: u8 = 8;
 const UNIMPLEMENTED: u8 = 12;
-pub(super) const INTERNAL: u8 = 13;
+const INTERNAL: u8 = 13;
 /// The status code of a call that the service cannot take for now.
 pub const UNAVAILABLE: u8 = 14;
-pub(super) const DATA_LOSS: u8 = 15;
+const DATA_LOSS: u8 = 15;
 
 /// The units of `grpc-timeout` in nanoseconds, finest first.
 const TIMEOUT_UNITS: [(char, u64); 6] = [
@@ -76,6 +77,58 @@ impl Flavor {
 pub fn status(headers: &HeaderMap) -> Option<u8> {
     let code = headers.get(STATUS)?.to_str().ok();
     Some(code.and_then(|code| code.parse().ok()).unwrap_or(UNKNOWN))
+}
+
+/// Whether a call that ended with `code`, in these headers or trailers, shows that its service failed.
+#[inline]
+pub fn is_failure(code: u8, headers: &HeaderMap, side: Side) -> bool {
+    /// How tonic's `INTERNAL` begins when it cannot read a request: what HTTP would answer with 400.
+    const BAD_REQUESTS: [&str; 5] = [
+        "Missing request message",
+        "More than one request message",
+        "Unexpected EOF decoding stream",
+        "failed to decode Protobuf message",
+        "protocol error: received message with",
+    ];
+    match (code, side) {
+        // A client that cancels gets no status, so this one is the upstream's doing. It is how a
+        // tonic server reports its own timeout.
+        (CANCELLED, Side::Client) => true,
+        // A handler says it too when its caller has left, so only a timeout that it passes on counts.
+        (CANCELLED, Side::Server) => message_starts(headers, &["Timeout expired"]),
+        (INTERNAL, Side::Server) => !message_starts(headers, &BAD_REQUESTS),
+        (UNKNOWN | DEADLINE_EXCEEDED | INTERNAL | UNAVAILABLE | DATA_LOSS, _) => true,
+        _ => false,
+    }
+}
+
+/// Whether floodwall or tonic refused the call for lack of room: what HTTP would answer with 503.
+/// A spent quota has the same code, so only the message tells.
+#[inline]
+pub fn is_shed(code: u8, headers: &HeaderMap) -> bool {
+    const MESSAGES: [&str; 2] = [Reason::Overloaded.description(), "Too many active requests"];
+    code == RESOURCE_EXHAUSTED && message_starts(headers, &MESSAGES)
+}
+
+#[cold]
+fn message_starts(headers: &HeaderMap, starts: &[&str]) -> bool {
+    headers.get(MESSAGE).is_some_and(|message| {
+        let decoded = percent_decode(message.as_bytes());
+        (starts.iter()).any(|start| decoded.clone().take(start.len()).eq(start.bytes()))
+    })
+}
+
+/// The service and the method, if the path has the form `/package.Service/Method`.
+pub fn split_path(path: &str) -> Option<(&str, &str)> {
+    let is_identifier = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphabetic())
+            && text
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    let mut segments = path.rsplit('/');
+    let (method, service) = (segments.next()?, segments.next()?);
+    (is_identifier(method) && service.split('.').all(is_identifier)).then_some((service, method))
 }
 
 /// The status code with which a gRPC call is refused for `reason`.

@@ -2,9 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use floodwall_core::{Code, Outcome, Rejection, Report, Side};
-use http::{Extensions, HeaderMap};
+use http::{Extensions, HeaderMap, Response, StatusCode};
 
-use super::{Refusal, grpc, retry_after};
+use super::grpc::{self, Flavor};
+use super::{Refusal, retry_after};
 
 /// Marks, in its extensions, a response that was given in the service's place.
 ///
@@ -46,10 +47,10 @@ impl Judge {
     #[inline]
     pub(super) fn report(&self, code: Code, headers: &HeaderMap) -> Report {
         let chosen = self
-            .hooks
-            .as_ref()
-            .and_then(|hooks| hooks.classifier.as_ref()?(code, headers));
-        let report = Report::from(chosen.unwrap_or_else(|| outcome(code))).with_code(code);
+            .classifier()
+            .and_then(|classify| classify(code, headers));
+        let outcome = chosen.unwrap_or_else(|| outcome(code, headers, self.side));
+        let report = Report::from(outcome).with_code(code);
         match (self.side, code) {
             (Side::Client, Code::Http(429 | 503) | Code::Grpc(1..)) => {
                 report.with_retry_after(retry_after(headers))
@@ -62,16 +63,45 @@ impl Judge {
     pub(super) fn broken(&self) -> Report {
         self.report(Code::Transport, &HeaderMap::new())
     }
+
+    /// What the user's classifier says of a response's head, or with `None` of an error.
+    #[inline]
+    pub(super) fn classify<B>(&self, response: Option<&Response<B>>) -> Option<Outcome> {
+        let classify = self.classifier()?;
+        match response {
+            Some(response) if is_ours(response.extensions()) => None,
+            Some(response) => classify(code_of(response)?, response.headers()),
+            None => classify(Code::Transport, &HeaderMap::new()),
+        }
+    }
+
+    #[inline]
+    fn classifier(&self) -> Option<&Classifier> {
+        self.hooks.as_ref()?.classifier.as_ref()
+    }
+}
+
+/// The status in a response's head, unless it is gRPC's and still to come in the trailers.
+///
+/// Only the response says whether it is gRPC. tonic runs a call of any content type, and a caller
+/// must not turn a plain 200 into a failure, for lack of trailers, by choosing its own.
+#[inline]
+pub fn code_of<B>(response: &Response<B>) -> Option<Code> {
+    let (headers, status) = (response.headers(), response.status());
+    let flavor = Flavor::of(headers);
+    match (flavor, flavor.and_then(|_| grpc::status(headers))) {
+        (_, Some(code)) => Some(Code::Grpc(code)),
+        (Some(Flavor::Native), None) if status == StatusCode::OK => None,
+        _ => Some(Code::Http(status.as_u16())),
+    }
 }
 
 #[inline]
-fn outcome(code: Code) -> Outcome {
-    use grpc::{DATA_LOSS, DEADLINE_EXCEEDED, INTERNAL, RESOURCE_EXHAUSTED, UNAVAILABLE, UNKNOWN};
+fn outcome(code: Code, headers: &HeaderMap, side: Side) -> Outcome {
     match code {
-        Code::Http(429) | Code::Grpc(RESOURCE_EXHAUSTED) => Outcome::Overloaded,
-        Code::Http(500..600)
-        | Code::Grpc(UNKNOWN | DEADLINE_EXCEEDED | INTERNAL | UNAVAILABLE | DATA_LOSS)
-        | Code::Transport => Outcome::Failure,
+        Code::Http(429) | Code::Grpc(grpc::RESOURCE_EXHAUSTED) => Outcome::Overloaded,
+        Code::Http(500..600) | Code::Transport => Outcome::Failure,
+        Code::Grpc(code) if grpc::is_failure(code, headers, side) => Outcome::Failure,
         _ => Outcome::Success,
     }
 }

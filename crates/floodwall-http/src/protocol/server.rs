@@ -112,6 +112,11 @@ where
         self.exchange.waited(request.headers_mut(), waited);
     }
 
+    #[inline]
+    fn classify(&self, response: Option<&Response<ResBody>>) -> Option<Outcome> {
+        self.exchange.judge.classify(response)
+    }
+
     fn map_error(&self, error: E) -> E {
         error
     }
