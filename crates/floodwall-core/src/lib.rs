@@ -41,6 +41,7 @@ mod permit;
 mod quota;
 mod rank;
 mod ranker;
+mod refunds;
 mod rejection;
 mod report;
 mod scope;
@@ -77,6 +78,6 @@ pub use self::{
     permit::{Ledger, Ticket},
     ranker::Ranking,
     scope::Scope,
-    table::{Keeper, KeyTable, Sharding},
-    tower::mistakes,
+    table::{Keeper, KeyTable, Reclaim, Sharding},
+    tower::{hangup, mistakes},
 };

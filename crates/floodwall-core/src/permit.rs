@@ -2,6 +2,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::{fmt, iter, thread};
 
+use crate::refunds::Refunds;
 use crate::{Outcome, Quota, Rank, Report};
 
 /// The right to go ahead, and whatever gates hold for the request meanwhile.
@@ -21,6 +22,11 @@ pub trait Ledger: Send + Sync + 'static {
 
     /// The request has waited at a later gate, and reaches the service only now.
     fn resumed(&self, _ticket: &mut Ticket) {}
+
+    /// The request will not reach the service: a gate further in refused it, or it was dropped
+    /// while it waited there.
+    #[doc(hidden)]
+    fn unserved(&self, _ticket: &mut Ticket) {}
 
     /// The service has been polled for the first time, and has no answer yet.
     #[doc(hidden)]
@@ -71,7 +77,15 @@ impl Permit {
         Self(Some(contents))
     }
 
-    /// Whether no gate is waiting to hear how the request ends.
+    /// Has `ledger` hear of the request only if it turns out [unserved](Self::unserved).
+    #[inline]
+    #[doc(hidden)]
+    pub fn refund_if_unserved<L: Ledger>(&mut self, ledger: &Arc<L>, ticket: Ticket) {
+        let contents = self.0.get_or_insert_with(Contents::reuse);
+        contents.refunds.push(ledger, ticket);
+    }
+
+    /// Whether no gate is waiting to hear how the service answers.
     #[inline]
     #[doc(hidden)]
     pub fn is_empty(&self) -> bool {
@@ -107,7 +121,7 @@ impl Permit {
         self.0.as_ref()?.quota.as_ref()
     }
 
-    /// Announces `quota` with the response, unless the permit has one with less left.
+    /// Announces `quota` with the response, unless the permit has a tighter one.
     #[doc(hidden)]
     pub fn set_quota(&mut self, quota: Quota) {
         self.0.get_or_insert_with(Contents::reuse).set_quota(quota);
@@ -124,6 +138,7 @@ impl Permit {
     /// [`Until::Head`].
     pub fn answered(&mut self, report: &Report) {
         let Some(contents) = &mut self.0 else { return };
+        contents.refunds.clear();
         for at in (0..contents.holds.len()).rev() {
             let hold = &mut contents.holds[at];
             match hold.until {
@@ -147,10 +162,29 @@ impl Permit {
         }
     }
 
-    /// Ends a request that never reached the service.
+    /// Ends a request that never reached the service. Rate limits give its charge back.
     #[inline]
-    pub fn cancel(self) {
+    pub fn cancel(mut self) {
+        self.unserved();
         self.finish(Outcome::Ignored);
+    }
+
+    /// Reports that the request will not reach the service. It may be called again.
+    #[cold]
+    #[doc(hidden)]
+    pub fn unserved(&mut self) {
+        self.each_hold(|hold| hold.ledger.unserved(&mut hold.ticket));
+        if let Some(contents) = &mut self.0 {
+            contents.refunds.give_back();
+            contents.quota.iter_mut().for_each(Quota::refund);
+        }
+    }
+
+    /// Whether it has nothing at all, not even a charge to give back.
+    #[inline]
+    #[doc(hidden)]
+    pub fn is_blank(&self) -> bool {
+        self.0.is_none()
     }
 
     pub(crate) fn resumed(&mut self) {
@@ -197,6 +231,7 @@ fn unfinished() -> Report {
 #[derive(Default)]
 struct Contents {
     holds: Vec<Hold>,
+    refunds: Refunds,
     quota: Option<Quota>,
     rank: Option<Rank>,
 }
@@ -223,6 +258,7 @@ impl Contents {
 
     fn absorb(&mut self, mut other: Box<Self>) {
         self.holds.append(&mut other.holds);
+        self.refunds.append(&mut other.refunds);
         self.rank = other.rank.or(self.rank);
         if let Some(quota) = other.quota.take() {
             self.set_quota(quota);
@@ -231,7 +267,7 @@ impl Contents {
     }
 
     fn set_quota(&mut self, quota: Quota) {
-        if (self.quota.as_ref()).is_none_or(|known| quota.remaining() < known.remaining()) {
+        if (self.quota.as_ref()).is_none_or(|known| quota.tightness() < known.tightness()) {
             self.quota = Some(quota);
         }
     }
@@ -252,6 +288,7 @@ impl Contents {
     #[inline]
     fn recycle(mut self: Box<Self>) {
         (self.quota, self.rank) = (None, None);
+        self.refunds.clear();
         // This fails only while the thread exits, when there is no use for a spare.
         let _ = SPARES.try_with(|spares| {
             let mut spares = spares.borrow_mut();

@@ -1,3 +1,5 @@
+use std::cmp::Reverse;
+use std::mem;
 use std::time::Duration;
 
 use crate::Name;
@@ -24,6 +26,13 @@ pub struct Quota {
     period: Duration,
     remaining: u64,
     reset: Duration,
+    is_bytes: bool,
+    /// What the request costs.
+    cost: u64,
+    /// How long it is until another of that cost can pass.
+    wait: Duration,
+    /// What the request was charged, and `remaining` lacks.
+    charged: u64,
 }
 
 impl Quota {
@@ -37,6 +46,10 @@ impl Quota {
             period,
             remaining: limit,
             reset: Duration::ZERO,
+            is_bytes: false,
+            cost: 1,
+            wait: Duration::ZERO,
+            charged: 0,
         }
     }
 
@@ -55,6 +68,44 @@ impl Quota {
     pub fn with_rule(mut self, rule: impl Into<Option<Name>>) -> Self {
         self.rule = rule.into();
         self
+    }
+
+    /// Sets what the request costs, and how long it is until another like it can pass.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_cost(mut self, cost: u64, wait: Duration) -> Self {
+        (self.cost, self.wait) = (cost.max(1), wait);
+        self
+    }
+
+    /// Sets what the request has taken from it.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_charge(mut self, charged: u64) -> Self {
+        self.charged = charged;
+        self
+    }
+
+    /// Sets whether it counts the bytes of bodies.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn in_bytes(mut self, is_bytes: bool) -> Self {
+        self.is_bytes = is_bytes;
+        self
+    }
+
+    /// Whether it counts the bytes of bodies.
+    #[doc(hidden)]
+    pub fn is_bytes(&self) -> bool {
+        self.is_bytes
+    }
+
+    /// Least for the quota that keeps the caller out longest, or else has room for the fewest
+    /// further requests.
+    #[doc(hidden)]
+    pub fn tightness(&self) -> impl Ord + use<> {
+        let requests = (self.remaining / self.cost).max(1);
+        (Reverse(self.wait), requests, Reverse(self.reset))
     }
 
     /// How it is announced.
@@ -86,5 +137,14 @@ impl Quota {
     /// How long it is until there is more.
     pub fn reset(&self) -> Duration {
         self.reset
+    }
+
+    /// The request's charge has been given back.
+    pub(crate) fn refund(&mut self) {
+        let remaining = self.remaining.saturating_add(mem::take(&mut self.charged));
+        self.remaining = remaining.min(self.limit);
+        if self.remaining == self.limit {
+            self.reset = Duration::ZERO;
+        }
     }
 }

@@ -179,7 +179,7 @@ impl Admitted {
     }
 
     /// Ends it with the app's `status` and so many bytes of response, for limits with `count` or
-    /// `response-bytes`. If the status is not known, the request counts.
+    /// `response-bytes`. If the status is not known, it is charged and leads to no ban.
     pub fn finish(mut self, status: Option<u16>, response_bytes: u64) {
         let answered = |status| Report::from(Outcome::Success).with_code(Code::Http(status));
         let report = status.map_or(Outcome::Abandoned.into(), answered);

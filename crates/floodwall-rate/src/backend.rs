@@ -23,6 +23,9 @@ pub type Address = Arc<str>;
 /// A reply for each entry, in their order. Dropping it gives back what it has charged.
 pub type Replies = Pin<Box<dyn Future<Output = Vec<Reply>> + Send>>;
 
+/// Hears that a ban has begun.
+pub type OnBan = Box<dyn Fn() + Send + Sync>;
+
 /// A shared store. No method blocks, or calls a limit.
 pub trait Backend: Send + Sync {
     /// How many nodes use the store.
@@ -62,6 +65,8 @@ pub struct Entry {
     pub others_delay: bool,
     /// How long a key that runs out is banned.
     pub ban: u64,
+    /// Whether only the answers that a [`Tab`] counts can lead to that ban.
+    pub bans_by_answers: bool,
     /// How long the upstream wants no calls.
     pub pause: u64,
 }
@@ -90,6 +95,8 @@ pub struct Statement {
     pub now: u64,
     /// When its ban ends.
     pub banned_until: u64,
+    /// Whether the request that was told this has begun a ban.
+    pub begins_ban: bool,
     /// What it has spent of each gauge.
     pub balances: Arc<[Balance]>,
 }
@@ -130,6 +137,12 @@ pub trait Tab: fmt::Debug + Send + Sync {
 
     /// As `settle`, for a cost that is still growing. The store may hear of it later.
     fn meter(&mut self, cost: u64);
+
+    /// Gives the whole cost back, as the request went ahead and was never served.
+    fn cancel(&mut self);
+
+    /// The request's answer counts towards a ban. `on_ban` is called if that begins one.
+    fn count_answer(&mut self, on_ban: OnBan);
 }
 
 /// An operator's change.

@@ -47,6 +47,7 @@ pub struct RateLimitConfig {
     pub(crate) respect_retry_after: Duration,
     pub(crate) max_keys: usize,
     pub(crate) key_memory: Option<KeyMemory>,
+    pub(crate) basis: String,
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +84,7 @@ impl RateLimitConfig {
             respect_retry_after: Duration::from_secs(60),
             max_keys: 1_000_000,
             key_memory: None,
+            basis: String::new(),
         }
     }
 
@@ -170,6 +172,9 @@ impl RateLimitConfig {
     }
 
     /// Keeps refusing a key for this long once it has run out. Trying again does not extend it.
+    ///
+    /// Under [`count`](Self::count), the answers that counted must have used up the quota by
+    /// themselves. Otherwise the ban ends early if the charges that caused it are given back.
     pub fn ban(mut self, ban: Duration) -> Self {
         self.ban = ban;
         self
@@ -248,6 +253,14 @@ impl RateLimitConfig {
     /// Keeps the keys within a budget of memory that other limits may share.
     pub fn key_memory(mut self, memory: KeyMemory) -> Self {
         self.key_memory = Some(memory);
+        self
+    }
+
+    /// Names what the numbers are relative to, such as a parent or a unit. A claim that was made for
+    /// another basis keeps the numbers of its own.
+    #[doc(hidden)]
+    pub fn basis(mut self, basis: String) -> Self {
+        self.basis = basis;
         self
     }
 

@@ -49,4 +49,6 @@ pub use self::limits::Limits;
 pub use self::overrides::Override;
 pub use self::rate::{Allowance, Rate};
 pub use self::rule::Rule;
+#[doc(hidden)]
+pub use self::settings::Snapshot;
 pub use self::shared_store::SharedStore;

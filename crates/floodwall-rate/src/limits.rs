@@ -13,7 +13,8 @@ use crate::{Charge, Claim, ClaimId, Rule};
 
 /// Several [`Rule`]s as one layer. A request is charged to all that cover it, or to none.
 ///
-/// Separate layers cannot do that: the outer one keeps its charge when the inner one refuses.
+/// Separate layers decide one after the other, so their waits add up and only the first to refuse
+/// is heard.
 ///
 /// ```
 /// use floodwall_rate::{Allowance, RateLimit, RateLimitConfig};
@@ -43,7 +44,8 @@ impl<Req: ?Sized + 'static> Limits<Req> {
     /// [`max_wait`](crate::RateLimitConfig::max_wait). Dropping the future gives its turn back.
     ///
     /// A limit that [counts](crate::RateLimitConfig::count) only some answers learns the answer from
-    /// [`Permit::finish`]. Otherwise the permit can be dropped.
+    /// [`Permit::finish`], and [`Permit::cancel`] gives the charge back. Otherwise the permit can be
+    /// dropped.
     ///
     /// # Errors
     ///

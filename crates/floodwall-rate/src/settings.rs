@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{Key, KeyPart, Mode, Quota, QuotaHeaders, Reason, Rejection};
+use floodwall_core::{Key, KeyMemory, KeyPart, Mode, Quota, QuotaHeaders, Reason, Rejection};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -23,10 +24,16 @@ pub(crate) struct Settings {
     pub(crate) fleet_plans: Plans,
     /// The strongest mode that any key has.
     pub(crate) strongest_mode: Mode,
+    /// The limit's own handle on the configured budget.
+    pub(crate) key_memory: Option<KeyMemory>,
     shape: Shape,
     by_text: HashMap<Vec<u8>, Override>,
     by_address: HashMap<IpAddr, Override>,
 }
+
+/// A limit's settings at one moment.
+#[derive(Clone, Debug)]
+pub struct Snapshot(pub(crate) Arc<Settings>);
 
 /// What a limit means for one request, and passes on to the limits within it.
 #[derive(Clone, Debug)]
@@ -47,7 +54,11 @@ pub(crate) struct Terms {
 }
 
 impl Settings {
-    pub(crate) fn new(config: RateLimitConfig, generation: u64) -> Self {
+    pub(crate) fn new(
+        config: RateLimitConfig,
+        generation: u64,
+        key_memory: Option<KeyMemory>,
+    ) -> Self {
         let (mut by_text, mut by_address) = (HashMap::default(), HashMap::default());
         // In a fixed order, since two values can be spellings of one key.
         let mut overrides: Vec<_> = config.overrides.iter().collect();
@@ -75,6 +86,7 @@ impl Settings {
             shape: Shape::of(&config),
             config,
             generation,
+            key_memory,
             plans: Plans::new(),
             fleet_plans: Plans::new(),
             by_text,
@@ -102,8 +114,17 @@ impl Settings {
 
     /// Whether a request that finds no room neither waits nor begins a ban.
     pub(crate) fn only_refuses(&self) -> bool {
-        let config = &self.config;
-        config.queue.is_none() && config.max_wait.is_none() && config.ban.is_zero()
+        !self.may_wait() && self.config.ban.is_zero()
+    }
+
+    /// Whether a layer lets a request wait for its turn.
+    pub(crate) fn may_wait(&self) -> bool {
+        self.config.queue.is_some() || self.config.max_wait.is_some()
+    }
+
+    /// Whether a ban goes by the answers that counted, and not by what is charged.
+    pub(crate) fn bans_by_answers(&self) -> bool {
+        self.config.count.is_some() && !self.config.ban.is_zero()
     }
 
     /// The limit's refusal of a request that could pass in `retry_after` nanoseconds.
@@ -165,6 +186,13 @@ impl Settings {
         }
     }
 
+    /// `earlier`, if these settings cannot price a claim that was made for it.
+    pub(crate) fn outdates<'a>(&self, earlier: Option<&'a Snapshot>) -> Option<&'a Self> {
+        let earlier = &*earlier?.0;
+        (earlier.generation != self.generation && earlier.config.basis != self.config.basis)
+            .then_some(earlier)
+    }
+
     /// This node's plans under `terms`.
     pub(crate) fn plans_for(&self, terms: &Terms) -> Cow<'_, Plans> {
         match terms.usual {
@@ -181,15 +209,16 @@ impl Settings {
         }
     }
 
-    /// What `account` has left, unless it is unlimited.
-    pub(crate) fn quota(&self, account: &Account, now: Now) -> Option<Quota> {
-        let (plan, left, reset) = account.remaining(now)?;
-        let quota = Quota::new(self.config.headers, plan.capacity, plan.refill_time());
-        Some(
-            quota
+    /// What `account` has left of the rate that is tightest for this cost, unless it is unlimited.
+    pub(crate) fn quota(&self, account: &Account, cost: u64, now: Now) -> Option<Quota> {
+        let quota = |(plan, [left, reset, wait]): (&Plan, [u64; 3])| {
+            Quota::new(self.config.headers, plan.capacity, plan.refill_time())
                 .with_remaining(left, Duration::from_nanos(reset))
-                .with_rule(self.config.name.clone()),
-        )
+                .with_cost(cost, Duration::from_nanos(wait))
+        };
+        let quotas = account.remaining(cost.max(1), now).map(quota);
+        let tightest = quotas.min_by_key(Quota::tightness)?;
+        Some(tightest.with_rule(self.config.name.clone()))
     }
 
     fn make_plans(&self, terms: &Terms, nodes: u32) -> Plans {
@@ -211,6 +240,17 @@ impl Settings {
             .flatten();
         self.by_text
             .get(lower.as_ref().map_or(last.as_bytes(), KeyPart::as_bytes)?)
+    }
+}
+
+impl Terms {
+    /// The same terms, under settings that did not make them.
+    pub(crate) fn carried_over(self) -> Self {
+        Self {
+            has_own_rate: true,
+            usual: false,
+            ..self
+        }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Refunds, settled costs and resets, which are sent in order while no request waits for them.
 
-use std::mem;
 use std::sync::Arc;
+use std::{mem, slice};
 
+use floodwall_rate::backend::{Entry, OnBan};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::Cmd;
@@ -29,6 +30,8 @@ pub(crate) struct Corrections {
 
 pub(crate) enum Correction {
     Script(Order),
+    /// An answer that counts towards a ban of the entry's key.
+    Count(Order, Arc<Entry>, OnBan),
     /// Deletes the keys that match a pattern.
     DeleteAll(String),
 }
@@ -78,6 +81,15 @@ impl Engine {
                 // A request may have overtaken it, and been refused.
                 self.memos.forget_refusal(&order.keys[0]);
                 sent.is_some()
+            }
+            Correction::Count(order, entry, on_ban) => {
+                let deadline = Instant::now() + CHORE_TIMEOUT;
+                let answers = self.run(order, slice::from_ref(entry), deadline).await;
+                self.memos.forget_refusal(&entry.address);
+                if (answers.iter().flatten()).any(|answer| answer.statement.begins_ban) {
+                    on_ban();
+                }
+                answers.is_some()
             }
             Correction::DeleteAll(pattern) => {
                 let masters = self.setup.load().client.masters();

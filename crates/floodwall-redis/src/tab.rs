@@ -3,8 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
-use floodwall_rate::backend::{Entry, Gauge, Statement, Tab};
+use floodwall_rate::backend::{Entry, Gauge, OnBan, Statement, Tab};
 
+use crate::corrections::Correction;
 use crate::engine::Engine;
 use crate::script::{Action, Booking, MICRO};
 
@@ -51,14 +52,11 @@ impl StoreTab {
         self
     }
 
-    fn send(&mut self, cost: u64) {
+    /// Makes `cost` the whole cost. What was paid in advance is given back by `give_back`.
+    fn send(&mut self, cost: u64, give_back: Action) {
         let booked = self.booking.units;
         let (more, less) = (cost.saturating_sub(booked), booked.saturating_sub(cost));
         let forgiven = less.min(self.owed);
-        let give_back = match self.cost {
-            Some(_) => Action::Lower,
-            None => Action::Refund,
-        };
         for (action, units) in [
             (Action::Owe, more),
             (Action::Forgive, forgiven),
@@ -70,6 +68,16 @@ impl StoreTab {
             }
         }
         (self.booking.units, self.owed) = (cost, self.owed - forgiven + more);
+    }
+
+    /// Returns the whole cost to the batch that paid it, or else to the store.
+    fn give_back(&mut self, action: Action) {
+        let lease = self.lease.take();
+        let lease = lease.filter(|_| self.booking.units == self.entry.cost);
+        match lease.is_some_and(|lease| self.engine.memos.put_back(&self.entry, lease)) {
+            true => self.booking.units = 0,
+            false => self.send(0, action),
+        }
     }
 }
 
@@ -97,7 +105,7 @@ impl Tab for StoreTab {
 
     fn settle(&mut self, cost: u64) {
         self.cost = Some(cost);
-        self.send(cost);
+        self.send(cost, Action::Lower);
     }
 
     fn meter(&mut self, cost: u64) {
@@ -105,16 +113,28 @@ impl Tab for StoreTab {
         let now = self.engine.clock.now();
         if now >= self.next_metering && cost != self.booking.units {
             self.next_metering = now + METERING_INTERVAL;
-            self.send(cost);
+            self.send(cost, Action::Lower);
         }
+    }
+
+    fn cancel(&mut self) {
+        self.cost = Some(0);
+        self.give_back(Action::Cancel);
+    }
+
+    fn count_answer(&mut self, on_ban: OnBan) {
+        let order = self.engine.order(Action::Count, 0);
+        let order = order.with(&self.entry, self.booking.units, &self.booking);
+        self.engine.memos.forget_refusal(&self.entry.address);
+        (self.engine).queue(Correction::Count(order, Arc::clone(&self.entry), on_ban));
     }
 }
 
 impl Drop for StoreTab {
     fn drop(&mut self) {
-        let put_back = |lease| self.engine.memos.put_back(&self.entry, lease);
-        if self.cost.is_some() || !self.lease.is_some_and(put_back) {
-            self.send(self.cost.unwrap_or(0));
+        match self.cost {
+            Some(cost) => self.send(cost, Action::Lower),
+            None => self.give_back(Action::Refund),
         }
     }
 }

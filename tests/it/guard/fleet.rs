@@ -41,7 +41,7 @@ fn only_the_rates_of_fleet_limits_are_divided() {
     let paths = ["/plain", "/fleet/own", "/fleet/inherited"];
     assert_eq!(paths.map(|path| rig.passes(9, || get(path))), [6, 6, 3]);
     let _held = [(); 2].map(|()| rig.hold(get("/fleet/slow")));
-    assert_eq!(rig.status(get("/fleet/slow")), 429);
+    assert_eq!(rig.status(get("/fleet/slow")), 503);
 }
 
 #[test]

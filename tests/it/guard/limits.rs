@@ -272,6 +272,45 @@ fn remembered_keys_are_bounded() {
 }
 
 #[test]
+fn one_limits_flood_does_not_weaken_another() {
+    for idle_days in [3, 0] {
+        let rig = Rig::new(
+            "key_memory = '4MiB'\n\
+             limit.flooded = { key = 'path', rate = '9/h', algorithm = 'sliding-window' }\n\
+             limit.daily = { key = 'path', rate = '1/day' }",
+        );
+        let admitted = |name, keys: u32| {
+            let limit = rig.guard.limit(name).unwrap();
+            (0..keys)
+                .filter(|&key| limit.rate().try_acquire_for(key).is_ok())
+                .count()
+        };
+        admitted("flooded", 30_000);
+        assert!(rig.guard.stats().limits[0].rate.evicted > 0);
+        rig.time.advance(SECOND * 86_400 * idle_days);
+        assert_eq!([(); 2].map(|()| admitted("daily", 20_000)), [20_000, 0]);
+        admitted("flooded", 30_000);
+        assert_eq!(admitted("daily", 20_000), 0);
+        assert!(rig.guard.stats().key_memory_used <= 4 << 20);
+    }
+}
+
+#[test]
+fn idle_keys_give_up_more_than_their_limits_share_of_the_memory() {
+    let rig = Rig::new(
+        "key_memory = '5MiB'\n\
+         limit.flooded = { key = 'path', rate = '9/h', algorithm = 'sliding-window' }\n\
+         limit.daily = { key = 'path', rate = '1/day' }",
+    );
+    for (name, keys) in [("flooded", 30_000_u32), ("daily", 130_000)] {
+        let limit = rig.guard.limit(name).unwrap();
+        (0..keys).for_each(|key| drop(limit.rate().try_acquire_for(key)));
+        rig.time.advance(SECOND * 86_400 * 3);
+    }
+    assert_eq!(rig.guard.stats().limits[1].rate.evicted, 0);
+}
+
+#[test]
 fn refusals_and_headers_are_as_the_policy_or_the_renderer_says() {
     let rules = policy(
         r#"
@@ -333,7 +372,7 @@ fn slots_are_for_each_key_and_follow_overrides_and_parents() {
 
 #[test]
 fn a_slot_is_held_for_the_body_unless_hold_says_head() {
-    for (hold, next) in [("", 429), (", hold = 'head'", 200)] {
+    for (hold, next) in [("", 503), (", hold = 'head'", 200)] {
         let rig = limit(&format!("concurrency = 1 {hold}"));
         let unread = rig.start(get("/")).poll();
         assert!(unread.is_ready());
@@ -365,15 +404,28 @@ fn quota_and_slots_are_taken_all_or_none() {
 
 #[test]
 fn a_request_that_waits_for_quota_holds_no_slot() {
-    let rig = Rig::new(
-        "limit.slots.concurrency = 1\nlimit.rate = { when.path = '/r', rate = '1/s', max_wait = '5s' }",
-    );
-    assert_eq!(rig.status(get("/r")), 200);
-    let mut waiting = rig.start(get("/r"));
-    assert!(settle(&mut waiting).is_none());
-    assert_eq!(rig.status(get("/")), 200);
-    rig.time.advance(SECOND);
-    assert_eq!(settle(&mut waiting).unwrap().status(), 200);
+    for is_slot_free in [true, false] {
+        let rig = Rig::new(
+            "limit.slots = { concurrency = 2, max_wait = '30s' }\n\
+             limit.rate = { key = 'attr:user', rate = '1/10s', max_wait = '30s' }",
+        );
+        // With no slot free, each request meets its wait for quota only once it has been given one.
+        let others = (!is_slot_free).then(|| ["x", "y"].map(|name| rig.hold(user(name))));
+        let mut calls = Vec::from([(); 3].map(|()| rig.start(user("ann"))));
+        let mut waiting = || {
+            (0..3).for_each(|_| calls.retain_mut(|call| settle(call).is_none()));
+            calls.len()
+        };
+        assert_eq!(waiting(), if is_slot_free { 2 } else { 3 });
+        drop(others);
+        for (left, passer_by) in [(2, "bob"), (1, "cy"), (0, "di")] {
+            assert_eq!(waiting(), left);
+            let slots = rig.guard.stats().limits[0].concurrency.clone().unwrap();
+            assert_eq!(slots.in_flight, 0);
+            assert_eq!(rig.status(user(passer_by)), 200);
+            rig.time.advance(SECOND * 10);
+        }
+    }
 }
 
 #[test]
@@ -408,7 +460,7 @@ fn max_wait_bounds_the_waits_for_quota_and_slot_together() {
         assert!(settle(&mut call).is_none());
         rig.time.advance(SECOND * seconds);
     }
-    assert_eq!(settle(&mut call).unwrap().status(), 429);
+    assert_eq!(settle(&mut call).unwrap().status(), 503);
 }
 
 #[tokio::test]

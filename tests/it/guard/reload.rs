@@ -4,8 +4,9 @@ use std::thread;
 use std::time::SystemTime;
 
 use floodwall::guard::sections::Mode;
+use floodwall_tests::open_body;
 
-use super::rig::{Rig, SECOND, get, policy, settle};
+use super::rig::{Rig, SECOND, get, policy, post, settle};
 
 const A: &str = "[limit.a]\nwhen.path = '/a'\nrate = '3/h'\n";
 const B: &str = "[limit.b]\nwhen.path = '/b'\nrate = '3/h'\n";
@@ -38,6 +39,23 @@ fn a_ban_outlives_a_reload() {
     for (seconds, status) in [(59, 429), (1, 200)] {
         rig.time.advance(SECOND * seconds);
         assert_eq!(rig.status(get("/")), status);
+    }
+}
+
+#[test]
+fn a_removed_limit_keeps_its_bans_and_spending_for_ten_minutes() {
+    let banning = "[limit.ban]\nwhen.path = '/b'\nrate = '1/s'\nban = '1day'\n";
+    for (seconds, passes) in [(2, [0, 0]), (599, [0, 0]), (600, [3, 1])] {
+        let rules = [&A.replace("3/h", "3/day"), banning].concat();
+        let rig = Rig::new(&rules);
+        let passed = || ["/a", "/b"].map(|path| rig.passes(5, || get(path)));
+        assert_eq!(passed(), [3, 1]);
+        rig.apply("");
+        rig.time.advance(SECOND * seconds);
+        rig.apply(BREAKER);
+        assert_eq!(passed(), [5, 5]);
+        rig.apply(&rules);
+        assert_eq!(passed(), passes, "{seconds}");
     }
 }
 
@@ -227,6 +245,39 @@ async fn a_waiting_request_is_judged_by_the_policy_that_it_arrived_under() {
     rig.apply("admission.limit = 0\n[limit.b]\nrate = '0/s'");
     rig.time.advance(SECOND);
     assert_eq!(settle(&mut waiting).unwrap().status(), 200);
+
+    // These requests wait for their bodies, and so meet the kept limit after it has changed.
+    let parents = "limit.big.rate = '9000/h'\nlimit.small = { when.path = '/s', rate = '2/h' }";
+    for (before, after) in [
+        ("rate = '2/h'", "within = 'big', rate = '50%'"),
+        (
+            "rate = '2/h', concurrency = 9",
+            "within = 'big', rate = '50%'",
+        ),
+        ("rate = '2/h'", "rate = '2/h', unless.method = 'POST'"),
+        (
+            "within = 'big', rate = '0.03%'",
+            "within = 'small', rate = '50%'",
+        ),
+        ("rate = '16/h', cost = 'request-bytes'", "rate = '2/h'"),
+        ("rate = '8/h', cost = 'json:/id'", "rate = '2/h'"),
+    ] {
+        let rules = |own| format!("{parents}\nlimit.a = {{ key = 'json:/id', {own} }}");
+        let rig = Rig::new(&rules(before));
+        let uploads = [(); 3].map(|()| {
+            let (sender, body) = open_body();
+            let mut call = rig.start(post("/", body));
+            assert!(settle(&mut call).is_none());
+            (sender, call)
+        });
+        rig.apply(&rules(after));
+        let statuses = uploads.map(|(sender, mut call)| {
+            sender.data(r#"{"id":4}"#);
+            drop(sender);
+            settle(&mut call).unwrap().status()
+        });
+        assert_eq!(statuses, [200, 200, 429], "{before} -> {after}");
+    }
 }
 
 #[test]

@@ -1,4 +1,5 @@
 //! Rate limits in real servers and clients.
 
 mod clients;
+mod refunds;
 mod servers;

@@ -8,7 +8,7 @@ mod slots;
 use std::{fmt, mem};
 
 use self::cut::Cut;
-pub use self::memory::KeyMemory;
+pub use self::memory::{KeyMemory, Reclaim};
 pub use self::sharding::Sharding;
 use self::slots::Slots;
 
@@ -34,6 +34,8 @@ pub struct KeyTable<V> {
     memory: Option<KeyMemory>,
     reserved: usize,
     evicted: u64,
+    /// How many more times it runs out of room before it asks other tables for memory again.
+    backoff: usize,
 }
 
 /// Tells a [`KeyTable`] which values matter.
@@ -60,6 +62,7 @@ impl<V: Default> KeyTable<V> {
             memory,
             reserved: 0,
             evicted: 0,
+            backoff: 0,
         }
     }
 
@@ -72,7 +75,7 @@ impl<V: Default> KeyTable<V> {
     /// Adds a key that is not in the table, making room if need be.
     pub fn insert(&mut self, fingerprint: u64, value: V, keeper: &mut impl Keeper<V>) {
         if self.slots.len() >= self.room {
-            self.tidy(keeper);
+            self.tidy(keeper, None);
         }
         self.slots.insert(fingerprint | LATECOMER, value);
     }
@@ -95,7 +98,7 @@ impl<V: Default> KeyTable<V> {
         self.release();
         (self.max_keys, self.memory, self.room) = (max_keys.max(1), memory, 0);
         if !self.is_empty() {
-            self.tidy(keeper);
+            self.tidy(keeper, None);
         }
     }
 
@@ -103,6 +106,28 @@ impl<V: Default> KeyTable<V> {
     pub fn clear(&mut self) {
         self.release();
         (self.slots, self.room) = (Slots::new(0), 0);
+    }
+
+    /// Forgets the idle keys, if that makes the table smaller.
+    pub fn forget_idle(&mut self, keeper: &mut impl Keeper<V>) {
+        let live = (self.slots.iter_mut()).filter(|(_, value)| keeper.weight(value) > 0);
+        let live = live.count();
+        if live == 0 {
+            let idle = mem::replace(&mut self.slots, Slots::new(0));
+            (idle.into_entries()).for_each(|(_, value)| keeper.forget(value));
+            self.clear();
+        } else if self.buckets_for(live) < self.slots.buckets() {
+            self.tidy(keeper, Some(self.buckets_for(live)));
+        }
+    }
+
+    /// Gives up half of its memory and the lightest keys, unless it has only what it is granted.
+    pub fn halve(&mut self, keeper: &mut impl Keeper<V>) -> bool {
+        let can_shrink = self.slots.buckets() > GRANTED_BUCKETS;
+        if can_shrink {
+            self.tidy(keeper, Some(self.slots.buckets() / 2));
+        }
+        can_shrink
     }
 
     /// The number of keys held, including idle ones that are not yet forgotten.
@@ -120,9 +145,9 @@ impl<V: Default> KeyTable<V> {
         self.evicted
     }
 
-    /// Moves the keys worth keeping into a table with room for more.
+    /// Moves the keys worth keeping into a table with room for more, or of this many buckets.
     #[cold]
-    fn tidy(&mut self, keeper: &mut impl Keeper<V>) {
+    fn tidy(&mut self, keeper: &mut impl Keeper<V>, shrink_to: Option<usize>) {
         let outside = keeper.outside_bytes() / self.slots.len().max(1);
         let rank = |(marked, value): &mut (u64, V)| match keeper.weight(value) {
             0 => 0,
@@ -130,7 +155,7 @@ impl<V: Default> KeyTable<V> {
         };
         let ranks: Vec<u64> = self.slots.iter_mut().map(rank).collect();
         let live = ranks.iter().filter(|&&rank| rank > 0).count();
-        let buckets = self.reserve(live, outside);
+        let buckets = self.reserve(live, outside, shrink_to);
 
         let keep = live.min(self.room - self.room.div_ceil(8));
         self.evicted += (live - keep) as u64;
@@ -148,26 +173,36 @@ impl<V: Default> KeyTable<V> {
 
     /// Sets memory aside for half as many again as `live` keys, or for as many as the bounds allow,
     /// and gives the number of buckets.
-    fn reserve(&mut self, live: usize, outside: usize) -> usize {
-        let wanted = (live + live / 2 + 1).min(self.max_keys);
-        let mut buckets = (wanted * 4)
-            .div_ceil(3)
-            .next_power_of_two()
-            .max(MIN_BUCKETS);
+    fn reserve(&mut self, live: usize, outside: usize, shrink_to: Option<usize>) -> usize {
+        let mut buckets = shrink_to.unwrap_or_else(|| self.buckets_for(live));
+        let mut may_reclaim = self.backoff == 0;
+        self.backoff = self.backoff.saturating_sub(1);
         loop {
             let room = (buckets * 3 / 4).min(self.max_keys);
             let bytes = buckets * size_of::<(u64, V)>() + room * outside;
+            let is_granted = buckets <= GRANTED_BUCKETS || shrink_to.is_some();
             match &self.memory {
-                Some(memory) if buckets <= GRANTED_BUCKETS => memory.exchange(self.reserved, bytes),
+                Some(memory) if is_granted => memory.exchange(self.reserved, bytes),
                 Some(memory) if !memory.try_exchange(self.reserved, bytes) => {
-                    buckets /= 2;
-                    continue;
+                    let asks = mem::take(&mut may_reclaim);
+                    if !(asks && memory.reclaim(self.reserved, bytes)) {
+                        // Asking takes longer the more owners there are.
+                        self.backoff += usize::from(asks) * (memory.owners() / 32);
+                        buckets /= 2;
+                        continue;
+                    }
                 }
                 _ => {}
             }
             (self.reserved, self.room) = (bytes, room);
             return buckets;
         }
+    }
+
+    fn buckets_for(&self, live: usize) -> usize {
+        let wanted = (live + live / 2 + 1).min(self.max_keys);
+        let buckets = (wanted * 4).div_ceil(3).next_power_of_two();
+        buckets.max(MIN_BUCKETS)
     }
 }
 

@@ -54,6 +54,10 @@ impl<V> Slots<V> {
         self.len
     }
 
+    pub(super) fn buckets(&self) -> usize {
+        self.entries.len()
+    }
+
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut (u64, V)> {
         self.entries.iter_mut().filter(|entry| entry.0 != FREE)
     }

@@ -6,9 +6,9 @@ use pin_project_lite::pin_project;
 use tokio::time::Instant;
 use tower_service::Service;
 
-use super::Protocol;
+use super::{Protocol, hangup};
 use crate::rank::Scope;
-use crate::{Decision, Gate, Permit, Rejection};
+use crate::{Decision, Gate, Permit, Rejection, Side};
 
 pin_project! {
     /// The answer of a [`Gated`](super::Gated) service. Dropping it gives back all that it holds.
@@ -19,6 +19,19 @@ pin_project! {
         protocol: P,
         #[pin]
         state: State<F, S, G, Req>,
+    }
+
+    impl<F, S, G, P, Req> PinnedDrop for ResponseFuture<F, S, G, P, Req> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut state = this.project().state;
+            match state.as_mut().project() {
+                StateProjection::Calling { permit, .. } if !permit.is_blank() => {
+                    hangup::abandon(mem::take(permit), || state.set(State::Held { held: None }));
+                }
+                StateProjection::Held { held: Some(held) } => hangup::note_waiter(held.side),
+                _ => {}
+            }
+        }
     }
 }
 
@@ -38,40 +51,59 @@ struct Held<S, G, Req> {
     request: Req,
     decision: Decision,
     since: Instant,
+    side: Side,
 }
 
 impl<F, S, G, P, Req> ResponseFuture<F, S, G, P, Req>
 where
     S: Service<Req, Future = F>,
 {
+    /// Asks `gate` about `request`, and calls `service`, which must have been polled ready.
     #[inline]
-    pub(super) fn admitted(protocol: P, service: &mut S, request: Req, permit: Permit) -> Self {
-        let state = State::calling(service, request, permit);
-        Self { protocol, state }
-    }
-
-    #[inline]
-    pub(super) fn rejected(protocol: P, rejection: Rejection) -> Self {
-        let rejection = Some(rejection);
-        let state = State::Rejected { rejection };
-        Self { protocol, state }
-    }
-
-    #[cold]
-    pub(super) fn held(protocol: P, service: S, gate: G, request: Req, decision: Decision) -> Self {
-        let held = Some(Box::new(Held {
-            service,
-            gate,
-            request,
-            decision,
-            since: Instant::now(),
-        }));
-        let state = State::Held { held };
-        Self { protocol, state }
+    #[doc(hidden)]
+    pub fn new(service: &mut S, gate: &G, mut protocol: P, mut request: Req) -> Self
+    where
+        S: Clone,
+        G: Gate<P::View> + Clone,
+        P: Protocol<Req, S::Response, S::Error>,
+    {
+        let call = protocol.begin(&mut request);
+        match gate.admit(P::view(&mut request), call) {
+            Decision::Admit(permit) => {
+                let state = State::calling(service, request, permit);
+                Self { protocol, state }
+            }
+            Decision::Reject(rejection) => {
+                let rejection = Some(rejection);
+                let state = State::Rejected { rejection };
+                Self { protocol, state }
+            }
+            decision => {
+                let state = State::held(service, gate.clone(), request, decision, call.side());
+                Self { protocol, state }
+            }
+        }
     }
 }
 
 impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
+    #[cold]
+    fn held(ready: &mut S, gate: G, request: Req, decision: Decision, side: Side) -> Self
+    where
+        S: Clone,
+    {
+        let unready = ready.clone();
+        let held = Some(Box::new(Held {
+            service: mem::replace(ready, unready),
+            gate,
+            request,
+            decision,
+            since: Instant::now(),
+            side,
+        }));
+        Self::Held { held }
+    }
+
     #[inline]
     fn calling(service: &mut S, request: Req, permit: Permit) -> Self {
         let _scope = permit.rank().map(Scope::enter);

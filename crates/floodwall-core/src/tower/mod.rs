@@ -1,6 +1,7 @@
 //! The tower middleware around any gate, for any protocol.
 
 mod future;
+pub mod hangup;
 mod layer;
 pub mod mistakes;
 mod plain;

@@ -95,13 +95,14 @@ where
     #[inline]
     fn complete(&self, result: Result<Res, E>, permit: Permit) -> Result<Res, Error> {
         let result = result.map_err(Error::new);
-        permit.finish(match &result {
-            Ok(response) => self.classifier.classify(Ok(response)).into(),
-            Err(error) if error.rejection().is_some() => Outcome::Ignored.into(),
+        match &result {
+            Ok(response) => permit.finish(self.classifier.classify(Ok(response))),
+            Err(error) if error.rejection().is_some() => permit.cancel(),
             Err(error) => {
-                Report::from(self.classifier.classify(Err(error))).with_code(Code::Transport)
+                let report = Report::from(self.classifier.classify(Err(error)));
+                permit.finish(report.with_code(Code::Transport));
             }
-        });
+        }
         result
     }
 }

@@ -1,10 +1,9 @@
-use std::mem;
 use std::task::{Context, Poll};
 
 use tower_service::Service;
 
 use super::{Protocol, ResponseFuture};
-use crate::{Decision, Gate};
+use crate::Gate;
 
 /// A service behind a [`Gate`].
 ///
@@ -55,19 +54,7 @@ where
     }
 
     #[inline]
-    fn call(&mut self, mut request: Req) -> Self::Future {
-        let mut protocol = self.protocol.clone();
-        let call = protocol.begin(&mut request);
-        match self.gate.admit(P::view(&mut request), call) {
-            Decision::Admit(permit) => {
-                ResponseFuture::admitted(protocol, &mut self.inner, request, permit)
-            }
-            Decision::Reject(rejection) => ResponseFuture::rejected(protocol, rejection),
-            decision => {
-                let unready = self.inner.clone();
-                let ready = mem::replace(&mut self.inner, unready);
-                ResponseFuture::held(protocol, ready, self.gate.clone(), request, decision)
-            }
-        }
+    fn call(&mut self, request: Req) -> Self::Future {
+        ResponseFuture::new(&mut self.inner, &self.gate, self.protocol.clone(), request)
     }
 }

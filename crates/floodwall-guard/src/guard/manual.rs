@@ -116,6 +116,7 @@ impl Guard {
         let mut rules = Rules::install(&wanted.overlaid(), &self.0.parts, Some(&old))?;
         rules.policy = wanted.input.draft.policy.clone();
         self.0.rules.store(Arc::new(rules));
+        self.0.parts.expire_removed();
         Ok(())
     }
 }

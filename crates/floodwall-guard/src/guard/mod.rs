@@ -36,8 +36,8 @@ use crate::{GuardLayer, LimitHandle, Policy, PolicyError};
 ///
 /// # Cancellation
 ///
-/// Dropping a request's future at any point gives back its slots, its places in queues, and the
-/// quota that it was still waiting for.
+/// Dropping a request's future at any point gives back its slots, its places in queues, and its
+/// quota if it was still waiting for any of them.
 #[derive(Clone)]
 pub struct Guard(pub(crate) Arc<Shared>);
 

@@ -14,7 +14,7 @@ impl Guard {
     ///
     /// The files are read every [`watch_interval`](crate::GuardBuilder::watch_interval), on tokio's
     /// blocking threads, and a change is applied once two readings in a row agree. A file that is
-    /// missing, cut off or wrong leaves the old policy in force: the error is logged once, and is
+    /// missing, empty or wrong leaves the old policy in force: the error is logged once, and is
     /// the [`last_error`](Self::last_error).
     ///
     /// The future ends when the guard and all its layers are gone, or at once if it has no file.
@@ -42,6 +42,7 @@ impl Guard {
 
     /// Reads the file, and applies it if it is new and the same as `earlier`.
     fn look(&self, file: &Path, earlier: Option<Reading>) -> Reading {
+        self.0.parts.expire_removed();
         let read = || match &earlier {
             Some(Ok(earlier)) => earlier.refreshed(file),
             _ => Input::from_file(file),

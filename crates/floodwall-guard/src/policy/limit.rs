@@ -52,7 +52,7 @@ section! {
         count: List<Text>,
         /// How long a key stays refused once it has been refused.
         ban: Time,
-        /// The most requests in flight for each key, on each node.
+        /// The most requests in flight on each node: for each key, if there is one.
         concurrency: u32,
         /// When a request stops being in flight. The default is `body` on a server, else `head`.
         hold: Hold,
@@ -74,7 +74,7 @@ section! {
 section! {
     /// What a server answers when a limit refuses a request.
     Refusal {
-        /// The status. The default is 429.
+        /// The status. The default is 429, or 503 for a `concurrency` with no key.
         status: u16,
         /// The type of `body`.
         content_type: String,

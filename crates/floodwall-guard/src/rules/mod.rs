@@ -3,6 +3,7 @@
 mod admission;
 mod breakers;
 mod limits;
+mod removed;
 #[cfg(feature = "redis")]
 mod store;
 mod traffic;
@@ -22,6 +23,7 @@ use self::admission::AdmissionRule;
 use self::breakers::Breakers;
 pub(crate) use self::limits::{Cover, Covers, Limits, Progress, Step};
 pub use self::limits::{LimitHandle, LimitStats};
+pub(crate) use self::removed::Removed;
 use self::traffic::Traffic;
 use crate::diagnostic::{Diagnostic, Setting};
 use crate::input::Input;
@@ -54,6 +56,7 @@ pub(crate) struct Parts {
     pub(crate) degrade: Degrade,
     pub(crate) body: BodyReader,
     pub(crate) key_memory: KeyMemory,
+    pub(crate) removed_limits: Removed<LimitHandle>,
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) hooks: Hooks,
     /// The tiers whose fallbacks are functions.
@@ -80,11 +83,17 @@ impl Parts {
                 .build_with_clock(clock.clone())
                 .expect(DEFAULTS),
             key_memory: KeyMemory::new(usize::MAX),
+            removed_limits: Removed::default(),
             traffic: Arc::default(),
             coded_fallbacks: Vec::new(),
             hooks,
             clock,
         }
+    }
+
+    /// Frees the state of rules that were removed long enough ago.
+    pub(crate) fn expire_removed(&self) {
+        self.removed_limits.expire(self.clock.now());
     }
 }
 
@@ -146,7 +155,7 @@ impl Rules {
                 plan.limits,
                 clock,
                 &parts.key_memory,
-                old.map(|old| &old.limits),
+                old.map(|old| (&old.limits, &parts.removed_limits)),
             ),
             breakers: Breakers::install(plan.breakers, parts, old.map(|old| &old.breakers)),
             admission,

@@ -53,7 +53,12 @@ where
 
     #[inline]
     fn complete(&self, result: Result<Delivered<B>, E>, permit: Permit) -> Result<Delivered<B>, E> {
-        if permit.is_empty() && permit.quota().is_none() {
+        let is_answer =
+            |response: &Delivered<B>| response.extensions().get::<Rejection>().is_none();
+        if permit.is_blank()
+            || permit.is_empty() && permit.quota().is_none() && result.as_ref().is_ok_and(is_answer)
+        {
+            permit.finish(Outcome::Success);
             return result;
         }
         Ok(self.0.complete(result, permit)?.map(ResponseBody::flatten))

@@ -4,7 +4,7 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
 use bytes::Bytes;
-use floodwall_core::{Call, Decision, Permit, Protocol, Rejection, Timestamp};
+use floodwall_core::{Call, Decision, Permit, Protocol, Rejection, Side, Timestamp, hangup};
 use floodwall_degrade::TierHandle;
 use floodwall_http::{Head, ResponseBody};
 use http::Response;
@@ -27,6 +27,19 @@ pin_project! {
         protocol: Flat<Rendered<P>>,
         #[pin]
         state: State<F, S, P, Req, B, E>,
+    }
+
+    impl<F, S, P, Req, B, E> PinnedDrop for ResponseFuture<F, S, P, Req, B, E> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut state = this.project().state;
+            match state.as_mut().project() {
+                StateProjection::Served { permit, .. } if !permit.is_blank() => {
+                    hangup::abandon(mem::take(permit), || state.set(State::Held { held: None }));
+                }
+                StateProjection::Held { held: Some(held) } => hangup::note_waiter(held.side),
+                _ => {}
+            }
+        }
     }
 }
 
@@ -55,6 +68,7 @@ struct Held<S, P, Req> {
     request: Req,
     step: Step,
     since: Timestamp,
+    side: Side,
 }
 
 /// How a request comes to the limits.
@@ -98,7 +112,7 @@ where
         let head = <P as Protocol<Req, Delivered<B>, E>>::view(&mut request);
         let state = match decide(&rules.0, head, call, approach) {
             Ok(None) => State::Exempt {
-                future: inside.app().call(request),
+                future: inside.app.call(request),
             },
             Ok(Some((tier, permit))) => {
                 let (tier, protocol) = (tier.clone(), Flat(inside.protocol.clone()));
@@ -114,7 +128,7 @@ where
             Err(Step::Decided(Decision::Reject(rejection))) => State::Rejected {
                 rejection: Some(rules.0.refuse(rejection)),
             },
-            Err(step) => State::held(inside, rules, request, step),
+            Err(step) => State::held(inside, rules, request, step, call.side()),
         };
         Self {
             protocol: outer,
@@ -125,7 +139,13 @@ where
 
 impl<F, S: Clone, P: Clone, Req, B, E> State<F, S, P, Req, B, E> {
     #[cold]
-    fn held(ready: &mut Inside<S, P>, Lease(rules): Lease, request: Req, step: Step) -> Self {
+    fn held(
+        ready: &mut Inside<S, P>,
+        Lease(rules): Lease,
+        request: Req,
+        step: Step,
+        side: Side,
+    ) -> Self {
         let unready = ready.clone();
         let held = Some(Box::new(Held {
             inside: mem::replace(ready, unready),
@@ -133,6 +153,7 @@ impl<F, S: Clone, P: Clone, Req, B, E> State<F, S, P, Req, B, E> {
             rules: arc_swap::Guard::into_inner(rules),
             request,
             step,
+            side,
         }));
         Self::Held { held }
     }

@@ -1,4 +1,7 @@
+use std::cmp::Reverse;
+
 use floodwall_core::{Quota, QuotaHeaders};
+use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
@@ -23,13 +26,16 @@ pub(super) fn announce(quota: &Quota, headers: &mut HeaderMap) {
 }
 
 fn announce_x_ratelimit(quota: &Quota, headers: &mut HeaderMap) {
-    // These headers hold one limit, so among stacked layers the one with least left speaks.
-    let announced = headers
-        .get(X_REMAINING)
-        .and_then(|value| value.to_str().ok());
-    let announced = announced.and_then(|text| text.parse::<u64>().ok());
-    if announced.is_some_and(|remaining| remaining <= quota.remaining()) {
-        return;
+    // These headers hold one limit. Among stacked layers that is the one which refused or has least
+    // left, and of those with equally little, the one that keeps the caller out longest.
+    let number = |name| headers.get(name)?.to_str().ok()?.parse::<u64>().ok();
+    if let Some(remaining) = number(X_REMAINING) {
+        let has_refused = headers.contains_key(RETRY_AFTER);
+        let remaining = if has_refused { 0 } else { remaining };
+        let announced = (remaining, Reverse(number(X_RESET).unwrap_or(0)));
+        if announced <= (quota.remaining(), Reverse(whole_seconds(quota.reset()))) {
+            return;
+        }
     }
     headers.insert(X_LIMIT, quota.limit().into());
     headers.insert(X_REMAINING, quota.remaining().into());
@@ -46,8 +52,15 @@ fn announce_ietf(quota: &Quota, headers: &mut HeaderMap) {
         whole_seconds(quota.reset()),
     ]
     .map(|number| number.min(MAX_INTEGER));
+    let unit = match quota.is_bytes() {
+        true => ";qu=\"content-bytes\"",
+        false => "",
+    };
     for (header, text) in [
-        (IETF_POLICY, format!("\"{name}\";q={limit};w={window}")),
+        (
+            IETF_POLICY,
+            format!("\"{name}\";q={limit}{unit};w={window}"),
+        ),
         (IETF_LIMIT, format!("\"{name}\";r={remaining};t={reset}")),
     ] {
         if let Ok(value) = text.try_into() {

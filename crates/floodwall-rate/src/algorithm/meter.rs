@@ -119,6 +119,14 @@ impl Meter {
         }
     }
 
+    /// Whether requests wait for their turns on its schedule.
+    pub(crate) fn has_waiters(&self, now: Now) -> bool {
+        match &self.state {
+            State::Paced(paced) => paced.debt(&self.plan, now.steady) > self.plan.size(),
+            State::Windowed(_) => false,
+        }
+    }
+
     /// The units spent, rounded up.
     pub(crate) fn spent(&self, now: Now) -> u64 {
         let plan = &self.plan;

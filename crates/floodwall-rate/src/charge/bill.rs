@@ -42,9 +42,16 @@ struct Tab {
 
 impl Tab {
     fn settle_shared(&mut self) {
-        self.shared
-            .iter_mut()
-            .for_each(|shared| shared.settle(self.stub.cost));
+        let Some(shared) = &mut self.shared else {
+            return;
+        };
+        shared.settle(self.stub.cost);
+        if self.stub.take_strike() {
+            let (limit, key) = (self.limit.clone(), self.stub.fingerprint);
+            shared.count_answer(Box::new(move || {
+                limit.0.tally(key, |counts| counts.bans += 1)
+            }));
+        }
     }
 
     fn meter_shared(&mut self) {
@@ -145,6 +152,13 @@ impl Ledger for Tabs {
             tab.metering.settled = false;
             tab.metering.request_bytes
         });
+    }
+
+    fn unserved(&self, _: &mut Ticket) {
+        for tab in self.open.lock().iter_mut() {
+            tab.stub.unserved(&tab.limit.0, Some(&mut tab.debts));
+            tab.shared.iter_mut().for_each(|shared| shared.cancel());
+        }
     }
 
     fn answered(&self, _: &mut Ticket, report: &Report) {

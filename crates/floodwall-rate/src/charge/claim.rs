@@ -5,17 +5,19 @@ use floodwall_core::{Key, KeyPart, Mode};
 use smallvec::SmallVec;
 
 use super::{ClaimId, Verdict};
-use crate::{Rate, RateLimit};
+use crate::{Rate, RateLimit, Snapshot};
 
 /// What one request asks of one limit.
 #[derive(Debug)]
 #[must_use]
 pub struct Claim<'l, 'k> {
     pub(super) limit: Cow<'l, RateLimit>,
+    pub(super) made_for: Option<Cow<'l, Snapshot>>,
     pub(super) key: Key<'k>,
     pub(super) cost: Option<u64>,
     pub(super) rates: SmallVec<[Rate; 1]>,
     pub(super) metering: Metering,
+    pub(super) is_bytes: bool,
     pub(super) position: usize,
     pub(super) outcome: (Mode, Verdict),
     parent: Option<ClaimId>,
@@ -35,10 +37,12 @@ impl<'l, 'k> Claim<'l, 'k> {
     pub fn new(limit: &'l RateLimit, key: impl Into<Key<'k>>) -> Self {
         Self {
             limit: Cow::Borrowed(limit),
+            made_for: None,
             key: key.into(),
             cost: None,
             rates: SmallVec::new(),
             metering: Metering::default(),
+            is_bytes: false,
             position: 0,
             outcome: (Mode::Off, Verdict::Skipped),
             parent: None,
@@ -72,12 +76,14 @@ impl<'l, 'k> Claim<'l, 'k> {
     /// Charges the request's body: now if its length is known, or else as it passes, once the
     /// [`Reservation`](super::Reservation) is attached to the request.
     pub fn request_bytes(mut self, length: Option<u64>) -> Self {
+        self.is_bytes = true;
         self.metering.request_bytes = length.is_none();
         self.cost(length.unwrap_or(0))
     }
 
     /// Charges the response's body as it passes, and nothing in advance.
     pub fn response_bytes(mut self) -> Self {
+        self.is_bytes = true;
         self.metering.response_bytes = true;
         self.cost(0)
     }
@@ -115,6 +121,14 @@ impl<'l, 'k> Claim<'l, 'k> {
         self
     }
 
+    /// Names the settings that the claim's parent and cost were chosen for. If the limit has since
+    /// moved to another [basis](crate::RateLimitConfig::basis), their numbers still apply.
+    #[inline]
+    pub fn made_for(mut self, settings: &'l Snapshot) -> Self {
+        self.made_for = Some(Cow::Borrowed(settings));
+        self
+    }
+
     /// Breaks ties between refusals: the lowest position is named, and then the first added.
     #[inline]
     pub fn position(mut self, position: usize) -> Self {
@@ -140,10 +154,12 @@ impl<'l, 'k> Claim<'l, 'k> {
     pub(super) fn to_owned(&self) -> Claim<'static, 'static> {
         Claim {
             limit: Cow::Owned(RateLimit::clone(&self.limit)),
+            made_for: self.made_for.as_deref().cloned().map(Cow::Owned),
             key: self.key.clone().into_owned(),
             cost: self.cost,
             rates: self.rates.clone(),
             metering: self.metering,
+            is_bytes: self.is_bytes,
             position: self.position,
             outcome: self.outcome,
             parent: self.parent,

@@ -101,9 +101,9 @@ impl Fleet {
     }
 
     /// Whether the store must be asked, given the request's wait on what is known.
-    pub(super) fn must_ask(&self, lines: &[Line], wait: Option<u64>) -> bool {
+    pub(super) fn must_ask(&self, lines: &[Line], wait: Option<u64>, now: Now) -> bool {
         let mut open = self.matters.iter().filter(|matter| matter.is_open());
-        open.any(|matter| wait.is_some() || lines[matter.line].begins_ban())
+        open.any(|matter| wait.is_some() || lines[matter.line].begins_ban(now))
     }
 
     /// Hands the tabs to their lines, and gives the wait unless the store has refused after all.
@@ -210,6 +210,7 @@ impl Matter {
             timeout,
             others_delay,
             ban: saturate(config.ban.as_nanos()),
+            bans_by_answers: line.settings.bans_by_answers(),
             pause: line.account.pause(now),
         });
         let reply = match entry
@@ -254,6 +255,7 @@ impl Matter {
             paused_until: statement.now.saturating_add(line.account.pause(now)),
             ..Account::default()
         };
+        line.is_counted_out = statement.begins_ban;
         line.skew = Some(statement.now.wrapping_sub(now.steady));
     }
 }

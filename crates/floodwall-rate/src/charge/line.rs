@@ -28,6 +28,8 @@ pub(super) struct Line {
     pub(super) tab: Option<Box<dyn Tab>>,
     /// Whether it refuses for lack of an answer from its store.
     pub(super) is_unavailable: bool,
+    /// Whether its store has found that the answers which counted leave no room for the request.
+    pub(super) is_counted_out: bool,
 }
 
 /// A limit's own answer: its wait, or its refusal.
@@ -64,8 +66,12 @@ impl Line {
         })
     }
 
-    pub(super) fn begins_ban(&self) -> bool {
-        self.answer.is_err_and(|refusal| refusal.ran_out) && !self.settings.config.ban.is_zero()
+    pub(super) fn begins_ban(&self, now: Now) -> bool {
+        self.answer.is_err_and(|refusal| refusal.ran_out)
+            && !self.settings.config.ban.is_zero()
+            && (!self.settings.bans_by_answers()
+                || self.is_counted_out
+                || self.account.counted_out(self.cost.max(1), self.time(now)))
     }
 
     pub(super) fn is_enforced(&self) -> bool {
@@ -130,7 +136,7 @@ impl Line {
 
     /// Counts its refusal, if that is its answer, and begins any ban.
     pub(super) fn note_refusal(&mut self, counts: &mut Counts, now: Now) {
-        let now = self.time(now);
+        let (begins_ban, now) = (self.begins_ban(now), self.time(now));
         let Err(refusal) = &mut self.answer else {
             return;
         };
@@ -139,11 +145,18 @@ impl Line {
             _ => counts.would_have_refused += 1,
         }
         self.account.refused |= refusal.ran_out;
-        let ban = saturate(self.settings.config.ban.as_nanos());
-        if refusal.ran_out && ban > 0 {
-            self.account.banned_until = now.steady.saturating_add(ban);
+        let (cost, by_answers) = (self.cost.max(1), self.settings.bans_by_answers());
+        if begins_ban {
+            let ban = saturate(self.settings.config.ban.as_nanos());
+            let shortfall = match by_answers {
+                true => 0,
+                false => self.account.shortfall(cost, now),
+            };
+            self.account.begin_ban(ban, shortfall, now);
             refusal.retry_after = refusal.retry_after.max(Some(ban));
             counts.bans += 1;
+        } else if by_answers && refusal.ran_out {
+            self.account.postpone_ban(cost);
         }
     }
 

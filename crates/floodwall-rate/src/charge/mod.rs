@@ -116,7 +116,7 @@ impl<'l, 'k> Charge<'l, 'k> {
     #[inline]
     pub fn decide(&mut self, call: Call, now: Timestamp) -> Decision {
         let mut permit = Permit::empty();
-        let hold = |claim: &Claim<'_, '_>, stub: Stub| permit.join(stub.into_permit(&claim.limit));
+        let hold = |claim: &Claim<'_, '_>, stub: Stub| stub.add_to(&mut permit, &claim.limit);
         match short::pay(&mut self.claims, call, now, hold) {
             Some(()) => Decision::Admit(permit),
             None => (self.reserve_in_full(call, now))

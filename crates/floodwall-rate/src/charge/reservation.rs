@@ -184,12 +184,12 @@ impl<'l> Reservation<'l> {
                     bill.open(limit.into_owned(), stub, metering, tab)
                 }
                 // A ticket has no room for a store's tab, so a bill of its own holds it.
-                _ if tab.is_some() && (stub.has(Stub::OPEN) || stub.has(Stub::COUNTED)) => {
+                _ if tab.is_some() => {
                     let bill = Bill::default();
                     bill.open(limit.into_owned(), stub, metering, tab);
                     permit.join(bill.permit());
                 }
-                _ => permit.join(stub.into_permit(&limit)),
+                _ => stub.add_to(&mut permit, &limit),
             }
         }
         if let Some(quota) = self.quota.take() {
@@ -284,13 +284,7 @@ impl Drop for Reservation<'_> {
                     }
                 });
             }
-            limit
-                .0
-                .store
-                .shard(stub.fingerprint)
-                .lock()
-                .counts
-                .cancelled += 1;
+            (limit.0).tally(stub.fingerprint, |counts| counts.cancelled += 1);
         }
     }
 }

@@ -50,7 +50,7 @@ pub(super) fn rule<'l>(
         fleet = Some(Fleet::open(charge, replied, &mut lines, now, timeout));
     }
     let mut wait = ask(&mut lines, now, timeout);
-    if let Some(mut fleet) = fleet.take_if(|fleet| fleet.must_ask(&lines, wait)) {
+    if let Some(mut fleet) = fleet.take_if(|fleet| fleet.must_ask(&lines, wait, now)) {
         fleet.restore(&mut lines);
         close_accounts(&mut lines, locks, now);
         for (claim, line) in charge.claims.iter_mut().zip(&lines) {
@@ -109,11 +109,20 @@ fn read_settings(claims: &mut [Claim<'_, '_>], lines: &mut Lines, at: Timestamp)
         let parent = claim
             .parent_before(index)
             .map(|parent| &lines[parent].terms);
-        let terms = settings.terms(&claim.key, &claim.rates, parent);
+        let (terms, usual_cost) = match settings.outdates(claim.made_for.as_deref()) {
+            None => (
+                settings.terms(&claim.key, &claim.rates, parent),
+                settings.config.cost,
+            ),
+            Some(earlier) => {
+                let terms = earlier.terms(&claim.key, &claim.rates, parent);
+                (terms.carried_over(), earlier.config.cost)
+            }
+        };
         fold_case(&mut claim.key, terms.folded);
         lines.push(Line {
             fingerprint: limit.store.fingerprint(claim.key.parts()),
-            cost: claim.cost.unwrap_or(settings.config.cost),
+            cost: claim.cost.unwrap_or(usual_cost),
             settings,
             terms,
             lock: None,
@@ -123,6 +132,7 @@ fn read_settings(claims: &mut [Claim<'_, '_>], lines: &mut Lines, at: Timestamp)
             skew: None,
             tab: None,
             is_unavailable: false,
+            is_counted_out: false,
         });
     }
 }
@@ -250,7 +260,10 @@ fn book<'l>(
             tab: line.tab.take(),
         });
     }
-    reservation.quota = least_quota(lines, now.plus(saturate(reservation.wait.as_nanos())));
+    let runs = now.plus(saturate(reservation.wait.as_nanos()));
+    let charged = |(claim, line)| Some(announced(claim, line, runs)?.with_charge(line.cost));
+    let quotas = claims.iter().zip(&*lines).filter_map(charged);
+    reservation.quota = quotas.min_by_key(Quota::tightness);
 }
 
 fn refuse(claims: &[Claim<'_, '_>], lines: &Lines, now: Now, timeout: u64) -> Option<Rejection> {
@@ -258,16 +271,21 @@ fn refuse(claims: &[Claim<'_, '_>], lines: &Lines, now: Now, timeout: u64) -> Op
         .iter()
         .zip(lines)
         .filter(|(_, line)| line.is_enforced());
-    let refusals =
-        enforced.filter_map(|(claim, line)| Some((claim.position, line, line.answer.err()?)));
-    let (_, line, refusal) = refusals.min_by_key(|&(position, _, refusal)| {
-        (Reverse(refusal.retry_after.unwrap_or(u64::MAX)), position)
+    let refusals = enforced.filter_map(|(claim, line)| Some((claim, line, line.answer.err()?)));
+    let (claim, line, refusal) = refusals.min_by_key(|&(claim, _, refusal)| {
+        (
+            Reverse(refusal.retry_after.unwrap_or(u64::MAX)),
+            claim.position,
+        )
     })?;
     let retry_after = refusal
         .retry_after
         .map(|first| retry_time(lines, now, first, timeout));
     let mut rejection = line.settings.rejection(refusal.reason, retry_after);
-    if let Some(quota) = announced(line, now).or_else(|| least_quota(lines, now)) {
+    let others = claims.iter().zip(lines);
+    let others = others.filter_map(|(claim, line)| announced(claim, line, now));
+    if let Some(quota) = announced(claim, line, now).or_else(|| others.min_by_key(Quota::tightness))
+    {
         rejection = rejection.with_quota(quota);
     }
     Some(rejection)
@@ -300,14 +318,12 @@ fn retry_time(lines: &Lines, now: Now, mut retry: u64, timeout: u64) -> u64 {
     retry
 }
 
-fn least_quota(lines: &Lines, now: Now) -> Option<Quota> {
-    let quotas = lines.iter().filter_map(|line| announced(line, now));
-    quotas.min_by_key(Quota::remaining)
-}
-
-fn announced(line: &Line, now: Now) -> Option<Quota> {
-    let announces = line.is_enforced() && line.settings.config.headers != QuotaHeaders::None;
-    announces.then(|| line.settings.quota(&line.account, line.time(now)))?
+fn announced(claim: &Claim<'_, '_>, line: &Line, now: Now) -> Option<Quota> {
+    if !line.is_enforced() || line.settings.config.headers == QuotaHeaders::None {
+        return None;
+    }
+    let quota = (line.settings).quota(&line.account, line.cost, line.time(now))?;
+    Some(quota.in_bytes(claim.is_bytes))
 }
 
 /// The lines that have an account, each with the index of its lock.

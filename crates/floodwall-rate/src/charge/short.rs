@@ -40,7 +40,7 @@ pub(super) fn pay<'l>(
     }
     for (&(_, fingerprint, claim), (shard, cost)) in wanted.iter().zip(&mut locks) {
         shard.try_pay(fingerprint, now.as_nanos());
-        let stub = Stub::new(fingerprint, *cost, now.as_nanos());
+        let stub = Stub::new(fingerprint, *cost, claim.limit.clock().utc(now).as_nanos());
         paid(
             claim,
             stub.with(Stub::LISTENING, call.side() == Side::Client),

@@ -29,7 +29,7 @@ impl RateLimit {
             if !terms.orphaned && (copy.follows(&settings.plans) || *plans != settings.plans) {
                 copy.follow(&plans, now);
             }
-            settings.quota(&copy, now)
+            settings.quota(&copy, 1, now)
         })
     }
 
@@ -95,6 +95,7 @@ impl RateLimit {
     fn unban_here(&self, key: KeyId, in_store: bool) -> bool {
         let was_banned = in_store
             | self.0.with_account(key.0, |account, now| {
+                account.postpone_ban(0);
                 std::mem::take(&mut account.banned_until) > now.steady
             });
         if was_banned {

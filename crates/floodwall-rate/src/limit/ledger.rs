@@ -5,7 +5,8 @@ use std::cmp::Ordering;
 use floodwall_core::{Ledger, Outcome, Permit, Report, Ticket, Until};
 
 use super::{Inner, RateLimit};
-use crate::algorithm::Debts;
+use crate::algorithm::{Debts, saturate};
+use crate::store::Account;
 
 /// One request's charge to one limit. It fits in a [`Ticket`], so a permit allocates nothing.
 #[derive(Clone, Copy, Debug)]
@@ -29,10 +30,14 @@ impl Stub {
     pub(crate) const OPEN: u8 = 4;
     /// The upstream's `Retry-After` pauses the key.
     pub(crate) const LISTENING: u8 = 8;
-    /// The answer does not count, so nothing more is charged.
+    /// The request was not served, or its answer does not count, so nothing more is charged.
     const WAIVED: u8 = 16;
     /// The charge is in a shared store, and not in the key's account.
     pub(crate) const SHARED: u8 = 32;
+    /// The answer has counted, and has yet to be held against the key for a ban.
+    const STRIKE: u8 = 64;
+    /// The whole charge is given back, because the request never reached the service.
+    const UNSERVED: u8 = 128;
 
     #[inline]
     pub(crate) fn new(fingerprint: u64, cost: u64, runs: u64) -> Self {
@@ -42,11 +47,6 @@ impl Stub {
             runs,
             flags: 0,
         }
-    }
-
-    #[inline]
-    pub(crate) fn listening(fingerprint: u64) -> Self {
-        Self::new(fingerprint, 0, 0).with(Self::LISTENING, true)
     }
 
     #[inline]
@@ -60,12 +60,12 @@ impl Stub {
         self.flags & flag != 0
     }
 
-    /// A permit that reports to `limit`, if there is anything it needs to hear.
+    /// Has `permit` tell `limit` what it needs to hear about the request.
     #[inline]
-    pub(crate) fn into_permit(self, limit: &RateLimit) -> Permit {
+    pub(crate) fn add_to(self, permit: &mut Permit, limit: &RateLimit) {
         match self.flags {
-            0 => Permit::empty(),
-            _ => Permit::new(limit.0.clone(), self.into(), Until::Body),
+            0 => permit.refund_if_unserved(&limit.0, self.into()),
+            _ => permit.join(Permit::new(limit.0.clone(), self.into(), Until::Body)),
         }
     }
 
@@ -94,10 +94,35 @@ impl Stub {
         self.settle(limit, self.cost.saturating_add(cost), debts);
     }
 
+    /// Gives back all that a request was charged which never reached the service.
+    pub(crate) fn unserved(&mut self, limit: &Inner, debts: Option<&mut Debts>) {
+        if self.has(Self::UNSERVED) {
+            return;
+        }
+        if !self.has(Self::SHARED) {
+            let may_wait = limit.settings.load().may_wait();
+            limit.with_account(self.fingerprint, |account, now| {
+                let forgiven = debts.map_or(0, |debts| account.forgive(self.cost, debts, now));
+                account.refund_unserved(self.cost - forgiven, may_wait, self.runs, now);
+            });
+        }
+        limit.tally(self.fingerprint, |counts| counts.cancelled += 1);
+        self.cost = 0;
+        self.flags = self.flags & !Self::COUNTED | Self::WAIVED | Self::UNSERVED;
+    }
+
+    /// Whether an answer that counts towards a ban has come, at its final cost. It is true once.
+    pub(crate) fn take_strike(&mut self) -> bool {
+        let is_due = self.has(Self::STRIKE) && !self.has(Self::OPEN);
+        self.flags &= !if is_due { Self::STRIKE } else { 0 };
+        is_due
+    }
+
     pub(crate) fn answered(&mut self, limit: &Inner, report: &Report, debts: Option<&mut Debts>) {
         // A gRPC call has no status until its end.
         if report.code().is_some() {
             self.judge(limit, report, debts);
+            self.count_towards_ban(limit);
         }
     }
 
@@ -113,6 +138,20 @@ impl Stub {
         if self.has(Self::OPEN) && !self.has(Self::SHARED) {
             limit.with_account(self.fingerprint, |account, _| account.close());
         }
+        self.flags &= !Self::OPEN;
+        self.count_towards_ban(limit);
+    }
+
+    /// A charge in a store is left to its [`Bill`](crate::Bill).
+    #[inline]
+    fn count_towards_ban(&mut self, limit: &Inner) {
+        if !self.has(Self::SHARED) && self.take_strike() {
+            let ban = saturate(limit.settings.load().config.ban.as_nanos());
+            let count = |account: &mut Account, now| account.count_answer(self.cost, ban, now);
+            if limit.with_account(self.fingerprint, count) {
+                limit.tally(self.fingerprint, |counts| counts.bans += 1);
+            }
+        }
     }
 
     #[inline]
@@ -121,9 +160,13 @@ impl Stub {
             let at_most = limit.settings.load().config.respect_retry_after;
             limit.pause(self.fingerprint, asked.min(at_most));
         }
-        if self.has(Self::COUNTED) && !counts(limit, report) {
-            self.settle(limit, 0, debts);
-            self.flags |= Self::WAIVED;
+        if self.has(Self::COUNTED) {
+            if !counts(limit, report) {
+                self.settle(limit, 0, debts);
+                self.flags |= Self::WAIVED;
+            } else if report.code().is_some() && limit.settings.load().bans_by_answers() {
+                self.flags |= Self::STRIKE;
+            }
         }
         self.flags &= !(Self::COUNTED | Self::LISTENING);
     }
@@ -161,6 +204,12 @@ impl From<Ticket> for Stub {
 impl Ledger for Inner {
     fn finish(&self, ticket: Ticket, report: &Report) {
         Stub::from(ticket).finish(self, report, None);
+    }
+
+    fn unserved(&self, ticket: &mut Ticket) {
+        let mut stub = Stub::from(*ticket);
+        stub.unserved(self, None);
+        *ticket = stub.into();
     }
 
     fn answered(&self, ticket: &mut Ticket, report: &Report) {

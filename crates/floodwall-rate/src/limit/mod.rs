@@ -5,16 +5,17 @@ mod control;
 mod hot_keys;
 mod ledger;
 mod peak;
+mod reclaim;
 mod stats;
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
-    Call, Clock, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, KeyPart,
-    Mechanism, Name, Permit, Rejection, Selector, Side, Timestamp,
+    Call, Clock, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, KeyMemory,
+    KeyPart, Mechanism, Name, Permit, Rejection, Selector, Side, Timestamp,
 };
 use parking_lot::Mutex;
 
@@ -22,11 +23,12 @@ pub use self::acquire::Receipt;
 use self::hot_keys::HotKeys;
 pub(crate) use self::ledger::Stub;
 use self::peak::Peak;
+use self::reclaim::ReclaimCursors;
 pub use self::stats::{HotKey, KeyId, RateLimitStats};
 use crate::algorithm::Now;
 use crate::settings::Settings;
-use crate::store::{Account, Store};
-use crate::{Charge, Claim, Limits, Rate, RateLimitConfig, Rule};
+use crate::store::{Account, Counts, Store};
+use crate::{Charge, Claim, Limits, Rate, RateLimitConfig, Rule, Snapshot};
 
 /// A rate limit, and what each key has spent of it. Clones share all state.
 ///
@@ -44,6 +46,7 @@ pub(crate) struct Inner {
     pub(crate) rate_since: AtomicU64,
     /// Whether the short path is worth trying. The shard has the last word.
     plain: AtomicBool,
+    reclaim: ReclaimCursors,
     reconfiguring: Mutex<()>,
 }
 
@@ -88,9 +91,22 @@ impl RateLimit {
     #[inline]
     #[doc(hidden)]
     pub fn admit_key(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
+        self.admit_key_under(key, None, call, now)
+    }
+
+    /// The same, with the settings that the request was [read for](Claim::made_for).
+    #[inline]
+    #[doc(hidden)]
+    pub fn admit_key_under(
+        &self,
+        key: &Key<'_>,
+        made_for: Option<&Snapshot>,
+        call: Call,
+        now: Timestamp,
+    ) -> Decision {
         match self.try_pay(key.parts(), now) {
-            Some((fingerprint, _)) => Decision::Admit(self.paid(fingerprint, call)),
-            None => self.admit_in_full(key, call, now),
+            Some((fingerprint, cost)) => Decision::Admit(self.paid(fingerprint, cost, call, now)),
+            None => self.admit_in_full(key, made_for, call, now),
         }
     }
 
@@ -110,6 +126,12 @@ impl RateLimit {
         self.0.settings.load().config.clone()
     }
 
+    /// The settings in force, for claims that may be decided after they have changed.
+    #[doc(hidden)]
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot(self.0.settings.load_full())
+    }
+
     /// Changes any setting. What a key has spent stays spent, up to the new burst, and comes back
     /// at the new rate. Bans and statistics carry over, and waiters keep their times.
     ///
@@ -124,7 +146,11 @@ impl RateLimit {
         if old.config == config {
             return Ok(());
         }
-        let settings = Arc::new(Settings::new(config, old.generation + 1));
+        let key_memory = match config.key_memory == old.key_memory {
+            true => old.key_memory.clone(),
+            false => own_key_memory(&config, &Arc::downgrade(&self.0)),
+        };
+        let settings = Arc::new(Settings::new(config, old.generation + 1, key_memory));
         if settings.fleet_plans != old.fleet_plans {
             inner.rate_since.store(inner.now().steady, Relaxed);
         }
@@ -145,16 +171,20 @@ impl RateLimit {
 
     /// `config` must be valid.
     pub(crate) fn start(config: RateLimitConfig, clock: Clock) -> Self {
-        let settings = Settings::new(config, 0);
-        Self(Arc::new(Inner {
-            store: Store::new(settings.config.max_keys),
-            plain: AtomicBool::new(settings.is_plain()),
-            settings: ArcSwap::from_pointee(settings),
-            rate_since: AtomicU64::new(clock.now().as_nanos()),
-            clock,
-            hot_keys: HotKeys::default(),
-            peak: Peak::default(),
-            reconfiguring: Mutex::new(()),
+        Self(Arc::new_cyclic(|limit| {
+            let key_memory = own_key_memory(&config, limit);
+            let settings = Settings::new(config, 0, key_memory);
+            Inner {
+                store: Store::new(settings.config.max_keys),
+                plain: AtomicBool::new(settings.is_plain()),
+                settings: ArcSwap::from_pointee(settings),
+                rate_since: AtomicU64::new(clock.now().as_nanos()),
+                clock,
+                hot_keys: HotKeys::default(),
+                peak: Peak::default(),
+                reclaim: ReclaimCursors::default(),
+                reconfiguring: Mutex::new(()),
+            }
         }))
     }
 
@@ -194,20 +224,28 @@ impl RateLimit {
 
     /// The permit of a request that took the short path. Only a client needs to hear the answer.
     #[inline]
-    fn paid(&self, fingerprint: u64, call: Call) -> Permit {
-        match call.side() {
-            Side::Server => Permit::empty(),
-            Side::Client => Stub::listening(fingerprint).into_permit(self),
-        }
+    fn paid(&self, fingerprint: u64, cost: u64, call: Call, now: Timestamp) -> Permit {
+        let mut permit = Permit::empty();
+        Stub::new(fingerprint, cost, self.0.clock.utc(now).as_nanos())
+            .with(Stub::LISTENING, call.side() == Side::Client)
+            .add_to(&mut permit, self);
+        permit
     }
 
     #[inline(never)]
-    fn admit_in_full(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
+    fn admit_in_full(
+        &self,
+        key: &Key<'_>,
+        made_for: Option<&Snapshot>,
+        call: Call,
+        now: Timestamp,
+    ) -> Decision {
         if let Some(rejection) = self.try_refuse(key, now) {
             return Decision::Reject(rejection);
         }
         let mut charge = Charge::new();
-        charge.add(Claim::new(self, key.clone()));
+        let claim = Claim::new(self, key.clone());
+        charge.add(made_for.into_iter().fold(claim, Claim::made_for));
         charge.decide(call, now)
     }
 }
@@ -215,6 +253,11 @@ impl RateLimit {
 impl Inner {
     pub(crate) fn now(&self) -> Now {
         Now::at(self.clock.now(), &self.clock)
+    }
+
+    /// Changes the statistics that a key's requests go into.
+    pub(crate) fn tally(&self, fingerprint: u64, change: impl FnOnce(&mut Counts)) {
+        change(&mut self.store.shard(fingerprint).lock().counts);
     }
 
     /// Works on one key's account. A key that is not known gets the usual plans.
@@ -234,6 +277,10 @@ impl Inner {
         shard.put(fingerprint, account, now);
         result
     }
+}
+
+fn own_key_memory(config: &RateLimitConfig, limit: &Weak<Inner>) -> Option<KeyMemory> {
+    Some(config.key_memory.as_ref()?.owned_by(limit.clone()))
 }
 
 impl<Req: ?Sized> Gate<Req> for RateLimit {

@@ -25,7 +25,7 @@ pub struct RateLimitStats {
     pub admitted: u64,
     /// Those of the admitted that it made wait.
     pub delayed: u64,
-    /// Those of the admitted that gave their charge back before they ran.
+    /// Those of the admitted that never reached the service, and gave their charge back.
     pub cancelled: u64,
     /// Requests that it refused, alone or along with other limits.
     pub refused: u64,

@@ -2,6 +2,7 @@ use std::mem;
 
 use smallvec::SmallVec;
 
+use super::ban::BanRecord;
 use crate::algorithm::{Debts, Meter, Now, Plan, Turn};
 
 /// The weight of a key whose capacity is all spent. Debts weigh up to 64 times that.
@@ -17,6 +18,7 @@ pub(crate) struct Account {
     /// or going down to a small rate and back would be a way to a new burst.
     pub(crate) set_aside: Vec<Meter>,
     pub(crate) banned_until: u64,
+    pub(crate) ban_record: Option<Box<BanRecord>>,
     /// When the upstream will take calls again.
     pub(crate) paused_until: u64,
     /// Requests whose cost may still grow, once there has been one. They need the key's own plans.
@@ -34,6 +36,9 @@ impl Account {
     pub(crate) fn follow(&mut self, plans: &[Plan], now: Now) {
         if self.follows(plans) {
             return;
+        }
+        if let Some(record) = &mut self.ban_record {
+            record.counted.follow(plans, now);
         }
         let convert = |&plan: &Plan| {
             let sources = [self.set_aside.as_slice(), &self.meters].into_iter();
@@ -83,6 +88,7 @@ impl Account {
     pub(crate) fn book(&mut self, cost: u64, now: Now, after: u64) -> Vec<Turn> {
         self.refused = self.refused && !self.has_spent_nothing(now);
         self.set_aside.retain(|meter| !meter.is_idle(now));
+        self.drop_postponed_ban();
         let pause = self.pause(now);
         let turns = self
             .meters
@@ -111,6 +117,7 @@ impl Account {
     }
 
     pub(crate) fn refund(&mut self, cost: u64, ran: u64, turns: &[Turn], now: Now) {
+        self.drop_postponed_ban();
         for meter in &mut self.meters {
             meter.refund(cost, ran, turns, now);
         }
@@ -122,12 +129,24 @@ impl Account {
     /// Otherwise a caller could save up any amount of quota by holding requests open.
     pub(crate) fn refund_late(&mut self, cost: u64, charged: u64, ran: u64, now: Now) {
         for meter in &mut self.meters {
-            let plan = &meter.plan;
-            let refill = plan.nanos(plan.price(plan.capacity.max(charged)));
-            if plan.is_window() || now.utc.saturating_sub(ran) <= refill {
-                meter.refund(cost, ran, &[], now);
+            refund_late(meter, cost, charged, ran, now);
+        }
+        if cost > 0 {
+            self.review_ban(cost, ran);
+        }
+    }
+
+    /// Gives back the whole `cost` of a request that was let through at `ran` and never served.
+    ///
+    /// Waiters keep their times, so a schedule that has any stays as it is. A shorter one would
+    /// let newcomers start together with them.
+    pub(crate) fn refund_unserved(&mut self, cost: u64, may_wait: bool, ran: u64, now: Now) {
+        for meter in &mut self.meters {
+            if !(may_wait && meter.has_waiters(now)) {
+                refund_late(meter, cost, cost, ran, now);
             }
         }
+        self.review_ban(cost, ran);
     }
 
     /// Notes that a request's cost is final.
@@ -143,15 +162,24 @@ impl Account {
         self.banned_until.saturating_sub(now.steady)
     }
 
-    /// The plan with least left, what is left of it, and the time until there is more.
-    pub(crate) fn remaining(&self, now: Now) -> Option<(&Plan, u64, u64)> {
+    /// For each rate: what is left of it, the time until there is more, and the time until it has
+    /// room for `cost`.
+    pub(crate) fn remaining(&self, cost: u64, now: Now) -> impl Iterator<Item = (&Plan, [u64; 3])> {
         let blocked = self.ban(now).max(self.pause(now));
-        let each = self.meters.iter().map(|meter| match meter.remaining(now) {
-            (left, reset) if blocked == 0 => (&meter.plan, left, reset),
-            (0, reset) => (&meter.plan, 0, reset.max(blocked)),
-            _ => (&meter.plan, 0, blocked),
-        });
-        each.min_by_key(|&(_, left, reset)| (left, u64::MAX - reset))
+        self.meters.iter().map(move |meter| {
+            let (left, reset) = meter.remaining(now);
+            let wait = match left >= cost {
+                true => 0,
+                false if meter.plan.fits(cost) => meter.wait(cost, now, 0),
+                false => u64::MAX,
+            };
+            let room = match left {
+                _ if blocked == 0 => [left, reset, wait],
+                0 => [0, reset.max(blocked), wait.max(blocked)],
+                _ => [0, blocked, wait.max(blocked)],
+            };
+            (&meter.plan, room)
+        })
     }
 
     /// How much forgetting the key would lose: 0 if it is like a new one.
@@ -172,11 +200,21 @@ impl Account {
         let spilled =
             usize::from(self.meters.spilled()) * self.meters.capacity() + self.set_aside.capacity();
         let within: usize = self.meters.iter().map(Meter::heap_bytes).sum();
-        size_of::<Self>() + spilled * size_of::<Meter>() + within
+        let record = self.ban_record.as_ref();
+        let record = record.map_or(0, |record| record.counted.bytes());
+        size_of::<Self>() + spilled * size_of::<Meter>() + within + record
     }
 
-    fn has_spent_nothing(&self, now: Now) -> bool {
+    pub(super) fn has_spent_nothing(&self, now: Now) -> bool {
         self.meters.iter().all(|meter| meter.is_idle(now))
+    }
+}
+
+fn refund_late(meter: &mut Meter, cost: u64, charged: u64, ran: u64, now: Now) {
+    let plan = &meter.plan;
+    let refill = plan.nanos(plan.price(plan.capacity.max(charged)));
+    if plan.is_window() || now.utc.saturating_sub(ran) <= refill {
+        meter.refund(cost, ran, &[], now);
     }
 }
 

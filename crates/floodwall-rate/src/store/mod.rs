@@ -1,6 +1,7 @@
 //! Where a limit keeps what its keys have spent.
 
 mod account;
+mod ban;
 mod packing;
 mod shard;
 mod vault;
@@ -63,8 +64,13 @@ impl Store {
     }
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &Mutex<Shard>> {
-        let keyed = self.keyed.get().into_iter().flatten();
+        let keyed = self.keyed_shards();
         iter::once(&self.shared).chain(keyed).map(|shard| &**shard)
+    }
+
+    /// There are none until the first key.
+    pub(crate) fn keyed_shards(&self) -> &[CachePadded<Mutex<Shard>>] {
+        self.keyed.get().map_or(&[], |shards| shards)
     }
 
     #[inline]

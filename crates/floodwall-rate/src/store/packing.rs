@@ -95,7 +95,10 @@ impl Packing {
             return None;
         };
         let blocked = account.banned_until.max(account.paused_until) > now;
-        let holds_more = blocked || account.open.is_some() || !account.set_aside.is_empty();
+        let holds_more = blocked
+            || account.ban_record.is_some()
+            || account.open.is_some()
+            || !account.set_aside.is_empty();
         if meter.plan != self.plan || holds_more || now < self.epoch {
             return None;
         }

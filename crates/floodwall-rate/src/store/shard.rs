@@ -7,6 +7,7 @@ use super::Account;
 use super::packing::{Fare, Packing, Slot};
 use super::vault::{Scales, Vault};
 use crate::algorithm::{Now, Plan};
+use crate::rate::SECOND;
 use crate::settings::Settings;
 
 /// Some of a limit's keys, under one lock.
@@ -18,6 +19,7 @@ pub(crate) struct Shard {
     pub(crate) counts: Counts,
     /// The settings that the keys follow.
     settings: Option<Arc<Settings>>,
+    next_sweep: u64,
 }
 
 enum Slots {
@@ -48,6 +50,7 @@ impl Shard {
             vault: Vault::default(),
             counts: Counts::default(),
             settings: None,
+            next_sweep: 0,
         }
     }
 
@@ -120,7 +123,8 @@ impl Shard {
             .unwrap_or_default()
     }
 
-    pub(crate) fn put(&mut self, fingerprint: u64, account: Account, now: Now) {
+    pub(crate) fn put(&mut self, fingerprint: u64, mut account: Account, now: Now) {
+        account.prune_ban_record(now);
         // A percentage has no plan of its own, so the first key's stands for the usual one.
         if let (None, [meter]) = (self.vault.packing, account.meters.as_slice()) {
             self.vault.packing = Packing::new(meter.plan, now.steady);
@@ -140,6 +144,30 @@ impl Shard {
         match &mut self.slots {
             Slots::One(slot) => *slot = Slot::IDLE,
             Slots::Table(table, _) => table.clear(),
+        }
+    }
+
+    /// Frees the memory of idle keys, and tells how many keys there were. A flood asks again and
+    /// again, so this does nothing for a second afterwards.
+    pub(crate) fn forget_idle(&mut self, now: Now) -> Option<usize> {
+        let (Slots::Table(table, _), true) = (&mut self.slots, now.steady >= self.next_sweep)
+        else {
+            return None;
+        };
+        self.next_sweep = now.steady.saturating_add(SECOND);
+        let keys = table.len();
+        table.forget_idle(&mut Scales(&mut self.vault, now));
+        if table.is_empty() {
+            self.vault.clear();
+        }
+        Some(keys)
+    }
+
+    /// Frees half of its memory, if it has more than the least.
+    pub(crate) fn halve(&mut self, now: Now) -> bool {
+        match &mut self.slots {
+            Slots::One(_) => false,
+            Slots::Table(table, _) => table.halve(&mut Scales(&mut self.vault, now)),
         }
     }
 
@@ -184,7 +212,7 @@ impl Shard {
             let max_keys = sharding.keys_per_shard(config.max_keys);
             table.set_bounds(
                 max_keys,
-                config.key_memory.clone(),
+                settings.key_memory.clone(),
                 &mut Scales(&mut self.vault, now),
             );
         }

@@ -2,6 +2,9 @@
 --
 -- An account is a list of meters. `aside` are old meters that had spent more than the present plans
 -- hold. They count again if the rate rises, so that a cut and a rise give no new burst.
+--
+-- A limit with a ban can have a `record` at the end. Nodes that predate it do not read that far, and
+-- leave it out when they write, which only makes a ban come later or last its full time.
 
 local VERSION = 1
 local PLAN_BYTES = 56
@@ -20,6 +23,10 @@ end
 
 local function new_account()
   return { written = 0, banned = 0, aside = {} }
+end
+
+local function new_record()
+  return { refused_cost = 0, shortfall = 0, began = 0, counted = new_account() }
 end
 
 local function decode_meters(stored, at)
@@ -49,7 +56,14 @@ end
 local function decode(stored)
   local _, written, banned, at = unpack('<Bdd', stored)
   local account, rest = decode_meters(stored, at)
-  account.written, account.banned, account.aside = written, banned, decode_meters(stored, rest)
+  account.written, account.banned = written, banned
+  account.aside, rest = decode_meters(stored, rest)
+  if rest <= #stored then
+    local record = {}
+    record.refused_cost, record.shortfall, record.began, rest = unpack('<ddd', stored, rest)
+    record.counted = decode_meters(stored, rest)
+    record.counted.written, record.counted.aside, account.record = written, {}, record
+  end
   return account
 end
 
@@ -73,7 +87,9 @@ local function encode_meters(meters)
 end
 
 local function encode(account)
+  local record = account.record
   return pack('<Bdd', VERSION, account.written, account.banned) .. encode_meters(account) .. encode_meters(account.aside)
+    .. (record and pack('<ddd', record.refused_cost, record.shortfall, record.began) .. encode_meters(record.counted) or '')
 end
 
 local function most_spent(meters, now)
@@ -120,7 +136,10 @@ local function follow(account, plans, since)
     return account
   end
   local now = max(account.written, since)
-  local new = { written = now, banned = account.banned, aside = account.aside }
+  local new = { written = now, banned = account.banned, aside = account.aside, record = account.record }
+  if new.record then
+    new.record.counted = follow(new.record.counted, plans, since)
+  end
   for index, plan in ipairs(plans) do
     local meter, revived = successor(account, plan, now), successor(account.aside, plan, now)
     new[index] = most_spent({ revived }, now) > most_spent({ meter }, now) and revived or meter

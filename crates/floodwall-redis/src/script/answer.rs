@@ -41,8 +41,10 @@ impl Reader<'_> {
         let (units, runs, banned_until) = (self.double()?, self.number()?, self.nanos()?);
         let (turns, state) = (self.number()? as usize, self.number()? as usize);
         let turns = self.0.split_off(..turns.checked_mul(TURN_BYTES)?)?;
+        let mut statement = Reader(self.0.split_off(..state)?).statement(entry, now)?;
+        statement.begins_ban = banned_until > statement.banned_until;
         Some(Answer {
-            statement: Reader(self.0.split_off(..state)?).statement(entry, now)?,
+            statement,
             banned_until,
             booking: (units >= 0.0).then(|| Booking {
                 units: units as u64,
@@ -59,6 +61,7 @@ impl Reader<'_> {
         Some(Statement {
             now,
             banned_until,
+            begins_ban: false,
             balances: balances.collect::<Option<_>>()?,
         })
     }

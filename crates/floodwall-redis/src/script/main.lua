@@ -2,6 +2,7 @@
 -- ARGV[2] is the order, as `order.rs` writes it. Times are microseconds, and waits nanoseconds.
 
 local CHARGE, LEASE, OWE, REFUND, POSTPONE, UNBAN, RESET, LOWER, FORGIVE = 1, 2, 3, 4, 5, 6, 7, 8, 9
+local CANCEL, COUNT = 10, 11
 
 local time = redis.call('TIME')
 local clock = time[1] * 1e6 + time[2]
@@ -14,11 +15,12 @@ local action, given_time, delay, at = unpack('<ddd', order)
 local now = given_time > 0 and given_time or clock
 
 local function read_line(key)
-  local cost, enforced, max_wait, timeout, ban, pause, age, ran, count, turns
-  cost, enforced, max_wait, timeout, ban, pause, age, ran, count, turns, at = unpack('<dddddddddd', order, at)
+  local cost, enforced, max_wait, timeout, ban, by_answers, pause, age, ran, count, turns
+  cost, enforced, max_wait, timeout, ban, by_answers, pause, age, ran, count, turns, at = unpack('<ddddddddddd', order, at)
   local line = {
     key = key, cost = cost, enforced = enforced == 1, max_wait = max_wait, timeout = timeout,
-    ban = ban, pause = pause, since = now - age, ran = ran, plans = {}, turns = {}, booked = -1,
+    ban = ban, by_answers = by_answers == 1, pause = pause, since = now - age, ran = ran,
+    plans = {}, turns = {}, booked = -1,
   }
   for index = 1, count do
     line.plans[index], at = order:sub(at, at + PLAN_BYTES - 1), at + PLAN_BYTES
@@ -61,6 +63,7 @@ local function save(line)
   local life = string.format('%d', min(ceil(max(idle_at - now, 0) / 1000), 3.2e12) + spare)
   if line.changed then
     account.written = max(account.written, now)
+    prune_ban_record(account, now)
     redis.call('SET', line.key, encode(account), 'PX', life)
   elseif redis.call('PTTL', line.key) == -1 then
     redis.call('PEXPIRE', line.key, life)
@@ -106,6 +109,7 @@ local function charge(lines)
     if wait and line.wait then
       local after = max(wait, line.wait)
       line.booked, line.ran = line.cost, now + floor(after / 1000)
+      drop_postponed_ban(line.account)
       for index, meter in ipairs(line.account) do
         -- A request that costs nothing changes only a gap, by taking its place in it.
         if line.cost > 0 or (meter.gaps and #meter.gaps > 0) then
@@ -116,7 +120,7 @@ local function charge(lines)
         end
       end
     elseif line.ran_out and line.ban > 0 then
-      line.account.banned, line.changed = now + line.ban, true
+      line.changed = ran_out(line.account, max(line.cost, 1), line.ban, line.by_answers, now) or line.changed
     end
   end
 end
@@ -141,8 +145,15 @@ local function correct(line)
   line.changed = true
   if action == UNBAN then
     line.account.banned = 0
+    drop_postponed_ban(line.account)
   elseif action == RESET then
     line.account = new_account()
+  elseif action == COUNT then
+    count_answer(line.account, line.cost, line.ban, now)
+  elseif action == REFUND then
+    drop_postponed_ban(line.account)
+  elseif action == LOWER or action == CANCEL then
+    review_ban(line.account, line.cost, line.ran)
   end
   for _, meter in ipairs(line.account) do
     if action == OWE then
@@ -151,6 +162,11 @@ local function correct(line)
       meter.rules.refund(meter, line.cost, now, line.ran, line.turns[meter.plan])
     elseif action == LOWER then
       meter.rules.lower(meter, line.cost, now, line.ran, delay)
+    elseif action == CANCEL then
+      -- Waiters keep their times, so a shorter schedule would let newcomers start with them.
+      if not (line.max_wait > 0 and meter.rules == paced and paced.has_waiters(meter, now)) then
+        meter.rules.lower(meter, line.cost, now, line.ran, line.cost)
+      end
     elseif action == FORGIVE then
       meter.rules.forgive(meter, line.cost, now, line.ran)
     elseif action == POSTPONE and meter.rules == windowed then

@@ -17,6 +17,7 @@ pub(crate) const SOURCE: &str = concat!(
     include_str!("paced.lua"),
     include_str!("windowed.lua"),
     include_str!("account.lua"),
+    include_str!("ban.lua"),
     include_str!("main.lua"),
 );
 

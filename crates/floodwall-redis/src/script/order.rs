@@ -24,6 +24,10 @@ pub(crate) enum Action {
     Lower,
     /// Gives back units that were owed.
     Forgive,
+    /// Gives back the charge of a request that went ahead and was never served.
+    Cancel,
+    /// Holds an answer that counted against its key, for a ban.
+    Count,
 }
 
 /// One call of the script.
@@ -54,6 +58,7 @@ impl Order {
             entry.max_wait,
             entry.timeout,
             entry.ban.div_ceil(MICRO),
+            entry.bans_by_answers.into(),
             entry.pause,
             entry.gauges_age / MICRO,
             booking.runs,

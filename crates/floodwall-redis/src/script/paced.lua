@@ -108,12 +108,16 @@ function paced.owe(meter, cost, now)
   paced.book(meter, cost, now, 0)
 end
 
+function paced.has_waiters(meter, now)
+  return before(size(meter), minus(meter, meter.tail, { now, 0 }))
+end
+
 -- `turn` is the one that the request had, if it was waiting.
 function paced.refund(meter, cost, now, _, turn)
   meter.warmth = max(meter.warmth - to_ticks(meter, price(meter, cost)), 0)
   if not turn then
     shorten(meter, turn_length(meter, meter.warmth, cost))
-  elseif before(size(meter), minus(meter, meter.tail, { now, 0 })) then
+  elseif paced.has_waiters(meter, now) then
     give_up(meter, turn[1], turn[2])
   else
     shorten(meter, minus(meter, turn[2], turn[1]))

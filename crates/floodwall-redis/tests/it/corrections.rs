@@ -10,7 +10,7 @@ use crate::proxy::{Proxy, Replies};
 use crate::servers::Server;
 use crate::{ask, config, eventually, limit, passed, strict};
 
-async fn permit(gate: &impl Gate<()>) -> Option<Permit> {
+pub(crate) async fn permit(gate: &impl Gate<()>) -> Option<Permit> {
     match gate.admit(&mut (), Call::new(Side::Server)) {
         Decision::Admit(permit) => Some(permit),
         Decision::Wait(wait) => wait.await.ok(),
@@ -157,6 +157,26 @@ async fn the_largest_numbers_neither_overflow_nor_hang_the_server() {
             let refused = limit.spend_now("ann", 1 << 62).await.is_err();
             assert!(refused || rate.len() > 20, "{name}");
             assert_eq!(store.stats().last_error, None, "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_request_that_is_never_served_is_given_back() {
+    use floodwall_rate::Algorithm::*;
+    let server = Server::start();
+    for lease in [None, Some(Duration::from_secs(60))] {
+        let store = strict(server.url()).lease(lease).build().unwrap();
+        for algorithm in [TokenBucket, FixedWindow, SlidingWindow] {
+            let name = format!("{algorithm:?} {lease:?}");
+            let config = config(&name, "100/3650day").algorithm(algorithm);
+            let limit = config.store(&store).build().unwrap();
+            for _ in 0..150 {
+                permit(&limit).await.expect(&name).cancel();
+                store.flush().await;
+            }
+            assert!(lease.is_some() || has_left(&limit, 100).await, "{name}");
         }
     }
 }

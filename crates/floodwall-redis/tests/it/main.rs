@@ -1,5 +1,6 @@
 //! The store against real servers, which the tests start on free loopback ports.
 
+mod bans;
 mod cluster;
 mod corrections;
 mod format;

@@ -41,7 +41,7 @@ pub(super) fn plan(reader: &mut Reader<'_>, limit: &Context<'_>, reading: Readin
     check_uses(reader, limit, &rates);
     warn_of_idle_settings(reader, limit, &rates);
     let rate = rate_config(reader, limit, &reading, &rates);
-    let slots = slots_config(limit, &rates).map(|config| config.name(reading.name.clone()));
+    let slots = slots_config(limit, &reading, &rates);
     if reader.validated(&limit.at, rate.validate()).is_some() {
         reader.validated(
             &limit.at,
@@ -278,6 +278,7 @@ fn rate_config(
     let mut config =
         RateLimitConfig::allowing(rates.usual.rate.clone().unwrap_or(Allowance::Unlimited))
             .name(reading.name.clone())
+            .basis(basis(section))
             .algorithm(rates.algorithm);
     // Otherwise the nodes count each other through the store.
     if rates.nodes.is_none() || policy.nodes.is_some() || policy.store.is_none() {
@@ -314,17 +315,32 @@ fn rate_config(
     config
 }
 
-fn slots_config(limit: &Context<'_>, rates: &Rates) -> Option<ConcurrencyLimitConfig> {
+/// What the limit's numbers are relative to: its parent, and the kind of its cost.
+fn basis(section: &policy::Limit) -> String {
+    let cost = section.cost.as_ref().map(Text::keyword);
+    let cost = cost.filter(|cost| cost.parse::<Amount>().is_err());
+    format!("{:?} {cost:?}", section.within)
+}
+
+fn slots_config(
+    limit: &Context<'_>,
+    reading: &Reading,
+    rates: &Rates,
+) -> Option<ConcurrencyLimitConfig> {
     let section = limit.section;
     let mut config = ConcurrencyLimitConfig::new(rates.usual.concurrency.unwrap_or(usize::MAX));
     set!(config from section: hold: hold, max_wait: wait, mode: mode, max_keys: Amount::as_usize);
+    // With no key there is no override, so a parent's weaker mode is the same for all requests.
+    if reading.key.is_empty() {
+        config = config.mode(reading.strongest_mode);
+    }
     for (value, terms) in &rates.overrides {
         let with = concurrency::Override::default()
             .concurrency(terms.concurrency)
             .mode(terms.mode);
         config = config.override_for(value.clone(), with);
     }
-    rates.has_slots().then_some(config)
+    (rates.has_slots()).then(|| config.name(reading.name.clone()))
 }
 
 impl Rates {

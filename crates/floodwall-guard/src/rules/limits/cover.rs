@@ -87,6 +87,7 @@ impl Limits {
             let mut claim = rule
                 .reading
                 .priced(Claim::new(&rule.handle.rate, key), head)
+                .made_for(&rule.settings)
                 .position(number);
             if let Some(parent) = parent.flatten() {
                 claim = claim.within(parent);

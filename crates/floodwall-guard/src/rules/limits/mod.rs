@@ -4,13 +4,13 @@ mod cover;
 mod take;
 
 use floodwall_concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats};
-use floodwall_core::{Clock, KeyMemory, Mode, Name};
-use floodwall_rate::{RateLimit, RateLimitStats};
+use floodwall_core::{Clock, KeyMemory, Mode, Name, Timestamp};
+use floodwall_rate::{RateLimit, RateLimitStats, Snapshot};
 use indexmap::IndexMap;
 
 pub(crate) use self::cover::{Cover, Covers};
 pub(crate) use self::take::{Progress, Step};
-use super::VALID;
+use super::{Removed, VALID};
 use crate::matching::Index;
 use crate::plan::{LimitPlan, Reading};
 
@@ -63,19 +63,22 @@ pub(crate) struct Limits {
 pub(crate) struct Rule {
     pub(crate) reading: Reading,
     handle: LimitHandle,
+    /// The rate's settings in this policy.
+    settings: Snapshot,
     children: Index,
-    /// Its place in the order of names, which is the same in every policy that shares its slots.
+    /// Limits with a key come first, and then by name. Every policy that shares slots agrees on it.
     slot_order: usize,
 }
 
 impl Limits {
-    /// Builds the limits. Those that `old` has by the same name keep their state.
+    /// Builds the limits. Those that `old` has or lately had by the same name keep their state.
     pub(crate) fn install(
         plans: Vec<LimitPlan>,
         clock: &Clock,
         memory: &KeyMemory,
-        old: Option<&Self>,
+        old: Option<(&Self, &Removed<LimitHandle>)>,
     ) -> Self {
+        let now = clock.now();
         let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); plans.len()]);
         for (number, LimitPlan { reading, .. }) in plans.iter().enumerate() {
             if reading.strongest_mode != Mode::Off {
@@ -87,10 +90,15 @@ impl Limits {
         }
         let roots = Index::new(roots);
         let children: Vec<_> = children.into_iter().map(Index::new).collect();
-        let mut names: Vec<_> = plans.iter().map(|plan| plan.reading.name.clone()).collect();
-        names.sort_unstable();
+        let place = |reading: &Reading| (reading.key.is_empty(), reading.name.clone());
+        let mut places: Vec<_> = plans.iter().map(|plan| place(&plan.reading)).collect();
+        places.sort_unstable();
         let rules = plans.into_iter().zip(children).map(|(plan, children)| {
-            let kept = old.and_then(|old| old.get(&plan.reading.name));
+            let name = &plan.reading.name;
+            let kept = old.and_then(|(old, removed)| {
+                (old.get(name).cloned()).or_else(|| removed.restore(name, now))
+            });
+            let kept = kept.as_ref();
             let rate = plan.rate.key_memory(memory.clone());
             let rate = match kept {
                 Some(kept) => kept.rate.reconfigure(rate).map(|()| kept.rate.clone()),
@@ -110,7 +118,8 @@ impl Limits {
             (
                 reading.name.clone(),
                 Rule {
-                    slot_order: names.partition_point(|name| *name < reading.name),
+                    slot_order: places.partition_point(|other| *other < place(&reading)),
+                    settings: handle.rate.snapshot(),
                     reading,
                     handle,
                     children,
@@ -121,7 +130,9 @@ impl Limits {
             rules: rules.collect(),
             roots,
         };
-        old.into_iter().for_each(|old| old.retire_slots(&limits));
+        if let Some((old, removed)) = old {
+            old.retire(&limits, removed, now);
+        }
         limits
     }
 
@@ -150,9 +161,12 @@ impl Limits {
         self.rules.values().map(stats).collect()
     }
 
-    /// Lets go of the requests that wait for slots which `new` no longer has.
-    fn retire_slots(&self, new: &Self) {
+    /// Puts aside the limits that `new` lacks, and lets go of those who wait for slots that it lacks.
+    fn retire(&self, new: &Self, removed: &Removed<LimitHandle>, now: Timestamp) {
         for (name, rule) in &self.rules {
+            if new.get(name).is_none() {
+                removed.keep(name.clone(), rule.handle.clone(), now);
+            }
             let is_kept = new.get(name).is_some_and(|new| new.slots.is_some());
             if let Some(slots) = rule.handle.concurrency().filter(|_| !is_kept) {
                 let off = ConcurrencyLimitConfig::new(0).mode(Mode::Off);

@@ -1,19 +1,26 @@
 //! Takes a request's quota and slots from all its limits, or from none.
 //!
-//! Quota comes first, so that a request which waits for it holds no slot. If it then has to wait for
-//! a slot, it gives the quota back and asks again afterwards. Otherwise requests that were charged
-//! one by one would run together when slots come free, faster than the rate allows.
+//! A request waits for one thing at a time and holds nothing else meanwhile, so that it keeps nobody
+//! else waiting. When that comes, it asks for the rest again. Keeping its quota while it waits for a
+//! slot would also let requests that were charged one by one run together, faster than the rate.
 
 use std::pin::Pin;
 use std::time::Duration;
 
 use floodwall_concurrency::Override;
-use floodwall_core::{Call, Clock, Decision, Key, Mode, Permit, Rejection, Selector, Timestamp};
+use floodwall_core::{
+    Call, Clock, Decision, Gate, Key, Mode, Permit, Reason, Rejection, Selector, Timestamp,
+};
 use floodwall_http::Head;
 use floodwall_rate::{Charge, Reservation};
+use smallvec::SmallVec;
 
 use super::{Cover, Covers, Limits, Rule};
 use crate::plan::Cost;
+
+/// Requests that need two busy limits could hand the slots round for ever, each finding one taken.
+/// After this many waits for a slot, a request keeps those that come earlier in `slot_order`.
+const MAX_SLOT_WAITS: u8 = 16;
 
 pub(crate) enum Step {
     Decided(Decision),
@@ -25,9 +32,9 @@ pub(crate) enum Step {
 pub(crate) struct Progress {
     arrived: Timestamp,
     quota: Option<Reservation<'static>>,
-    slots: Permit,
-    /// The slots of the limits before this `slot_order` are taken.
-    next: usize,
+    /// Each with its limit's `slot_order`.
+    slots: SmallVec<[(usize, Permit); 8]>,
+    slot_waits: u8,
 }
 
 impl Limits {
@@ -52,7 +59,8 @@ impl Limits {
         {
             let mut key = Key::new();
             if rule.reading.key.select(head, &mut key).is_ok() {
-                return Step::Decided(rule.handle.rate.admit_key(&key, call, now));
+                let rate = &rule.handle.rate;
+                return Step::Decided(rate.admit_key_under(&key, Some(&rule.settings), call, now));
             }
         }
         let decided = match covers.iter().all(|cover| cover.rule.is_only_a_rate()) {
@@ -62,12 +70,16 @@ impl Limits {
         decided.unwrap_or_else(|rejection| Step::Decided(Decision::Reject(rejection)))
     }
 
-    /// Gives a refusal for quota the answer that the policy has for it.
+    /// Gives a refusal for lack of quota or slots the answer that the policy has for it.
     pub(crate) fn dress(&self, rejection: Rejection) -> Rejection {
         let rule = rejection.rule().and_then(|name| self.rules.get(name));
+        let rule = rule.filter(|rule| match rejection.reason() {
+            Reason::Overloaded => rule.handle.slots.is_some() && rule.reading.key.is_empty(),
+            reason => reason.is_quota(),
+        });
         match rule.and_then(|rule| rule.reading.refusal.clone()) {
-            Some(refusal) if rejection.reason().is_quota() => rejection.with_attachment(refusal),
-            _ => rejection,
+            Some(refusal) => rejection.with_attachment(refusal),
+            None => rejection,
         }
     }
 }
@@ -112,8 +124,8 @@ fn take_in_steps(
     let new = || Progress {
         arrived: now,
         quota: None,
-        slots: Permit::empty(),
-        next: 0,
+        slots: SmallVec::new(),
+        slot_waits: 0,
     };
     let mut progress = progress.map_or_else(new, |progress| *progress);
     let waited = now.since(progress.arrived);
@@ -134,41 +146,60 @@ fn take_in_steps(
             .reserve(within(longest.unwrap_or_default()), now)?
             .into_owned(),
     };
+    if !quota.wait().is_zero() {
+        progress.slots.clear();
+    }
     if !quota.is_ready() {
         return Ok(Step::Resume(Box::pin(async move {
+            // A slot that has just come is kept for as long as a store takes to answer.
+            let quota = quota.decided().await?;
+            if !quota.is_ready() {
+                progress.slots.clear();
+            }
             progress.quota = Some(quota.ready().await?);
             Ok(Box::new(progress))
         })));
     }
 
-    // Every request takes slots in the same order, so that no two wait for each other's.
     covers.sort_unstable_by_key(|cover| cover.rule.slot_order);
     for Cover { rule, claim, .. } in &*covers {
-        let (Some(slots), Some(claim), true) =
-            (&rule.handle.slots, claim, rule.slot_order >= progress.next)
-        else {
+        let order = rule.slot_order;
+        let is_taken = progress.slots.iter().any(|(taken, _)| *taken == order);
+        let (Some(slots), Some(claim), false) = (&rule.handle.slots, claim, is_taken) else {
             continue;
         };
-        let weaker = Some(charge.mode(*claim)).filter(|&mode| mode != Mode::Enforce);
-        let (key, _) = rule.reading.key(head);
-        progress.next = rule.slot_order + 1;
-        match slots.admit_key(
-            key.parts(),
-            Override::default().mode(weaker),
-            within(rule.reading.max_wait),
-        ) {
-            Decision::Admit(slot) => progress.slots.join(slot),
+        let call = within(rule.reading.max_wait);
+        let decision = if rule.reading.key.is_empty() {
+            slots.admit(&mut (), call)
+        } else {
+            let weaker = Some(charge.mode(*claim)).filter(|&mode| mode != Mode::Enforce);
+            let (key, _) = rule.reading.key(head);
+            slots.admit_key(key.parts(), Override::default().mode(weaker), call)
+        };
+        match decision {
+            Decision::Admit(slot) => progress.slots.push((order, slot)),
             Decision::Wait(slot) => {
+                quota.into_permit().cancel();
+                progress.slot_waits = progress.slot_waits.saturating_add(1);
+                let keeps_earlier = progress.slot_waits > MAX_SLOT_WAITS;
+                (progress.slots).retain(|(taken, _)| keeps_earlier && *taken < order);
                 return Ok(Step::Resume(Box::pin(async move {
-                    progress.slots.join(slot.await?);
+                    let slot = slot.await?;
+                    progress.slots.push((order, slot));
                     Ok(Box::new(progress))
                 })));
             }
-            refusal => return Ok(Step::Decided(refusal)),
+            refusal => {
+                // Unlike dropping it, this also ends a ban that the charge has caused meanwhile.
+                quota.into_permit().cancel();
+                return Ok(Step::Decided(refusal));
+            }
         }
     }
     drop(charge);
     quota.attach(head)?;
-    progress.slots.join(quota.into_permit());
-    Ok(Step::Decided(Decision::Admit(progress.slots)))
+    let mut permit = Permit::empty();
+    (progress.slots.drain(..)).for_each(|(_, slot)| permit.join(slot));
+    permit.join(quota.into_permit());
+    Ok(Step::Decided(Decision::Admit(permit)))
 }
