@@ -8,6 +8,7 @@ mod check;
 mod clients;
 mod errors;
 mod fleet;
+mod generated;
 mod headers;
 mod limits;
 mod matching;
