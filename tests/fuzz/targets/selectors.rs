@@ -24,13 +24,15 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     let is_absent = matches!(field.value(head), Err(NoKey::Absent));
     assert_eq!(field.clone().is_present().may_hold(head), !is_absent);
-    let is_text = field.clone().regex("").is_ok();
-    let by_text = [Field::prefix, Field::suffix, Field::contains]
-        .into_iter()
-        .filter(|_| is_text)
-        .map(|operator| operator(field.clone(), pattern));
     let parsed = [field.clone().matches(pattern), field.clone().regex(pattern)];
-    for when in parsed.into_iter().flatten().chain(by_text) {
+    let mut conditions: Vec<_> = parsed.into_iter().flatten().collect();
+    // An address is not matched as text.
+    if field.clone().regex("").is_ok() {
+        conditions.push(field.clone().prefix(pattern));
+        conditions.push(field.clone().suffix(pattern));
+        conditions.push(field.clone().contains(pattern));
+    }
+    for when in conditions {
         assert!(
             when.may_hold(head) || !when.holds(head),
             "it grants, but does not restrict"

@@ -61,4 +61,7 @@ fn the_schema_describes_the_file() {
         serde_json::from_str(&Folder::new("").ok("schema", "")).unwrap();
     assert_eq!(schema["required"][0], "version");
     assert!(schema["properties"]["limit"].is_object());
+    for setting in ["prefix", "suffix", "contains", "regex", "ignore_case"] {
+        assert!(schema["definitions"]["TextMatch"]["properties"][setting].is_object());
+    }
 }

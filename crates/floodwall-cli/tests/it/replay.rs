@@ -22,6 +22,23 @@ fn gzip(text: &str) -> Vec<u8> {
 }
 
 #[test]
+fn a_log_is_matched_by_text_and_in_every_spelling() {
+    let folder = Folder::new(
+        "limit.login = { rate = '0/s', when.path = '/login' }
+         limit.bots = { rate = '0/s', when.'header:user-agent' = { contains = 'bot', ignore_case = true } }",
+    );
+    let log = [
+        line(1, 1),
+        line(1, 2).replace("curl", "GPTBot/1.2"),
+        line(1, 3).replace("GET / ", "POST //login/ "),
+    ];
+    let report = folder.report(log.concat());
+    assert_eq!(report["total"]["admitted"], 1);
+    assert_eq!(report["limits"][0]["refused"], 1);
+    assert_eq!(report["limits"][1]["refused"], 1);
+}
+
+#[test]
 fn the_report_counts_each_limit_and_its_keys() {
     let folder = Folder::new(
         "limit.queue = { key = 'ip', rate = '1/s', algorithm = 'leaky-bucket', queue = 1 }
