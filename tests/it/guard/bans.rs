@@ -1,8 +1,10 @@
 //! A ban rests only on charges that stand.
 
-use floodwall::core::{Reason, Rejection};
+use floodwall::core::{Reason, Rejection, Timestamp};
+use floodwall::guard::{Check, Replay, Ruling};
+use floodwall::http::Head;
 
-use super::rig::{Ask, Held, Rig, SECOND, get};
+use super::rig::{Ask, Held, Rig, SECOND, get, policy};
 
 const ALGORITHMS: [&str; 3] = ["token-bucket", "fixed-window", "sliding-window"];
 
@@ -105,4 +107,22 @@ async fn a_ban_ends_when_the_requests_that_caused_it_are_shed() {
     assert_eq!(statuses, [503, 503, 200]);
     assert_eq!(rig.passes(5, || get("/")), 2);
     assert_eq!(reason(&rig), Some(Reason::Banned));
+}
+
+#[test]
+fn a_replay_bans_only_for_answers_that_counted() {
+    let rules = policy("limit.a = { rate = '5/15min', count = [401], ban = '1day' }");
+    for (status, bans) in [(Some(200), 0), (None, 0), (Some(401), 1)] {
+        let mut replay = Replay::new(&Check::from_toml(&rules).unwrap());
+        let mut request = http::Request::new(String::new());
+        let rulings =
+            [(); 6].map(|()| replay.decide(Timestamp::EPOCH, Head::of_mut(&mut request), |_| {}));
+        for ruling in rulings {
+            if let Ruling::Admit(admitted) = ruling {
+                admitted.finish(status, 0);
+            }
+        }
+        let stats = &replay.stats()[0].rate;
+        assert_eq!((stats.admitted, stats.bans), (5, bans));
+    }
 }

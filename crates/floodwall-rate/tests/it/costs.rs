@@ -55,6 +55,22 @@ fn a_ban_outlasts_the_refill_and_trying_does_not_extend_it() {
 }
 
 #[test]
+fn a_ban_ends_once_estimates_are_settled_for_as_much_less_as_the_refused_request_lacked() {
+    for algorithm in [Algorithm::TokenBucket, Algorithm::FixedWindow] {
+        let (limit, _) = start(config("100/h").algorithm(algorithm).ban(ms(900_000)));
+        let [first, second] = [(); 2].map(|()| limit.try_spend("k", 45).unwrap());
+        limit.try_spend("k", 45).unwrap_err();
+        first.settle(11);
+        assert_eq!(
+            limit.try_acquire_for("k").unwrap_err().reason(),
+            Reason::Banned
+        );
+        second.settle(44);
+        assert_eq!(passing(&limit, "k", 45), 45);
+    }
+}
+
+#[test]
 fn a_settled_cost_can_leave_a_debt_or_give_back() {
     for algorithm in [Algorithm::TokenBucket, Algorithm::FixedWindow] {
         let (limit, time) = start(config("100/s").algorithm(algorithm));
