@@ -55,6 +55,10 @@ fn requests_that_wait_at_different_limits_for_both_slots_all_run() {
         holder
     });
     assert_eq!(calls.len(), 6);
+    // In this order each finds the other slot just handed to a request that has yet to run.
+    calls.swap(1, 3);
+    calls.swap(2, 3);
+    calls.swap(3, 4);
     drop(holders);
     run(&mut calls);
     assert_eq!((calls.len(), rig.served()), (0, 8));

@@ -27,6 +27,7 @@ pub(super) fn at_the_end(world: &World) {
         no_key_passes_more_than_its_rate(&budget);
         no_key_is_banned_without_cause(&budget);
     }
+    only_answered_or_served_requests_keep_a_charge(world);
     no_answer_crosses_callers(world);
     no_valid_policy_is_misconfigured(world);
     nothing_is_left_held(world);
@@ -174,6 +175,25 @@ fn nobody_is_charged_for_what_was_refused(world: &World, stats: &GuardStats, bud
         left + charged >= rate.burst(),
         "{label}: {left} left after {charged} charges"
     );
+}
+
+fn only_answered_or_served_requests_keep_a_charge(world: &World) {
+    let budgets = budgets(world);
+    let may_keep = |request: &Request| {
+        request.entered().is_some() || matches!(request.ending(), Some(Ending::Substituted { .. }))
+    };
+    for limit in world.guard.stats().limits {
+        let own = budgets
+            .iter()
+            .filter(|budget| budget.limit.name == *limit.name);
+        if let Some(expected) = own
+            .map(|budget| budget.count(may_keep))
+            .reduce(|a, b| a + b)
+        {
+            let kept = limit.rate.admitted - limit.rate.cancelled;
+            assert_eq!(kept, expected, "{}", limit.name);
+        }
+    }
 }
 
 fn no_ban_begins_without_counted_answers(world: &World, stats: &GuardStats) {
