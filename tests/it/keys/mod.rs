@@ -12,3 +12,4 @@ mod selectors;
 mod stacks;
 mod substrings;
 pub(crate) mod support;
+mod uploads;

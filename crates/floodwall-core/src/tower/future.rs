@@ -74,6 +74,7 @@ where
                 Self { protocol, state }
             }
             Decision::Reject(rejection) => {
+                protocol.discard(request);
                 let rejection = Some(rejection);
                 let state = State::Rejected { rejection };
                 Self { protocol, state }
@@ -131,8 +132,13 @@ impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
             StateProjection::Held { held } => {
                 let verdict = ready!(held.as_mut().expect(COMPLETED).poll_verdict(protocol, cx));
                 let mut held = held.take().expect(COMPLETED);
-                let permit = verdict?;
-                self.set(Self::calling(&mut held.service, held.request, permit));
+                match verdict {
+                    Ok(permit) => self.set(Self::calling(&mut held.service, held.request, permit)),
+                    Err(rejection) => {
+                        protocol.discard(held.request);
+                        return Poll::Ready(Err(rejection));
+                    }
+                }
             }
             StateProjection::Rejected { rejection } => {
                 return Poll::Ready(Err(rejection.take().expect(COMPLETED)));

@@ -39,6 +39,10 @@ pub trait Protocol<Req, Res, E>: Clone {
         None
     }
 
+    /// Disposes of a request that will not reach the service.
+    #[doc(hidden)]
+    fn discard(&self, _request: Req) {}
+
     /// Converts an error from the service's `poll_ready`.
     #[doc(hidden)]
     fn map_error(&self, error: E) -> Self::Error;

@@ -111,6 +111,7 @@ where
                 (State::Calling { future, timer }, None)
             }
             Ok(Start::Withhold(refusal, rescue)) => {
+                protocol.discard(request);
                 let refusal = Some(refusal);
                 (State::Withheld { refusal }, rescue)
             }

@@ -39,6 +39,10 @@ where
         self.0.classify(response)
     }
 
+    fn discard(&self, request: Req) {
+        self.0.discard(request);
+    }
+
     fn map_error(&self, error: E) -> E {
         error
     }

@@ -125,9 +125,11 @@ where
                     state: State::Served { future, permit },
                 };
             }
-            Err(Step::Decided(Decision::Reject(rejection))) => State::Rejected {
-                rejection: Some(rules.0.refuse(rejection)),
-            },
+            Err(Step::Decided(Decision::Reject(rejection))) => {
+                Protocol::<Req, Delivered<B>, E>::discard(&outer, request);
+                let rejection = Some(rules.0.refuse(rejection));
+                State::Rejected { rejection }
+            }
             Err(step) => State::held(inside, rules, request, step, call.side()),
         };
         Self {
@@ -208,6 +210,7 @@ where
                     let approach = match waited {
                         Ok(approach) => approach,
                         Err(rejection) => {
+                            Protocol::<Req, Delivered<B>, E>::discard(protocol, request);
                             return Poll::Ready(reject(protocol, rules.refuse(rejection)));
                         }
                     };

@@ -45,6 +45,10 @@ impl<P: Protocol<Req, Res, E>, Req, Res, E> Protocol<Req, Res, E> for Rendered<P
         self.protocol.classify(response)
     }
 
+    fn discard(&self, request: Req) {
+        self.protocol.discard(request);
+    }
+
     fn map_error(&self, error: E) -> P::Error {
         self.protocol.map_error(error)
     }

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod config;
+mod discard;
 mod json;
 mod memory;
 mod meter;
@@ -11,6 +12,7 @@ mod sniff;
 mod types;
 
 pub use self::config::BodyReaderConfig;
+pub(crate) use self::discard::spawn_discard;
 pub(crate) use self::json::Pointer;
 pub use self::meter::meter_body;
 pub use self::reader::BodyReader;

@@ -38,6 +38,18 @@ pub fn body_from_bytes<B: 'static>(bytes: Bytes) -> Option<B> {
     body
 }
 
+/// `body` without its type, if it is one that streams. It need not be one that can be put back.
+pub(super) fn into_taken<B: 'static>(body: B) -> Option<Taken> {
+    let mut slot = Some(body);
+    #[cfg(any(feature = "axum", feature = "tonic", feature = "reqwest"))]
+    if let Some(slot) = (&mut slot as &mut dyn Any).downcast_mut::<Option<hyper::body::Incoming>>()
+    {
+        return Some(slot.take()?.map_err(BoxError::from).boxed_unsync());
+    }
+    let body: &mut dyn Any = slot.as_mut()?;
+    Streaming::find(|kind| (kind.is)(body)).map(|kind| (kind.take)(body))
+}
+
 /// The contents of a body that is all in memory, and so need not be replaced to be read.
 pub(super) enum InMemory<'a> {
     Shared(Bytes),

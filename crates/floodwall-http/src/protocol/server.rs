@@ -9,12 +9,15 @@ use http_body::Body;
 
 use super::exchange::Exchange;
 use super::{Refusal, ResponseBody, Unserved, grpc, quota};
-use crate::Head;
+use crate::{Head, body};
 
 /// The protocol of axum, hyper and tonic servers.
 ///
 /// A refusal is a response, so the service's error type stays as it is and axum needs no
 /// `HandleErrorLayer`. The response has the [`Rejection`] in its extensions.
+///
+/// Over HTTP/1, a task is spawned to read and discard the rest of a refused request's body, for up to
+/// 30 s and 64 MiB. A caller that is still sending then gets its answer, and not a broken pipe.
 ///
 /// | Refused for | HTTP | gRPC, trailers-only |
 /// |---|---|---|
@@ -115,6 +118,10 @@ where
     #[inline]
     fn classify(&self, response: Option<&Response<ResBody>>) -> Option<Outcome> {
         self.exchange.judge.classify(response)
+    }
+
+    fn discard(&self, request: Request<ReqBody>) {
+        body::spawn_discard(request);
     }
 
     fn map_error(&self, error: E) -> E {
