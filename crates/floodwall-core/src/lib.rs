@@ -37,6 +37,7 @@ mod counters;
 mod error;
 mod gate;
 mod key;
+mod key_copies;
 mod permit;
 mod quota;
 mod rank;
@@ -75,6 +76,7 @@ pub use self::{
     clock::parse_duration,
     counters::Counters,
     key::Fingerprinter,
+    key_copies::KeyCopies,
     permit::{Ledger, Ticket},
     ranker::Ranking,
     scope::Scope,

@@ -1,9 +1,11 @@
 //! Which requests a gate covers, and under which key.
 
+use std::slice;
 use std::sync::Arc;
 
 use crate::{
-    Condition, Decision, Key, Missing, NoKey, Permit, Reason, Rejection, Selector, Shared, Unready,
+    Condition, Decision, Key, KeyCopies, Missing, NoKey, Permit, Reason, Rejection, Selector,
+    Shared, Unready,
 };
 
 /// What a handle's `per`, `when`, `unless` and `missing` have built up.
@@ -61,6 +63,46 @@ impl<K, C> Scope<K, C> {
         K: Selector<Req>,
         C: Condition<Req>,
     {
+        self.admit_or(
+            request,
+            |_| Some(vec![Key::new()]),
+            |keys| decide(&keys[0]),
+            turn_away,
+        )
+    }
+
+    /// As [`admit`](Self::admit), but a request whose copies of a value differ has a key for each.
+    #[inline]
+    pub fn admit_copies<Req: ?Sized>(
+        &self,
+        request: &mut Req,
+        decide: impl FnOnce(&[Key<'_>]) -> Decision,
+        turn_away: impl FnOnce(Rejection) -> Decision,
+    ) -> Decision
+    where
+        K: Selector<Req>,
+        C: Condition<Req>,
+    {
+        self.admit_or(
+            request,
+            |request| KeyCopies::find(|keys| self.selector.select_copies(request, keys)),
+            decide,
+            turn_away,
+        )
+    }
+
+    #[inline]
+    fn admit_or<'a, Req: ?Sized>(
+        &'a self,
+        request: &'a mut Req,
+        on_conflict: impl FnOnce(&'a Req) -> Option<Vec<Key<'a>>>,
+        decide: impl FnOnce(&[Key<'_>]) -> Decision,
+        turn_away: impl FnOnce(Rejection) -> Decision,
+    ) -> Decision
+    where
+        K: Selector<Req>,
+        C: Condition<Req>,
+    {
         match self.covers(request) {
             Ok(true) => {}
             Ok(false) => return Decision::Admit(Permit::empty()),
@@ -71,7 +113,11 @@ impl<K, C> Scope<K, C> {
         match (self.select(request, &mut key), self.missing) {
             (Err(NoKey::Absent), Missing::Skip) => Decision::Admit(Permit::empty()),
             (Err(NoKey::Absent), Missing::Reject) => turn_away(Rejection::new(Reason::MissingKey)),
-            _ => decide(&key),
+            (Err(NoKey::Conflicting), _) => match on_conflict(request) {
+                Some(keys) => decide(&keys),
+                None => turn_away(Rejection::new(Reason::MissingKey)),
+            },
+            _ => decide(slice::from_ref(&key)),
         }
     }
 
@@ -135,6 +181,14 @@ impl<Req: ?Sized, S: Selector<Req>, Earlier: Selector<Req>> Selector<Req> for Pe
     #[inline]
     fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
         self.0.prepare(request)
+    }
+
+    fn select_copies<'a>(
+        &'a self,
+        request: &'a Req,
+        keys: &mut KeyCopies<'a>,
+    ) -> Result<(), NoKey> {
+        self.0.select_copies(request, keys)
     }
 
     fn origins(&self, request: &Req, visit: &mut dyn FnMut(usize)) {

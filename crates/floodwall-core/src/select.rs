@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Decision, Key, KeyPart, Pause, Rejection};
+use crate::{Decision, Key, KeyCopies, KeyPart, Pause, Rejection};
 
 /// Finds a request's [`Key`].
 ///
@@ -31,6 +31,17 @@ pub trait Selector<Req: ?Sized>: Send + Sync + 'static {
     #[inline]
     fn prepare(&self, _request: &mut Req) -> Result<(), Unready> {
         Ok(())
+    }
+
+    /// Adds every copy of the value to `keys`, for a request in which they conflict.
+    #[doc(hidden)]
+    fn select_copies<'a>(
+        &'a self,
+        request: &'a Req,
+        keys: &mut KeyCopies<'a>,
+    ) -> Result<(), NoKey> {
+        let mut key = Key::new();
+        self.select(request, &mut key).map(|()| keys.push(&[key]))
     }
 
     /// Shows `visit` which alternative gives each part, for selectors that have several. Equal
@@ -76,7 +87,8 @@ pub trait Condition<Req: ?Sized>: Send + Sync + 'static {
 pub enum NoKey {
     /// The value is not there. The rule's [`Missing`] setting applies.
     Absent,
-    /// The value is there more than once, and the copies differ. The shared budget applies.
+    /// The value is there more than once, and the copies differ. A limit charges each copy that one
+    /// of floodwall's own selectors finds. Otherwise the shared budget applies.
     Conflicting,
 }
 
@@ -212,6 +224,15 @@ impl<Req: ?Sized, A: Selector<Req>, B: Selector<Req>> Selector<Req> for (A, B) {
         self.1.prepare(request)
     }
 
+    fn select_copies<'a>(
+        &'a self,
+        request: &'a Req,
+        keys: &mut KeyCopies<'a>,
+    ) -> Result<(), NoKey> {
+        self.0.select_copies(request, keys)?;
+        self.1.select_copies(request, keys)
+    }
+
     fn origins(&self, request: &Req, visit: &mut dyn FnMut(usize)) {
         self.0.origins(request, visit);
         self.1.origins(request, visit);
@@ -227,6 +248,14 @@ impl<Req: ?Sized + 'static> Selector<Req> for Arc<dyn Selector<Req>> {
     #[inline]
     fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
         (**self).prepare(request)
+    }
+
+    fn select_copies<'a>(
+        &'a self,
+        request: &'a Req,
+        keys: &mut KeyCopies<'a>,
+    ) -> Result<(), NoKey> {
+        (**self).select_copies(request, keys)
     }
 
     fn origins(&self, request: &Req, visit: &mut dyn FnMut(usize)) {

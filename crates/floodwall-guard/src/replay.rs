@@ -129,11 +129,13 @@ impl Replay {
         }
         let reserved = charge.reserve(Call::new(Side::Server), at);
         let claimed = covers.iter().filter(|cover| cover.claim.is_some());
-        for (Cover { rule, number, .. }, (_, mode, verdict)) in claimed.zip(charge.verdicts()) {
+        for (cover @ Cover { rule, number, .. }, (_, mode, verdict)) in
+            claimed.zip(charge.verdicts())
+        {
             if mode == Mode::Off {
                 continue;
             }
-            let (key, missing) = rule.reading.key(request);
+            let (key, missing) = cover.key(request);
             each(Covered {
                 name: &rule.reading.name,
                 index: *number,

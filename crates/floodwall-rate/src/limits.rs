@@ -2,8 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use floodwall_core::{
-    Call, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, Mode, NoKey, Permit,
-    Reason, Rejection, Side, Unready,
+    Call, Decision, ForService, Gate, GateLayer, Key, KeyCopies, Mechanism, Missing, Mode, NoKey,
+    Permit, Reason, Rejection, Side, Unready,
 };
 use smallvec::SmallVec;
 
@@ -199,44 +199,67 @@ fn claim_all<'l: 'k, 'k, Req: ?Sized + 'static>(
     request: &'k Req,
     charge: &mut Charge<'l, 'k>,
 ) -> Result<(), Rejection> {
-    // For each rule that is not skipped: its claim, and whether the request had its key.
-    let mut claimed = SmallVec::<[Option<(ClaimId, Result<(), NoKey>)>; INLINE]>::new();
+    // For each rule: its claims, and whether the request had its key. A skipped rule has no claim.
+    let mut claimed = SmallVec::<[(SmallVec<[ClaimId; 1]>, Result<(), NoKey>); INLINE]>::new();
     for &Cover { rule, parent, .. } in covering {
-        let parent = match parent.map(|index| claimed[index]) {
-            Some(None) => {
-                claimed.push(None);
+        let (parents, mut found) = match parent.map(|index| &claimed[index]) {
+            Some((parents, _)) if parents.is_empty() => {
+                claimed.push((SmallVec::new(), Ok(())));
                 continue;
             }
-            parent => parent.flatten(),
+            Some((parents, found)) => (&parents[..], *found),
+            None => (&[][..], Ok(())),
         };
-        let mut key = parent.map_or_else(Key::new, |(parent, _)| charge.key(parent).clone());
-        let inherited = parent.map_or(Ok(()), |(_, found)| found);
+        let mut key = (parents.first()).map_or_else(Key::new, |&id| charge.key(id).clone());
         // An absent part outweighs a conflict, or repeating one part would excuse the lack of another.
-        let mut found = inherited;
         for selector in &rule.key {
             if found != Err(NoKey::Absent) {
                 found = selector.select(request, &mut key).and(found);
             }
         }
-        let missing = (found == Err(NoKey::Absent)).then_some(rule.missing);
-        if missing == Some(Missing::Skip) {
-            claimed.push(None);
-            continue;
+        let mut claims = SmallVec::<[ClaimId; 1]>::new();
+        let mut add = |key| {
+            let claim = priced(Claim::new(&rule.limit, key), rule, request);
+            claims.push(charge.add(match parents {
+                [] => claim,
+                _ => claim.within(parents[claims.len() % parents.len()]),
+            }));
+        };
+        let missing = match found {
+            Ok(()) => {
+                add(key);
+                None
+            }
+            Err(NoKey::Absent) => Some(rule.missing),
+            Err(_) => match KeyCopies::find(|keys| select_copies(rule, request, keys)) {
+                Some(keys) => {
+                    keys.into_iter().for_each(&mut add);
+                    None
+                }
+                None => Some(Missing::Reject),
+            },
+        };
+        if missing.is_some_and(|missing| missing != Missing::Skip) {
+            add(Key::new());
         }
-        if found.is_err() {
-            key.truncate(0);
-        }
-        let claim = priced(Claim::new(&rule.limit, key), rule, request);
-        let id = charge.add(match parent {
-            Some((parent, _)) => claim.within(parent),
-            None => claim,
-        });
-        if missing == Some(Missing::Reject) && charge.mode(id) == Mode::Enforce {
+        if missing == Some(Missing::Reject) && charge.mode(claims[0]) == Mode::Enforce {
             return Err(Rejection::new(Reason::MissingKey).with_rule(rule.limit.name()));
         }
-        claimed.push(Some((id, found)));
+        claimed.push((claims, found));
     }
     Ok(())
+}
+
+/// Adds the copies of the rule's key, the inherited parts first.
+fn select_copies<'k, Req: ?Sized + 'static>(
+    rule: &'k Parts<Req>,
+    request: &'k Req,
+    keys: &mut KeyCopies<'k>,
+) -> Result<(), NoKey> {
+    if let Some(parent) = &rule.parent {
+        select_copies(&parent.0, request, keys)?;
+    }
+    (rule.key.iter()).try_for_each(|selector| selector.select_copies(request, keys))
 }
 
 /// `claim` with the cost and the rate that `rule` reads from the request.

@@ -6,6 +6,7 @@ mod client_ip;
 mod concurrency;
 mod conditions;
 mod connections;
+mod copies;
 mod evasion;
 mod routing;
 mod selectors;

@@ -1,8 +1,8 @@
 //! [`ConcurrencyLimit`] as tower middleware.
 
 use floodwall_core::{
-    Call, Condition, Decision, ForService, Gate, GateLayer, Mechanism, PerKey, Rejection, Selector,
-    Shared,
+    Call, Condition, Decision, ForService, Gate, GateLayer, Key, Mechanism, PerKey, Permit,
+    Rejection, Selector, Shared, Wait,
 };
 
 use super::common::Ask;
@@ -26,15 +26,49 @@ where
     C: Condition<Req>,
 {
     fn admit(&self, request: &mut Req, call: Call) -> Decision {
-        self.scope.admit(
+        self.scope.admit_copies(
             request,
-            |key| self.admit_key(key.parts(), Override::new(), call),
+            |keys| match keys {
+                [key] => self.admit_key(key.parts(), Override::new(), call),
+                _ => self.admit_keys(keys, call),
+            },
             |rejection| self.turn_away(rejection),
         )
     }
 }
 
 impl<K, C> ConcurrencyLimit<K, C> {
+    /// Takes a slot under each of `keys`, one after another.
+    #[cold]
+    fn admit_keys(&self, keys: &[Key<'_>], call: Call) -> Decision {
+        let mut taken = Permit::empty();
+        for (at, key) in keys.iter().enumerate() {
+            match self.admit_key(key.parts(), Override::new(), call) {
+                Decision::Admit(slot) => taken.join(slot),
+                Decision::Wait(slot) => {
+                    let later: Vec<_> = keys[at + 1..]
+                        .iter()
+                        .cloned()
+                        .map(Key::into_owned)
+                        .collect();
+                    let inner = self.inner.clone();
+                    let wait = Wait::new(async move {
+                        let mut taken = slot.await?;
+                        for key in later {
+                            let next =
+                                (inner.keyed).admit(key.parts(), Override::new(), Ask::Layer(call));
+                            taken = next.after(taken).in_turn().await?;
+                        }
+                        Ok(taken)
+                    });
+                    return Decision::Wait(wait).after(taken);
+                }
+                refusal => return refusal.after(taken),
+            }
+        }
+        Decision::Admit(taken)
+    }
+
     #[cold]
     fn turn_away(&self, rejection: Rejection) -> Decision {
         let common = &self.inner.common;

@@ -1,6 +1,6 @@
 use std::hash::{Hash, Hasher};
 
-use floodwall_core::{KeyPart, NoKey};
+use floodwall_core::{Key, KeyCopies, KeyPart, NoKey};
 
 use super::{FieldKind, Source, decode, path};
 use crate::{ClientIpConfig, Head};
@@ -57,6 +57,19 @@ impl Choice {
             _ if self.source.has_gap(head) => Err(NoKey::Conflicting),
             value => Ok(self.keyed(value)),
         }
+    }
+
+    /// The copies that differ, or enough of them to show that there are too many. They are sorted,
+    /// so that all requests take their slots in one order.
+    pub(super) fn distinct_copies<'a>(&self, head: &'a Head) -> Vec<Key<'a>> {
+        let mut copies = Vec::new();
+        self.visit(head, |copy| {
+            if copies.len() <= KeyCopies::MAX && !copies.contains(&copy) {
+                copies.push(copy);
+            }
+        });
+        copies.sort_by(|a, b| a.as_bytes().cmp(&b.as_bytes()));
+        copies.into_iter().map(Key::from).collect()
     }
 
     /// What [`value`](Self::value) gives for a request that has `text` as its value.

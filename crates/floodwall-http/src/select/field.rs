@@ -1,4 +1,4 @@
-use floodwall_core::{ConfigError, Key, KeyPart, NoKey, Selector, Unready};
+use floodwall_core::{ConfigError, Key, KeyCopies, KeyPart, NoKey, Selector, Unready};
 use smallvec::{SmallVec, smallvec};
 
 use super::choice::Choice;
@@ -184,6 +184,19 @@ impl Selector<Head> for Field {
             true => self.prepare_body(head),
             false => Ok(()),
         }
+    }
+
+    fn select_copies<'a>(&'a self, head: &'a Head, keys: &mut KeyCopies<'a>) -> Result<(), NoKey> {
+        for choice in &self.choices {
+            match choice.value(head) {
+                Err(NoKey::Absent) => continue,
+                Ok(value) => keys.push(&[value.into()]),
+                Err(_) if choice.source.has_gap(head) => keys.refuse(),
+                Err(_) => keys.push(&choice.distinct_copies(head)),
+            }
+            return Ok(());
+        }
+        Err(NoKey::Absent)
     }
 
     fn origins(&self, head: &Head, visit: &mut dyn FnMut(usize)) {

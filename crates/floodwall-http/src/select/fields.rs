@@ -1,6 +1,6 @@
 use std::ops::Deref;
 
-use floodwall_core::{Key, NoKey, Selector, Unready};
+use floodwall_core::{Key, KeyCopies, NoKey, Selector, Unready};
 
 use super::Field;
 use crate::{BodyReader, ClientIp, Head};
@@ -60,6 +60,10 @@ impl Selector<Head> for Fields {
     #[inline]
     fn prepare(&self, head: &mut Head) -> Result<(), Unready> {
         self.0.iter().try_for_each(|field| field.prepare(head))
+    }
+
+    fn select_copies<'a>(&'a self, head: &'a Head, keys: &mut KeyCopies<'a>) -> Result<(), NoKey> {
+        (self.0.iter()).try_for_each(|field| field.select_copies(head, keys))
     }
 
     fn origins(&self, head: &Head, visit: &mut dyn FnMut(usize)) {

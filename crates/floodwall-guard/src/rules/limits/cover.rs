@@ -1,6 +1,6 @@
 //! Which limits cover a request, and what it asks of each.
 
-use floodwall_core::{Key, Missing, Mode, NoKey, Reason, Rejection, Selector, Unready};
+use floodwall_core::{Key, KeyCopies, Missing, Mode, NoKey, Reason, Rejection, Selector, Unready};
 use floodwall_http::Head;
 use floodwall_rate::{Charge, Claim, ClaimId};
 use smallvec::SmallVec;
@@ -18,6 +18,8 @@ pub(crate) struct Cover<'r> {
     pub(crate) number: usize,
     /// Its claim, unless the request lacks the key and skips it.
     pub(crate) claim: Option<ClaimId>,
+    /// Which of the request's keys it is for. A limit covers a request once for each.
+    copy: usize,
     /// The place of its parent among the covers.
     parent: Option<usize>,
 }
@@ -50,6 +52,7 @@ impl Limits {
                     rule,
                     number,
                     claim: None,
+                    copy: 0,
                     parent,
                 }),
                 Ok(false) => continue,
@@ -67,12 +70,16 @@ impl Limits {
     /// Adds a claim to `charge` for each of `covers` that the request does not skip.
     #[inline]
     pub(crate) fn claim<'r: 'k, 'k>(
-        covers: &mut [Cover<'r>],
+        covers: &mut Covers<'r>,
         head: &'k Head,
         charge: &mut Charge<'r, 'k>,
     ) -> Result<(), Rejection> {
         let mut keyless = None;
-        for place in 0..covers.len() {
+        // The list grows on the way, if a key has copies.
+        for place in 0.. {
+            if place == covers.len() {
+                break;
+            }
             let Cover {
                 rule,
                 number,
@@ -80,9 +87,12 @@ impl Limits {
                 ..
             } = covers[place];
             let parent = parent.map(|parent| covers[parent].claim);
-            let (key, missing) = rule.reading.key(head);
+            let (key, missing, copies) = rule.reading.key(head, covers[place].copy);
             if parent == Some(None) || missing == Some(Missing::Skip) {
                 continue;
+            }
+            if copies > 1 && covers[place].copy == 0 {
+                cover_copies(covers, place, copies);
             }
             let mut claim = rule
                 .reading
@@ -104,14 +114,51 @@ impl Limits {
     }
 }
 
-impl Reading {
-    /// The request's key, which is the shared one if it has none, and then what is to be done.
+/// Repeats the cover at `place` for the request's other keys, each within its own parent.
+#[cold]
+fn cover_copies(covers: &mut Covers<'_>, place: usize, copies: usize) {
+    let outer = covers[place].parent.map(|parent| covers[parent].number);
+    let parents = (0..covers.len()).filter(|&at| Some(covers[at].number) == outer);
+    let parents: Vec<_> = parents.collect();
+    for copy in 1..copies {
+        covers.push(Cover {
+            copy,
+            parent: copy.checked_rem(parents.len()).map(|at| parents[at]),
+            ..covers[place]
+        });
+    }
+}
+
+impl<'r> Cover<'r> {
+    /// Its key, which is the shared one if the request has none, and then what is to be done.
     #[inline]
-    pub(crate) fn key<'k>(&'k self, head: &'k Head) -> (Key<'k>, Option<Missing>) {
+    pub(crate) fn key<'k>(&self, head: &'k Head) -> (Key<'k>, Option<Missing>)
+    where
+        'r: 'k,
+    {
+        let (key, missing, _) = self.rule.reading.key(head, self.copy);
+        (key, missing)
+    }
+
+    /// Its place in the order in which a request takes slots.
+    #[inline]
+    pub(crate) fn slot_order(&self) -> usize {
+        self.rule.slot_order * KeyCopies::MAX + self.copy
+    }
+}
+
+impl Reading {
+    /// One of the request's keys, what is to be done if it has none, and how many it has.
+    #[inline]
+    fn key<'k>(&'k self, head: &'k Head, copy: usize) -> (Key<'k>, Option<Missing>, usize) {
         let mut key = Key::new();
         match self.key.select(head, &mut key) {
-            Ok(()) => (key, None),
-            Err(why) => (Key::new(), (why == NoKey::Absent).then_some(self.missing)),
+            Ok(()) => (key, None, 1),
+            Err(NoKey::Absent) => (Key::new(), Some(self.missing), 1),
+            Err(_) => match KeyCopies::find(|keys| self.key.select_copies(head, keys)) {
+                Some(keys) => (keys[copy].clone(), None, keys.len()),
+                None => (Key::new(), Some(Missing::Reject), 1),
+            },
         }
     }
 

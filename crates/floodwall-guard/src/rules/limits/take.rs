@@ -104,7 +104,7 @@ impl Rule {
 
 #[inline]
 fn charge(
-    covers: &mut [Cover<'_>],
+    covers: &mut Covers<'_>,
     head: &Head,
     call: Call,
     now: Timestamp,
@@ -115,7 +115,7 @@ fn charge(
 }
 
 fn take_in_steps(
-    covers: &mut [Cover<'_>],
+    covers: &mut Covers<'_>,
     head: &mut Head,
     call: Call,
     now: Timestamp,
@@ -161,9 +161,9 @@ fn take_in_steps(
         })));
     }
 
-    covers.sort_unstable_by_key(|cover| cover.rule.slot_order);
-    for Cover { rule, claim, .. } in &*covers {
-        let order = rule.slot_order;
+    covers.sort_unstable_by_key(Cover::slot_order);
+    for cover @ Cover { rule, claim, .. } in &*covers {
+        let order = cover.slot_order();
         let is_taken = progress.slots.iter().any(|(taken, _)| *taken == order);
         let (Some(slots), Some(claim), false) = (&rule.handle.slots, claim, is_taken) else {
             continue;
@@ -173,7 +173,7 @@ fn take_in_steps(
             slots.admit(&mut (), call)
         } else {
             let weaker = Some(charge.mode(*claim)).filter(|&mode| mode != Mode::Enforce);
-            let (key, _) = rule.reading.key(head);
+            let (key, _) = cover.key(head);
             slots.admit_key(key.parts(), Override::default().mode(weaker), call)
         };
         match decision {
