@@ -41,6 +41,12 @@ fn headers_describe_the_limit_that_keeps_the_caller_out_longest() {
 }
 
 #[test]
+fn a_request_that_is_shed_is_told_the_quota_that_it_still_has() {
+    let limits = "limit.a.rate = '3/day'\nadmission.limit = 0";
+    assert_eq!(announced(limits), ["3", "3", "0"]);
+}
+
+#[test]
 fn a_limit_on_bytes_is_announced_in_bytes() {
     for (cost, policy) in [
         ("1", r#""a";q=4;w=60"#),

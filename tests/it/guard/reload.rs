@@ -60,6 +60,15 @@ fn a_removed_limit_keeps_its_bans_and_spending_for_ten_minutes() {
 }
 
 #[test]
+fn a_removed_breaker_is_still_open_when_it_comes_back() {
+    let rig = Rig::new(BREAKER);
+    assert_eq!(rig.status(get("/c").answered(500)), 500);
+    rig.apply("");
+    rig.apply(BREAKER);
+    assert_eq!(rig.refused_by(get("/c")).unwrap(), "c");
+}
+
+#[test]
 fn a_new_rate_applies_to_known_keys_at_once() {
     let rules = |rate| format!("[limit.a]\nkey = 'path'\nrate = '{rate}'");
     let rig = Rig::new(&rules("100/h"));

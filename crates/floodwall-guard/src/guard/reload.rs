@@ -34,8 +34,8 @@ impl Guard {
     /// Replaces the policy, whole or not at all. Paths in it are relative to the guard's file.
     ///
     /// State follows a rule's name: what keys have spent, open circuits, the adaptive limit and the
-    /// cache all carry over. A limit that is removed finds its state again if it is back within ten
-    /// minutes. Requests that are under way keep the rules that they arrived under.
+    /// cache all carry over. A limit or breaker that is removed finds its state again if it is back
+    /// within ten minutes. Requests under way keep the rules that they arrived under.
     ///
     /// # Errors
     ///

@@ -22,7 +22,7 @@ struct Rule {
 
 impl Breakers {
     pub(super) fn install(plans: Vec<BreakerPlan>, parts: &Parts, old: Option<&Self>) -> Self {
-        let mut rules = IndexMap::new();
+        let (mut rules, now) = (IndexMap::new(), parts.clock.now());
         for BreakerPlan {
             name,
             scope,
@@ -31,8 +31,9 @@ impl Breakers {
             config,
         } in plans
         {
-            let breaker = match old.and_then(|old| old.get(&name)) {
-                Some(kept) => kept.reconfigure(config).map(|()| kept.clone()),
+            let kept = old.and_then(|old| old.get(&name).cloned());
+            let breaker = match kept.or_else(|| parts.removed_breakers.restore(&name, now)) {
+                Some(kept) => kept.reconfigure(config).map(|()| kept),
                 None => config.build_with_clock(parts.clock.clone()).inspect(|new| {
                     for listener in parts.hooks.circuit_listeners.iter().cloned() {
                         new.on_change(move |change| listener(change));
@@ -48,6 +49,11 @@ impl Breakers {
                     breaker: breaker.expect(VALID),
                 },
             );
+        }
+        for (name, rule) in old.iter().flat_map(|old| &old.rules) {
+            if !rules.contains_key(name) {
+                (parts.removed_breakers).keep(name.clone(), rule.breaker.clone(), now);
+            }
         }
         let on = rules
             .values()

@@ -10,7 +10,7 @@ mod traffic;
 
 use std::sync::Arc;
 
-use floodwall_breaker::Transition;
+use floodwall_breaker::{Breaker, Transition};
 use floodwall_core::{
     Call, Clock, ConfigError, Decision, KeyMemory, Permit, Rank, Rejection, Side, Unready,
 };
@@ -57,6 +57,7 @@ pub(crate) struct Parts {
     pub(crate) body: BodyReader,
     pub(crate) key_memory: KeyMemory,
     pub(crate) removed_limits: Removed<LimitHandle>,
+    pub(crate) removed_breakers: Removed<Breaker>,
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) hooks: Hooks,
     /// The tiers whose fallbacks are functions.
@@ -84,6 +85,7 @@ impl Parts {
                 .expect(DEFAULTS),
             key_memory: KeyMemory::new(usize::MAX),
             removed_limits: Removed::default(),
+            removed_breakers: Removed::default(),
             traffic: Arc::default(),
             coded_fallbacks: Vec::new(),
             hooks,
@@ -94,6 +96,7 @@ impl Parts {
     /// Frees the state of rules that were removed long enough ago.
     pub(crate) fn expire_removed(&self) {
         self.removed_limits.expire(self.clock.now());
+        self.removed_breakers.expire(self.clock.now());
     }
 }
 

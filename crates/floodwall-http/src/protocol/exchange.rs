@@ -45,9 +45,8 @@ impl Exchange {
     pub(super) fn answered<B: Body>(
         &self,
         response: Response<B>,
-        mut permit: Permit,
+        permit: Permit,
     ) -> Response<ResponseBody<B>> {
-        self.refund_if_refused(&response, &mut permit);
         let watch = if permit.is_empty() {
             permit.finish(Outcome::Success);
             None

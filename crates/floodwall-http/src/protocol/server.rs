@@ -144,10 +144,11 @@ where
     fn complete(
         &self,
         result: Result<Response<ResBody>, E>,
-        permit: Permit,
+        mut permit: Permit,
     ) -> Result<Self::Response, E> {
         match result {
             Ok(mut response) => {
+                self.exchange.refund_if_refused(&response, &mut permit);
                 if let Some(quota) = permit.quota() {
                     quota::announce(quota, response.headers_mut());
                 }
