@@ -77,9 +77,9 @@ pub use self::{
     counters::Counters,
     key::Fingerprinter,
     key_copies::KeyCopies,
-    permit::{Ledger, Ticket},
+    permit::{PermitData, PermitOwner},
     ranker::Ranking,
     scope::Scope,
-    table::{Keeper, KeyTable, Reclaim, Sharding},
+    table::{EvictionPolicy, KeyTable, Reclaim, Sharding},
     tower::{hangup, mistakes},
 };

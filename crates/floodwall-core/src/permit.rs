@@ -15,36 +15,36 @@ pub struct Permit(Option<Box<Contents>>);
 
 /// The gate's side of a [`Permit`]: it hears how each request it admitted goes.
 ///
-/// `finish` is called exactly once for each ticket, and last.
-pub trait Ledger: Send + Sync + 'static {
+/// `finish` is called exactly once for each permit, and last.
+pub trait PermitOwner: Send + Sync + 'static {
     /// The request has ended.
-    fn finish(&self, ticket: Ticket, report: &Report);
+    fn finish(&self, data: PermitData, report: &Report);
 
     /// The request has waited at a later gate, and reaches the service only now.
-    fn resumed(&self, _ticket: &mut Ticket) {}
+    fn resumed(&self, _ticket: &mut PermitData) {}
 
     /// The request will not reach the service: a gate further in refused it, or it was dropped
     /// while it waited there.
     #[doc(hidden)]
-    fn unserved(&self, _ticket: &mut Ticket) {}
+    fn unserved(&self, _ticket: &mut PermitData) {}
 
     /// The service has been polled for the first time, and has no answer yet.
     #[doc(hidden)]
-    fn first_polled(&self, _ticket: &mut Ticket) {}
+    fn first_polled(&self, _ticket: &mut PermitData) {}
 
-    /// The head of an answer has come, and the ticket is held [`Until::Body`].
+    /// The head of an answer has come, and the permit is held [`Until::Body`].
     ///
     /// The report is provisional: a body can fail, and gRPC's verdict is in the trailers.
     #[doc(hidden)]
-    fn answered(&self, _ticket: &mut Ticket, _report: &Report) {}
+    fn answered(&self, _ticket: &mut PermitData, _report: &Report) {}
 
     /// This many bytes of the answer's body have passed.
     #[doc(hidden)]
-    fn streamed(&self, _ticket: &mut Ticket, _bytes: u64) {}
+    fn streamed(&self, _ticket: &mut PermitData, _bytes: u64) {}
 }
 
-/// What a [`Ledger`] remembers about one request. Its meaning is the ledger's own.
-pub type Ticket = [u64; 3];
+/// What a [`PermitOwner`] remembers about one request. Its meaning is the owner's own.
+pub type PermitData = [u64; 3];
 
 /// When a request stops holding what a gate gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,26 +63,24 @@ impl Permit {
         Self(None)
     }
 
-    /// A permit whose end `ledger` hears of.
+    /// A permit whose end `owner` hears of.
     #[inline]
     #[doc(hidden)]
-    pub fn new(ledger: Arc<dyn Ledger>, ticket: Ticket, until: Until) -> Self {
+    pub fn new(owner: Arc<dyn PermitOwner>, data: PermitData, until: Until) -> Self {
         let mut contents = Contents::reuse();
         // `push` would build it on the stack, and copying it from there stalls the processor.
-        contents.holds.extend(iter::once_with(|| Hold {
-            ledger,
-            ticket,
-            until,
-        }));
+        contents
+            .holds
+            .extend(iter::once_with(|| Hold { owner, data, until }));
         Self(Some(contents))
     }
 
-    /// Has `ledger` hear of the request only if it turns out [unserved](Self::unserved).
+    /// Has `owner` hear of the request only if it turns out [unserved](Self::unserved).
     #[inline]
     #[doc(hidden)]
-    pub fn refund_if_unserved<L: Ledger>(&mut self, ledger: &Arc<L>, ticket: Ticket) {
+    pub fn refund_if_unserved<L: PermitOwner>(&mut self, owner: &Arc<L>, data: PermitData) {
         let contents = self.0.get_or_insert_with(Contents::reuse);
-        contents.refunds.push(ledger, ticket);
+        contents.refunds.push(owner, data);
     }
 
     /// Whether no gate is waiting to hear how the service answers.
@@ -131,7 +129,7 @@ impl Permit {
     #[inline]
     #[doc(hidden)]
     pub fn first_polled(&mut self) {
-        self.each_hold(|hold| hold.ledger.first_polled(&mut hold.ticket));
+        self.each_hold(|hold| hold.owner.first_polled(&mut hold.data));
     }
 
     /// Reports the head of an answer whose body is still to come, and ends what is held
@@ -143,7 +141,7 @@ impl Permit {
             let hold = &mut contents.holds[at];
             match hold.until {
                 Until::Head => contents.holds.remove(at).finish(report),
-                Until::Body => hold.ledger.answered(&mut hold.ticket, report),
+                Until::Body => hold.owner.answered(&mut hold.data, report),
             }
         }
     }
@@ -151,7 +149,7 @@ impl Permit {
     /// Reports that this many bytes of the answer's body have passed.
     #[inline]
     pub fn streamed(&mut self, bytes: u64) {
-        self.each_hold(|hold| hold.ledger.streamed(&mut hold.ticket, bytes));
+        self.each_hold(|hold| hold.owner.streamed(&mut hold.data, bytes));
     }
 
     /// Ends the request, given an [`Outcome`] or a whole [`Report`].
@@ -173,7 +171,7 @@ impl Permit {
     #[cold]
     #[doc(hidden)]
     pub fn unserved(&mut self) {
-        self.each_hold(|hold| hold.ledger.unserved(&mut hold.ticket));
+        self.each_hold(|hold| hold.owner.unserved(&mut hold.data));
         if let Some(contents) = &mut self.0 {
             contents.refunds.give_back();
             contents.quota.iter_mut().for_each(Quota::refund);
@@ -188,7 +186,7 @@ impl Permit {
     }
 
     pub(crate) fn resumed(&mut self) {
-        self.each_hold(|hold| hold.ledger.resumed(&mut hold.ticket));
+        self.each_hold(|hold| hold.owner.resumed(&mut hold.data));
     }
 
     #[inline]
@@ -237,8 +235,8 @@ struct Contents {
 }
 
 struct Hold {
-    ledger: Arc<dyn Ledger>,
-    ticket: Ticket,
+    owner: Arc<dyn PermitOwner>,
+    data: PermitData,
     until: Until,
 }
 
@@ -299,7 +297,7 @@ impl Contents {
     }
 }
 
-/// Holds are left only if a ledger has panicked. The others must still hear of the end.
+/// Holds are left only if an owner has panicked. The others must still hear of the end.
 impl Drop for Contents {
     fn drop(&mut self) {
         self.finish_holds(&unfinished());
@@ -309,6 +307,6 @@ impl Drop for Contents {
 impl Hold {
     #[inline]
     fn finish(self, report: &Report) {
-        self.ledger.finish(self.ticket, report);
+        self.owner.finish(self.data, report);
     }
 }

@@ -3,26 +3,26 @@ use std::{mem, ptr};
 
 use smallvec::SmallVec;
 
-use crate::{Ledger, Outcome, Ticket};
+use crate::{Outcome, PermitData, PermitOwner};
 
 /// The charges to give back if a request never reaches the service.
 ///
 /// Nearly every request does reach it. So an entry outlives its request, and the next request to
-/// the same ledger reuses it without writing to a reference count that all threads share.
+/// the same owner reuses it without writing to a reference count that all threads share.
 #[derive(Default)]
 pub(crate) struct Refunds {
-    entries: SmallVec<[(Weak<dyn Ledger>, Ticket); 2]>,
+    entries: SmallVec<[(Weak<dyn PermitOwner>, PermitData); 2]>,
     /// How many of the entries belong to the present request.
     len: usize,
 }
 
 impl Refunds {
     #[inline]
-    pub(crate) fn push<L: Ledger>(&mut self, ledger: &Arc<L>, ticket: Ticket) {
+    pub(crate) fn push<L: PermitOwner>(&mut self, owner: &Arc<L>, data: PermitData) {
         match self.entries.get_mut(self.len) {
-            Some(entry) if ptr::addr_eq(entry.0.as_ptr(), Arc::as_ptr(ledger)) => entry.1 = ticket,
-            Some(entry) => *entry = (Arc::<L>::downgrade(ledger), ticket),
-            None => self.entries.push((Arc::<L>::downgrade(ledger), ticket)),
+            Some(entry) if ptr::addr_eq(entry.0.as_ptr(), Arc::as_ptr(owner)) => entry.1 = data,
+            Some(entry) => *entry = (Arc::<L>::downgrade(owner), data),
+            None => self.entries.push((Arc::<L>::downgrade(owner), data)),
         }
         self.len += 1;
     }
@@ -45,10 +45,10 @@ impl Refunds {
     }
 
     pub(crate) fn give_back(&mut self) {
-        for (ledger, ticket) in &mut self.entries[..mem::take(&mut self.len)] {
-            if let Some(ledger) = ledger.upgrade() {
-                ledger.unserved(ticket);
-                ledger.finish(*ticket, &Outcome::Ignored.into());
+        for (owner, data) in &mut self.entries[..mem::take(&mut self.len)] {
+            if let Some(owner) = owner.upgrade() {
+                owner.unserved(data);
+                owner.finish(*data, &Outcome::Ignored.into());
             }
         }
     }

@@ -52,5 +52,5 @@ pub use self::{
     body::{body_from_bytes, meter_body},
     protocol::{OneSided, Tap, Unserved, code_of, grpc, rank_value, retry_after},
     select::UNMATCHED_ROUTE,
-    select::{Entry, FieldKind, Matcher, PathPattern, Pattern, PatternKind},
+    select::{FieldKind, FieldMatch, Matcher, PathPattern, Pattern, PatternKind},
 };

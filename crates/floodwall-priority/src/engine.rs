@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use floodwall_concurrency::Pressure;
-use floodwall_concurrency::slots::{Host, Room, Seat, Slots, Waiter};
+use floodwall_concurrency::slots::{SlotOwner, Slots, Waiter, WaiterId, Waiters};
 use floodwall_core::{
-    Clock, Decision, Fingerprinter, KeyPart, Ledger, Outcome, Permit, Rank, Reason, Rejection,
-    Report, Ticket, Timestamp, Until, Wait,
+    Clock, Decision, Fingerprinter, KeyPart, Outcome, Permit, PermitData, PermitOwner, Rank,
+    Reason, Rejection, Report, Timestamp, Until, Wait,
 };
 
 use crate::scheduler::{Arrival, Ask, Entry, Scheduler};
@@ -175,8 +175,8 @@ impl Engine {
     }
 }
 
-impl Ledger for Engine {
-    fn finish(&self, ticket: Ticket, report: &Report) {
+impl PermitOwner for Engine {
+    fn finish(&self, ticket: PermitData, report: &Report) {
         let (stub, now) = (Stub::from(ticket), self.now());
         let outcome = match report.outcome() {
             Outcome::Abandoned if !stub.layered => Outcome::Success,
@@ -197,21 +197,21 @@ impl Ledger for Engine {
         });
     }
 
-    fn first_polled(&self, ticket: &mut Ticket) {
+    fn first_polled(&self, ticket: &mut PermitData) {
         let mut stub = Stub::from(*ticket);
         stub.first_polled = stub.offset(self.now());
         blocking::first_polled(&stub);
         *ticket = stub.into();
     }
 
-    fn answered(&self, ticket: &mut Ticket, _: &Report) {
+    fn answered(&self, ticket: &mut PermitData, _: &Report) {
         let mut stub = Stub::from(*ticket);
         stub.answered = stub.offset(self.now());
         *ticket = stub.into();
     }
 }
 
-impl Host for Engine {
+impl SlotOwner for Engine {
     type State = Scheduler;
 
     #[inline]
@@ -219,11 +219,11 @@ impl Host for Engine {
         sync::lock(&self.scheduler)
     }
 
-    fn leave(&self, scheduler: &mut Scheduler, seat: Seat, _: &mut Room) {
+    fn leave(&self, scheduler: &mut Scheduler, seat: WaiterId, _: &mut Waiters) {
         scheduler.leave(seat);
     }
 
-    fn expire(&self, scheduler: &mut Scheduler, seat: Seat) -> Reason {
+    fn expire(&self, scheduler: &mut Scheduler, seat: WaiterId) -> Reason {
         scheduler.expire(seat, self.now())
     }
 }
@@ -233,7 +233,7 @@ async fn wait(
     deadline: Timestamp,
     start: Start,
 ) -> Result<Permit, Rejection> {
-    let engine = waiter.host().clone();
+    let engine = waiter.owner().clone();
     match waiter.verdict(&engine.clock, deadline).await {
         Ok(ticket) => Ok(Unstarted::new(engine, ticket.into()).start(start).await),
         Err(reason) => Err(engine.rejection(reason)),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use floodwall_core::{Rank, Ticket, Timestamp};
+use floodwall_core::{PermitData, Rank, Timestamp};
 
 /// How many ranks there are.
 pub(crate) const RANKS: usize = 81;
@@ -51,7 +51,7 @@ impl Stub {
     }
 }
 
-impl From<Stub> for Ticket {
+impl From<Stub> for PermitData {
     #[inline]
     fn from(stub: Stub) -> Self {
         let pair = |high: u32, low: u32| (u64::from(high) << 32) | u64::from(low);
@@ -66,9 +66,9 @@ impl From<Stub> for Ticket {
     }
 }
 
-impl From<Ticket> for Stub {
+impl From<PermitData> for Stub {
     #[inline]
-    fn from([granted, polls, rest]: Ticket) -> Self {
+    fn from([granted, polls, rest]: PermitData) -> Self {
         let [many, few, rank, flags] = (rest as u32).to_be_bytes();
         Self {
             granted: Timestamp::from_nanos(granted),

@@ -35,10 +35,10 @@ pub trait Backend: Send + Sync {
     fn address(&self, limit: &str, key: &[KeyPart<'_>], root_parts: usize) -> Address;
 
     /// What the node can say without a call. It is asked once for each entry, before any charge.
-    fn recall(self: Arc<Self>, entry: &Arc<Entry>) -> Option<Reply>;
+    fn recall(self: Arc<Self>, entry: &Arc<KeyRequest>) -> Option<Reply>;
 
     /// Charges a request that runs no sooner than `after` from now. No reply is `Remembered`.
-    fn charge(self: Arc<Self>, entries: Vec<Arc<Entry>>, after: u64) -> Replies;
+    fn charge(self: Arc<Self>, entries: Vec<Arc<KeyRequest>>, after: u64) -> Replies;
 
     /// Passes on an operator's change.
     fn control(self: Arc<Self>, control: Control<'_>);
@@ -46,11 +46,11 @@ pub trait Backend: Send + Sync {
 
 /// What one request asks of one key.
 #[derive(Debug, Default)]
-pub struct Entry {
+pub struct KeyRequest {
     /// The key.
     pub address: Address,
     /// The whole fleet's rates. There is at least one, and the cost fits all.
-    pub gauges: SmallVec<[Gauge; 1]>,
+    pub gauges: SmallVec<[RemoteRate; 1]>,
     /// How long those have been in force.
     pub gauges_age: u64,
     /// The units to charge.
@@ -65,21 +65,21 @@ pub struct Entry {
     pub others_delay: bool,
     /// How long a key that runs out is banned.
     pub ban: u64,
-    /// Whether only the answers that a [`Tab`] counts can lead to that ban.
+    /// Whether only the answers that a [`RemoteCharge`] counts can lead to that ban.
     pub bans_by_answers: bool,
     /// How long the upstream wants no calls.
     pub pause: u64,
 }
 
-/// A store's answer for one [`Entry`].
+/// A store's answer for one [`KeyRequest`].
 #[derive(Debug)]
 pub enum Reply {
     /// The key was in this state, and is charged.
-    Charged(Statement, Box<dyn Tab>),
+    Charged(RemoteState, Box<dyn RemoteCharge>),
     /// The key is in this state, and is not charged.
-    Uncharged(Statement),
+    Uncharged(RemoteState),
     /// The key has spent about this much or more. That is enough to refuse on, but not to admit.
-    Remembered(Statement),
+    Remembered(RemoteState),
     /// There is no answer, and the node's share decides.
     Local,
     /// There is no answer, and the limit does not apply.
@@ -90,7 +90,7 @@ pub enum Reply {
 
 /// A key's state, on the store's clock.
 #[derive(Clone, Debug, Default)]
-pub struct Statement {
+pub struct RemoteState {
     /// The time.
     pub now: u64,
     /// When its ban ends.
@@ -125,7 +125,7 @@ pub enum Balance {
 }
 
 /// A charge in a store. Dropping it gives the charge back, unless it was kept.
-pub trait Tab: fmt::Debug + Send + Sync {
+pub trait RemoteCharge: fmt::Debug + Send + Sync {
     /// The request runs this long after the statement, as another limit may demand.
     fn delay(&mut self, wait: u64);
 
@@ -158,9 +158,9 @@ pub enum Control<'a> {
 
 /// One rate under one algorithm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gauge(pub(crate) Plan);
+pub struct RemoteRate(pub(crate) Plan);
 
-impl Entry {
+impl KeyRequest {
     /// An entry that only names a key.
     pub fn at(address: Address) -> Self {
         Self {
@@ -170,7 +170,7 @@ impl Entry {
     }
 }
 
-impl Gauge {
+impl RemoteRate {
     /// The algorithm.
     pub fn algorithm(&self) -> Algorithm {
         match self.0.shape {

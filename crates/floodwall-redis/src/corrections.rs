@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{mem, slice};
 
-use floodwall_rate::backend::{Entry, OnBan};
+use floodwall_rate::backend::{KeyRequest, OnBan};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::Cmd;
@@ -31,7 +31,7 @@ pub(crate) struct Corrections {
 pub(crate) enum Correction {
     Script(Order),
     /// An answer that counts towards a ban of the entry's key.
-    Count(Order, Arc<Entry>, OnBan),
+    Count(Order, Arc<KeyRequest>, OnBan),
     /// Deletes the keys that match a pattern.
     DeleteAll(String),
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use floodwall_core::{Clock, KeyPart};
-use floodwall_rate::backend::{Address, Backend, Control, Entry, Replies, Reply};
+use floodwall_rate::backend::{Address, Backend, Control, KeyRequest, Replies, Reply};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use redis::{Cmd, FromRedisValue, Value};
@@ -17,7 +17,7 @@ use crate::heartbeat::Heartbeat;
 use crate::memo::Memos;
 use crate::script::{Action, Answer, Booking, Order, read_answers};
 use crate::stats::{Count, Record};
-use crate::tab::StoreTab;
+use crate::tab::RedisCharge;
 use crate::{OnError, RedisConfig, address};
 
 pub(crate) struct Engine {
@@ -47,13 +47,13 @@ impl Backend for Engine {
         address::of_key(&self.setup.load().config, limit, key, root_parts)
     }
 
-    fn recall(self: Arc<Self>, entry: &Arc<Entry>) -> Option<Reply> {
+    fn recall(self: Arc<Self>, entry: &Arc<KeyRequest>) -> Option<Reply> {
         let config = &self.setup.load().config;
         let leased = config.lease.and_then(|lease| self.draw(entry, lease));
         leased.or_else(|| self.known_refusal(entry))
     }
 
-    fn charge(self: Arc<Self>, entries: Vec<Arc<Entry>>, after: u64) -> Replies {
+    fn charge(self: Arc<Self>, entries: Vec<Arc<KeyRequest>>, after: u64) -> Replies {
         Box::pin(async move {
             self.start_heartbeat();
             let setup = self.setup.load_full();
@@ -95,7 +95,7 @@ impl Backend for Engine {
                 return self.queue(Correction::DeleteAll(pattern));
             }
         };
-        self.correct(action, &Entry::at(address), 0, &Booking::default(), 0);
+        self.correct(action, &KeyRequest::at(address), 0, &Booking::default(), 0);
     }
 }
 
@@ -120,7 +120,7 @@ impl Engine {
     pub(crate) fn correct(
         self: &Arc<Self>,
         action: Action,
-        entry: &Entry,
+        entry: &KeyRequest,
         units: u64,
         booking: &Booking,
         delay: u64,
@@ -134,7 +134,7 @@ impl Engine {
     pub(crate) async fn run(
         &self,
         order: &Order,
-        entries: &[Arc<Entry>],
+        entries: &[Arc<KeyRequest>],
         deadline: Instant,
     ) -> Option<Vec<Answer>> {
         let (client, started) = (Arc::clone(&self.setup.load().client), Instant::now());
@@ -173,7 +173,7 @@ impl Engine {
     /// Charges entries that share a slot, in one atomic step.
     async fn charge_slot(
         self: &Arc<Self>,
-        entries: Vec<Arc<Entry>>,
+        entries: Vec<Arc<KeyRequest>>,
         after: u64,
         deadline: Instant,
     ) -> Vec<Reply> {
@@ -190,21 +190,22 @@ impl Engine {
 
     async fn charge_now(
         self: Arc<Self>,
-        entries: Vec<Arc<Entry>>,
+        entries: Vec<Arc<KeyRequest>>,
         after: u64,
         deadline: Instant,
     ) -> Option<Vec<Reply>> {
-        let add =
-            |order: Order, entry: &Arc<Entry>| order.with(entry, entry.cost, &Booking::default());
+        let add = |order: Order, entry: &Arc<KeyRequest>| {
+            order.with(entry, entry.cost, &Booking::default())
+        };
         let order = entries.iter().fold(self.order(Action::Charge, after), add);
         let answers = self.run(&order, &entries, deadline).await?;
-        let reply = |(entry, answer): (Arc<Entry>, Answer)| {
+        let reply = |(entry, answer): (Arc<KeyRequest>, Answer)| {
             let Some(booking) = answer.booking else {
                 self.remember_refusal(&entry, &answer);
                 return Reply::Uncharged(answer.statement);
             };
             self.memos.note_charge(&entry.address, self.clock.now());
-            let tab = StoreTab::new(Arc::clone(&self), entry, booking, &answer.statement);
+            let tab = RedisCharge::new(Arc::clone(&self), entry, booking, &answer.statement);
             Reply::Charged(answer.statement, Box::new(tab))
         };
         Some(entries.into_iter().zip(answers).map(reply).collect())

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use floodwall_core::Timestamp;
 use floodwall_rate::Algorithm;
-use floodwall_rate::backend::{Entry, Gauge, Reply, Statement};
+use floodwall_rate::backend::{KeyRequest, RemoteRate, RemoteState, Reply};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
@@ -19,7 +19,7 @@ use crate::engine::Engine;
 use crate::memo::Memo;
 use crate::script::{Action, Booking, MICRO};
 use crate::stats::Count;
-use crate::tab::StoreTab;
+use crate::tab::RedisCharge;
 
 /// A key is hot from this many requests in one term.
 const HOT: u64 = 8;
@@ -48,15 +48,15 @@ struct Demand {
 
 struct Batch {
     id: u64,
-    entry: Arc<Entry>,
-    statement: Statement,
+    entry: Arc<KeyRequest>,
+    statement: RemoteState,
     left: u64,
     asked: Timestamp,
     ends: Timestamp,
 }
 
 /// How long a batch for `entry` may last, if its algorithm has room for batches.
-pub(crate) fn term(entry: &Entry, lease: Duration) -> Option<Duration> {
+pub(crate) fn term(entry: &KeyRequest, lease: Duration) -> Option<Duration> {
     entry
         .gauges
         .iter()
@@ -73,7 +73,11 @@ pub(crate) fn term(entry: &Entry, lease: Duration) -> Option<Duration> {
 
 impl Engine {
     /// Counts the request as demand, and pays for it from the key's batch if that can.
-    pub(crate) fn draw(self: &Arc<Self>, entry: &Arc<Entry>, lease: Duration) -> Option<Reply> {
+    pub(crate) fn draw(
+        self: &Arc<Self>,
+        entry: &Arc<KeyRequest>,
+        lease: Duration,
+    ) -> Option<Reply> {
         let (term, now) = (term(entry, lease)?, self.clock.now());
         let memo = self.memos.of(&entry.address);
         let leasing = &mut memo.lock().leasing;
@@ -84,7 +88,7 @@ impl Engine {
     /// Pays from a new batch, if the key is hot. All its requests wait for one call.
     pub(crate) async fn renew_and_draw(
         self: &Arc<Self>,
-        entry: &Arc<Entry>,
+        entry: &Arc<KeyRequest>,
         lease: Duration,
         deadline: Instant,
     ) -> Option<Reply> {
@@ -123,7 +127,7 @@ impl Engine {
     fn pay(
         self: &Arc<Self>,
         leasing: &mut Leasing,
-        entry: &Arc<Entry>,
+        entry: &Arc<KeyRequest>,
         now: Timestamp,
     ) -> Option<Reply> {
         let batch = leasing.batch.as_mut()?;
@@ -133,7 +137,7 @@ impl Engine {
         }
         batch.left -= entry.cost;
         self.record.add(Count::Leased, 1);
-        let tab = StoreTab::new(
+        let tab = RedisCharge::new(
             Arc::clone(self),
             Arc::clone(entry),
             batch.booking(entry.cost),
@@ -148,7 +152,7 @@ impl Engine {
     async fn renew(
         self: Arc<Self>,
         memo: Arc<Mutex<Memo>>,
-        entry: Arc<Entry>,
+        entry: Arc<KeyRequest>,
         units: u64,
         term: Duration,
         deadline: Instant,
@@ -241,8 +245,8 @@ impl Leasing {
     }
 
     /// The size of the next batch, if one is worth a call.
-    fn wanted(&self, entry: &Entry, now: Timestamp) -> Option<u64> {
-        let most = entry.gauges.iter().map(Gauge::capacity).min()? / PARTS;
+    fn wanted(&self, entry: &KeyRequest, now: Timestamp) -> Option<u64> {
+        let most = entry.gauges.iter().map(RemoteRate::capacity).min()? / PARTS;
         let units = self.demand.units.max(self.last_demand.units).min(most);
         (self.is_hot() && now >= self.barren_until && units / 2 >= entry.cost.max(1))
             .then_some(units)

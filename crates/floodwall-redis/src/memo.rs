@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
-use floodwall_rate::backend::{Address, Entry, Reply, Statement};
+use floodwall_rate::backend::{Address, KeyRequest, RemoteState, Reply};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
@@ -28,8 +28,8 @@ pub(crate) struct Memo {
 /// A key's state when the store last refused it. Other nodes mostly add to that, so a request
 /// which it would refuse needs no call.
 struct Refusal {
-    entry: Arc<Entry>,
-    statement: Statement,
+    entry: Arc<KeyRequest>,
+    statement: RemoteState,
     heard: Timestamp,
     /// Under leases a hot key's time stands still this long, so that a batch can build up.
     still_for: Duration,
@@ -58,7 +58,7 @@ impl Memos {
     }
 
     /// Returns a request's cost to the batch that it came from, unless that is over.
-    pub(crate) fn put_back(&self, entry: &Entry, lease: u64) -> bool {
+    pub(crate) fn put_back(&self, entry: &KeyRequest, lease: u64) -> bool {
         let memo = self.0.peek(&entry.address);
         memo.is_some_and(|memo| memo.lock().leasing.put_back(lease, entry.cost))
     }
@@ -75,7 +75,7 @@ impl Default for Memos {
 }
 
 impl Engine {
-    pub(crate) fn remember_refusal(&self, entry: &Arc<Entry>, answer: &Answer) {
+    pub(crate) fn remember_refusal(&self, entry: &Arc<KeyRequest>, answer: &Answer) {
         let config = &self.setup.load().config;
         if config.recheck.is_zero() {
             return;
@@ -85,7 +85,7 @@ impl Engine {
         let term = config.lease.and_then(|lease| lease::term(entry, lease));
         memo.refusal = Some(Refusal {
             entry: Arc::clone(entry),
-            statement: Statement {
+            statement: RemoteState {
                 banned_until: answer.banned_until,
                 ..answer.statement.clone()
             },
@@ -94,7 +94,7 @@ impl Engine {
         });
     }
 
-    pub(crate) fn known_refusal(&self, entry: &Entry) -> Option<Reply> {
+    pub(crate) fn known_refusal(&self, entry: &KeyRequest) -> Option<Reply> {
         let memo = self.memos.0.get(&entry.address)?;
         let memo = memo.lock();
         let refusal = memo.refusal.as_ref()?;

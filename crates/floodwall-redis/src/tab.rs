@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
-use floodwall_rate::backend::{Entry, Gauge, OnBan, Statement, Tab};
+use floodwall_rate::backend::{KeyRequest, OnBan, RemoteCharge, RemoteRate, RemoteState};
 
 use crate::corrections::Correction;
 use crate::engine::Engine;
@@ -13,9 +13,9 @@ use crate::script::{Action, Booking, MICRO};
 const METERING_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One request's charge under one key of the store.
-pub(crate) struct StoreTab {
+pub(crate) struct RedisCharge {
     engine: Arc<Engine>,
-    entry: Arc<Entry>,
+    entry: Arc<KeyRequest>,
     booking: Booking,
     /// When the store decided, in its microseconds.
     decided: u64,
@@ -28,12 +28,12 @@ pub(crate) struct StoreTab {
     next_metering: Timestamp,
 }
 
-impl StoreTab {
+impl RedisCharge {
     pub(crate) fn new(
         engine: Arc<Engine>,
-        entry: Arc<Entry>,
+        entry: Arc<KeyRequest>,
         booking: Booking,
-        statement: &Statement,
+        statement: &RemoteState,
     ) -> Self {
         Self {
             engine,
@@ -81,10 +81,10 @@ impl StoreTab {
     }
 }
 
-impl Tab for StoreTab {
+impl RemoteCharge for RedisCharge {
     fn delay(&mut self, wait: u64) {
         let later = (self.decided + wait / MICRO).saturating_sub(self.booking.runs);
-        if later > 0 && self.entry.gauges.iter().any(Gauge::is_window) {
+        if later > 0 && self.entry.gauges.iter().any(RemoteRate::is_window) {
             let booking = &self.booking;
             self.engine.correct(
                 Action::Postpone,
@@ -130,7 +130,7 @@ impl Tab for StoreTab {
     }
 }
 
-impl Drop for StoreTab {
+impl Drop for RedisCharge {
     fn drop(&mut self) {
         match self.cost {
             Some(cost) => self.send(cost, Action::Lower),
@@ -139,9 +139,9 @@ impl Drop for StoreTab {
     }
 }
 
-impl fmt::Debug for StoreTab {
+impl fmt::Debug for RedisCharge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StoreTab")
+        f.debug_struct("RedisCharge")
             .field("units", &self.booking.units)
             .finish_non_exhaustive()
     }

@@ -12,7 +12,8 @@ mod shared_state;
 use std::sync::{Arc, Mutex};
 
 use floodwall::core::{
-    Call, Decision, Gate, GateLayer, Ledger, Mechanism, Permit, Rejection, Report, Ticket, Until,
+    Call, Decision, Gate, GateLayer, Mechanism, Permit, PermitData, PermitOwner, Rejection, Report,
+    Until,
 };
 
 /// Admits everything, and notes how each request ends.
@@ -28,15 +29,19 @@ impl Witness {
     }
 }
 
-impl Ledger for Reports {
-    fn finish(&self, _: Ticket, report: &Report) {
+impl PermitOwner for Reports {
+    fn finish(&self, _: PermitData, report: &Report) {
         self.0.lock().unwrap().push(*report);
     }
 }
 
 impl<Req: ?Sized> Gate<Req> for Witness {
     fn admit(&self, _: &mut Req, _: Call) -> Decision {
-        Decision::Admit(Permit::new(self.0.clone(), Ticket::default(), Until::Body))
+        Decision::Admit(Permit::new(
+            self.0.clone(),
+            PermitData::default(),
+            Until::Body,
+        ))
     }
 }
 

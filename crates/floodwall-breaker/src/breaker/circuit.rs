@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use floodwall_core::{Ledger, Report, Ticket, Timestamp};
+use floodwall_core::{PermitData, PermitOwner, Report, Timestamp};
 use parking_lot::Mutex;
 
 use super::common::{Common, Count};
@@ -242,22 +242,20 @@ impl Core {
     }
 }
 
-impl Ledger for Core {
-    fn resumed(&self, ticket: &mut Ticket) {
-        *ticket = Stub::from(*ticket)
-            .restarted(self.common.clock.now())
-            .into();
+impl PermitOwner for Core {
+    fn resumed(&self, data: &mut PermitData) {
+        *data = Stub::from(*data).restarted(self.common.clock.now()).into();
     }
 
-    fn answered(&self, ticket: &mut Ticket, report: &Report) {
-        let mut stub = Stub::from(*ticket);
+    fn answered(&self, data: &mut PermitData, report: &Report) {
+        let mut stub = Stub::from(*data);
         if stub.is_settled() {
             return;
         }
         let (period, now) = (self.period.load(), self.common.clock.now());
         let sample = stub.judge(report, &period.config, &self.hangs, now);
         stub.note_head(sample);
-        *ticket = stub.into();
+        *data = stub.into();
         if stub.is_settled() {
             self.settle(stub, sample, &period, now);
         } else if let (Some(id), Some(sample)) = (stub.probe(), sample) {
@@ -269,8 +267,8 @@ impl Ledger for Core {
         }
     }
 
-    fn finish(&self, ticket: Ticket, report: &Report) {
-        let stub = Stub::from(ticket);
+    fn finish(&self, data: PermitData, report: &Report) {
+        let stub = Stub::from(data);
         if !stub.is_settled() {
             let (period, now) = (self.period.load(), self.common.clock.now());
             let sample = stub.judge(report, &period.config, &self.hangs, now);

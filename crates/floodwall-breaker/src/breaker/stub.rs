@@ -1,6 +1,6 @@
 //! What a circuit remembers about one call, and how it judges the call's end.
 
-use floodwall_core::{Outcome, Report, Side, Ticket, Timestamp};
+use floodwall_core::{Outcome, PermitData, Report, Side, Timestamp};
 
 use super::BreakerConfig;
 use super::hangs::{CallKind, HangDetector};
@@ -12,7 +12,7 @@ const SETTLED: u64 = 4;
 const INBOUND: u64 = 8;
 const FLAG_BITS: u32 = 4;
 
-/// The contents of a [`Ticket`].
+/// The contents of a [`PermitData`].
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stub {
     pub(super) epoch: u64,
@@ -97,9 +97,9 @@ impl Stub {
     }
 }
 
-impl From<Ticket> for Stub {
+impl From<PermitData> for Stub {
     #[inline]
-    fn from([epoch, started, marks]: Ticket) -> Self {
+    fn from([epoch, started, marks]: PermitData) -> Self {
         Self {
             epoch,
             started: Timestamp::from_nanos(started),
@@ -108,7 +108,7 @@ impl From<Ticket> for Stub {
     }
 }
 
-impl From<Stub> for Ticket {
+impl From<Stub> for PermitData {
     #[inline]
     fn from(stub: Stub) -> Self {
         [stub.epoch, stub.started.as_nanos(), stub.marks]

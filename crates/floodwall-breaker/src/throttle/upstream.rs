@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use floodwall_core::{
-    Clock, Code, Counters, Ledger, Mode, Outcome, Permit, Rank, Reason, Rejection, Report, Ticket,
-    Timestamp, Until,
+    Clock, Code, Counters, Mode, Outcome, Permit, PermitData, PermitOwner, Rank, Reason, Rejection,
+    Report, Timestamp, Until,
 };
 use parking_lot::Mutex;
 
@@ -61,8 +61,8 @@ impl Upstream {
         };
         drop(history);
         self.count(count);
-        let ticket = [rank.level().into(), rank.priority().into(), 0];
-        Ok(Permit::new(self, ticket, Until::Body))
+        let data = [rank.level().into(), rank.priority().into(), 0];
+        Ok(Permit::new(self, data, Until::Body))
     }
 
     pub(super) fn refusing(&self, now: Timestamp) -> f64 {
@@ -73,7 +73,7 @@ impl Upstream {
         self.common.counters.increment(count as usize);
     }
 
-    fn record(&self, [level, priority, _]: Ticket, report: &Report) {
+    fn record(&self, [level, priority, _]: PermitData, report: &Report) {
         let config = self.common.config.load();
         let Some(refused) = is_refusal(report, &config) else {
             return;
@@ -89,26 +89,26 @@ impl Upstream {
     }
 }
 
-/// The last word of a ticket: how far the call has got.
+/// The last word of a permit's data: how far the call has got.
 const STREAMING: u64 = 1;
 const COUNTED: u64 = 2;
 
-impl Ledger for Upstream {
-    fn answered(&self, ticket: &mut Ticket, report: &Report) {
+impl PermitOwner for Upstream {
+    fn answered(&self, data: &mut PermitData, report: &Report) {
         // A head with no status is gRPC's, whose verdict is in the trailers.
         if report.code().is_none() && report.outcome() == Outcome::Success {
-            ticket[2] = STREAMING;
-        } else if ticket[2] != COUNTED {
-            self.record(*ticket, report);
-            ticket[2] = COUNTED;
+            data[2] = STREAMING;
+        } else if data[2] != COUNTED {
+            self.record(*data, report);
+            data[2] = COUNTED;
         }
     }
 
-    fn finish(&self, ticket: Ticket, report: &Report) {
-        match (ticket[2], report.outcome()) {
+    fn finish(&self, data: PermitData, report: &Report) {
+        match (data[2], report.outcome()) {
             (COUNTED, _) => {}
-            (STREAMING, Outcome::Abandoned) => self.record(ticket, &Outcome::Success.into()),
-            _ => self.record(ticket, report),
+            (STREAMING, Outcome::Abandoned) => self.record(data, &Outcome::Success.into()),
+            _ => self.record(data, report),
         }
     }
 }

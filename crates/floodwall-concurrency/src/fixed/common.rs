@@ -9,7 +9,7 @@ use floodwall_core::{
 };
 
 use super::ConcurrencyLimitConfig;
-use crate::slots::{Host, Seat, Waiter};
+use crate::slots::{SlotOwner, Waiter, WaiterId};
 
 /// What the shared slots and the per-key slots of one limit both use.
 pub(super) struct Common {
@@ -39,10 +39,10 @@ pub(super) enum Ask {
     Patiently,
 }
 
-/// What became of a request under a host's lock.
+/// What became of a request under a owner's lock.
 pub(super) enum Entry {
     Taken,
-    Seated(Seat),
+    Queued(WaiterId),
     Full(Reason),
 }
 
@@ -83,9 +83,9 @@ impl Common {
 
     /// Turns what became of a request in `line` into the gate's answer.
     #[inline]
-    pub(super) fn decide<H: Host>(
+    pub(super) fn decide<H: SlotOwner>(
         self: &Arc<Self>,
-        host: &Arc<H>,
+        owner: &Arc<H>,
         line: u64,
         entry: Entry,
         terms: Terms,
@@ -93,9 +93,9 @@ impl Common {
         match entry {
             Entry::Taken => {
                 self.count(Count::Admitted);
-                Decision::Admit(Permit::new(host.clone(), [line, 0, 0], terms.hold))
+                Decision::Admit(Permit::new(owner.clone(), [line, 0, 0], terms.hold))
             }
-            Entry::Seated(seat) => self.clone().wait(Waiter::new(host.clone(), seat), terms),
+            Entry::Queued(waiter) => self.clone().wait(Waiter::new(owner.clone(), waiter), terms),
             Entry::Full(reason) => self.turn_away(Rejection::new(reason), terms.mode),
         }
     }
@@ -116,14 +116,14 @@ impl Common {
         rejection.with_rule(self.config.load().name.clone())
     }
 
-    fn wait<H: Host>(self: Arc<Self>, mut waiter: Waiter<H>, terms: Terms) -> Decision {
+    fn wait<H: SlotOwner>(self: Arc<Self>, mut waiter: Waiter<H>, terms: Terms) -> Decision {
         self.count(Count::Delayed);
         let deadline = self.clock.now() + terms.wait;
         Decision::Wait(Wait::new(async move {
             let verdict = waiter.verdict(&self.clock, deadline).await;
-            let ticket = verdict.map_err(|reason| self.refuse(Rejection::new(reason)))?;
+            let data = verdict.map_err(|reason| self.refuse(Rejection::new(reason)))?;
             self.count(Count::Admitted);
-            Ok(Permit::new(waiter.host().clone(), ticket, terms.hold))
+            Ok(Permit::new(waiter.owner().clone(), data, terms.hold))
         }))
     }
 }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use floodwall_core::{
-    Decision, Fingerprinter, KeyPart, Ledger, Mode, Permit, Reason, Report, Ticket,
+    Decision, Fingerprinter, KeyPart, Mode, Permit, PermitData, PermitOwner, Reason, Report,
 };
 use foldhash::{HashMap, HashMapExt};
 
 use super::common::{Ask, Common, Entry, Terms};
 use super::{ConcurrencyLimitConfig, Override};
-use crate::slots::{Host, Room, Seat, Slots};
+use crate::slots::{SlotOwner, Slots, WaiterId, Waiters};
 use crate::sync::Mutex;
 
 const SHARDS: usize = 16;
@@ -54,7 +54,7 @@ struct Line {
 
 /// A key's waiters, with what it takes to look up its limit when a slot is freed.
 struct Queue {
-    seats: BTreeSet<Seat>,
+    ids: BTreeSet<WaiterId>,
     last_part: Option<KeyPart<'static>>,
     given: Override,
 }
@@ -83,14 +83,14 @@ impl KeyedSlots {
             return Decision::Admit(Permit::empty());
         }
         let terms = Terms::new(&config, mode, ask);
-        let entry = shard.update(|lines, room| {
+        let entry = shard.update(|lines, waiters| {
             let line = match self.line(shard, lines, id, limit, config.max_keys) {
                 Ok(line) => line,
                 Err(reason) => return Entry::Full(reason),
             };
             if let Some(queue) = &mut line.queue {
                 queue.given = given;
-                line.pass_on(&shard.common.config.load(), room);
+                line.pass_on(&shard.common.config.load(), waiters);
             }
             if line.in_flight < limit && line.queue.is_none() {
                 line.in_flight += 1;
@@ -99,11 +99,11 @@ impl KeyedSlots {
             if !terms.may_wait() || line.waiting() >= config.queue {
                 return Entry::Full(Reason::TooManyInFlight);
             }
-            let seat = room.sit(id);
-            line.enqueue(seat, key.last(), given);
+            let waiter = waiters.add(id);
+            line.enqueue(waiter, key.last(), given);
             // The limit may have been raised since it was read, with nobody here to be told.
-            line.pass_on(&shard.common.config.load(), room);
-            Entry::Seated(seat)
+            line.pass_on(&shard.common.config.load(), waiters);
+            Entry::Queued(waiter)
         });
         shard.common.decide(shard, id, entry, terms)
     }
@@ -111,10 +111,10 @@ impl KeyedSlots {
     /// Applies changed settings to those who wait.
     pub(super) fn reconfigured(&self) {
         for shard in &self.shards {
-            shard.update(|lines, room| {
+            shard.update(|lines, waiters| {
                 let config = shard.common.config.load();
                 for line in lines.values_mut() {
-                    line.pass_on(&config, room);
+                    line.pass_on(&config, waiters);
                 }
             });
         }
@@ -191,49 +191,49 @@ impl Shard {
 
 impl Line {
     fn waiting(&self) -> usize {
-        self.queue.as_ref().map_or(0, |queue| queue.seats.len())
+        self.queue.as_ref().map_or(0, |queue| queue.ids.len())
     }
 
-    fn enqueue(&mut self, seat: Seat, last_part: Option<&KeyPart<'_>>, given: Override) {
+    fn enqueue(&mut self, waiter: WaiterId, last_part: Option<&KeyPart<'_>>, given: Override) {
         let queue = self.queue.get_or_insert_with(|| {
             Box::new(Queue {
-                seats: BTreeSet::new(),
+                ids: BTreeSet::new(),
                 last_part: last_part.cloned().map(KeyPart::into_owned),
                 given,
             })
         });
-        queue.seats.insert(seat);
+        queue.ids.insert(waiter);
     }
 
     /// Gives the free slots to those who have waited longest. Afterwards, a line that has waiters
     /// also has work in flight, whose end brings this round again.
-    fn pass_on(&mut self, config: &ConcurrencyLimitConfig, room: &mut Room) {
+    fn pass_on(&mut self, config: &ConcurrencyLimitConfig, waiters: &mut Waiters) {
         let Some(queue) = &mut self.queue else { return };
         let (limit, mode) = config.terms(queue.last_part.as_ref(), queue.given);
-        while let Some(&seat) = queue.seats.first() {
+        while let Some(&waiter) = queue.ids.first() {
             if self.in_flight < limit || mode != Mode::Enforce {
                 self.in_flight += 1;
-                room.decide(seat, Ok([seat.line(), 0, 0]));
+                waiters.decide(waiter, Ok([waiter.queue(), 0, 0]));
             } else if limit == 0 {
-                room.decide(seat, Err(Reason::TooManyInFlight));
+                waiters.decide(waiter, Err(Reason::TooManyInFlight));
             } else {
                 return;
             }
-            queue.seats.pop_first();
+            queue.ids.pop_first();
         }
         self.queue = None;
     }
 }
 
-impl Ledger for Shard {
-    fn finish(&self, [id, ..]: Ticket, _: &Report) {
-        self.update(|lines, room| {
+impl PermitOwner for Shard {
+    fn finish(&self, [id, ..]: PermitData, _: &Report) {
+        self.update(|lines, waiters| {
             let Some(line) = lines.get_mut(&id) else {
                 return;
             };
             line.in_flight -= 1;
             if line.queue.is_some() {
-                line.pass_on(&self.common.config.load(), room);
+                line.pass_on(&self.common.config.load(), waiters);
             }
             if line.in_flight == 0 {
                 lines.remove(&id);
@@ -246,22 +246,22 @@ impl Ledger for Shard {
     }
 }
 
-impl Host for Shard {
+impl SlotOwner for Shard {
     type State = Lines;
 
     fn lock(&self) -> impl DerefMut<Target = Slots<Lines>> {
         self.lines.lock()
     }
 
-    fn leave(&self, lines: &mut Lines, seat: Seat, _: &mut Room) {
-        self.expire(lines, seat);
+    fn leave(&self, lines: &mut Lines, waiter: WaiterId, _: &mut Waiters) {
+        self.expire(lines, waiter);
     }
 
-    fn expire(&self, lines: &mut Lines, seat: Seat) -> Reason {
-        if let Some(line) = lines.get_mut(&seat.line()) {
+    fn expire(&self, lines: &mut Lines, waiter: WaiterId) -> Reason {
+        if let Some(line) = lines.get_mut(&waiter.queue()) {
             line.queue.take_if(|queue| {
-                queue.seats.remove(&seat);
-                queue.seats.is_empty()
+                queue.ids.remove(&waiter);
+                queue.ids.is_empty()
             });
         }
         Reason::TooManyInFlight

@@ -5,17 +5,17 @@ use std::ops::DerefMut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use floodwall_core::{Decision, Ledger, Mode, Permit, Reason, Report, Ticket, Until};
+use floodwall_core::{Decision, Mode, Permit, PermitData, PermitOwner, Reason, Report, Until};
 
 use super::common::{Ask, Count, Entry, Terms};
 use super::{ConcurrencyLimitConfig, Inner};
-use crate::slots::{Host, Room, Seat, Slots};
+use crate::slots::{SlotOwner, Slots, WaiterId, Waiters};
 use crate::sync::{AtomicU64, Mutex};
 
 #[repr(C)]
 pub(super) struct SharedSlots {
     word: AtomicU64,
-    queue: Mutex<Slots<BTreeSet<Seat>>>,
+    queue: Mutex<Slots<BTreeSet<WaiterId>>>,
 }
 
 // The word holds all that an uncontended request needs, so one exchange decides about it.
@@ -43,22 +43,22 @@ impl Inner {
             _ => Until::Body,
         };
         self.common.count(Count::Admitted);
-        Decision::Admit(Permit::new(self.clone(), Ticket::default(), hold))
+        Decision::Admit(Permit::new(self.clone(), PermitData::default(), hold))
     }
 
     /// Replaces the settings. They are stored under the lock, so that racing changes agree.
     pub(super) fn reconfigure_shared(&self, config: Arc<ConcurrencyLimitConfig>) {
-        let _old = self.update(|queue, room| {
+        let _old = self.update(|queue, waiters| {
             let old = self.common.config.swap(config.clone());
             let replace = |word| Some(word & (IN_FLIGHT | QUEUED) | settings(&config));
             let _ = self.shared.word.fetch_update(AcqRel, Acquire, replace);
             if config.mode != Mode::Enforce {
-                while let Some(seat) = queue.pop_first() {
+                while let Some(waiter) = queue.pop_first() {
                     self.shared.word.fetch_add(1, AcqRel);
-                    room.decide(seat, Ok(Ticket::default()));
+                    waiters.decide(waiter, Ok(PermitData::default()));
                 }
             }
-            self.shared.pass_on(queue, room);
+            self.shared.pass_on(queue, waiters);
             old
         });
     }
@@ -78,7 +78,7 @@ impl Inner {
         let config = self.common.config.load();
         let terms = Terms::new(&config, config.mode, ask);
         let entry = match terms.may_wait() && config.concurrency > 0 {
-            true => self.update(|queue, room| self.shared.enter(queue, config.queue, room)),
+            true => self.update(|queue, waiters| self.shared.enter(queue, config.queue, waiters)),
             false => Entry::Full(Reason::Overloaded),
         };
         self.common.decide(self, 0, entry, terms)
@@ -86,7 +86,7 @@ impl Inner {
 
     #[cold]
     fn pass_on_freed(&self) {
-        self.update(|queue, room| self.shared.pass_on(queue, room));
+        self.update(|queue, waiters| self.shared.pass_on(queue, waiters));
     }
 }
 
@@ -98,29 +98,29 @@ impl SharedSlots {
         }
     }
 
-    fn enter(&self, queue: &mut BTreeSet<Seat>, bound: usize, room: &mut Room) -> Entry {
-        self.pass_on(queue, room);
+    fn enter(&self, queue: &mut BTreeSet<WaiterId>, bound: usize, waiters: &mut Waiters) -> Entry {
+        self.pass_on(queue, waiters);
         if self.take_unless(QUEUED).is_ok() {
             return Entry::Taken;
         }
         if queue.len() >= bound {
             return Entry::Full(Reason::Overloaded);
         }
-        let seat = room.sit(0);
-        queue.insert(seat);
+        let waiter = waiters.add(0);
+        queue.insert(waiter);
         self.word.fetch_or(QUEUED, AcqRel);
         // A slot that was freed before the bit was set has nobody else to pass it on.
-        self.pass_on(queue, room);
-        Entry::Seated(seat)
+        self.pass_on(queue, waiters);
+        Entry::Queued(waiter)
     }
 
     /// Gives the free slots to those who have waited longest.
-    fn pass_on(&self, queue: &mut BTreeSet<Seat>, room: &mut Room) {
-        while let Some(&seat) = queue.first() {
+    fn pass_on(&self, queue: &mut BTreeSet<WaiterId>, waiters: &mut Waiters) {
+        while let Some(&waiter) = queue.first() {
             match self.take_unless(0) {
-                Ok(_) => room.decide(seat, Ok(Ticket::default())),
+                Ok(_) => waiters.decide(waiter, Ok(PermitData::default())),
                 Err(word) if limit(word) == 0 => {
-                    room.decide(seat, Err(Reason::Overloaded));
+                    waiters.decide(waiter, Err(Reason::Overloaded));
                 }
                 Err(_) => return,
             }
@@ -137,28 +137,28 @@ impl SharedSlots {
     }
 }
 
-impl Ledger for Inner {
+impl PermitOwner for Inner {
     #[inline]
-    fn finish(&self, _: Ticket, _: &Report) {
+    fn finish(&self, _: PermitData, _: &Report) {
         if self.shared.word.fetch_sub(1, AcqRel) & QUEUED != 0 {
             self.pass_on_freed();
         }
     }
 }
 
-impl Host for Inner {
-    type State = BTreeSet<Seat>;
+impl SlotOwner for Inner {
+    type State = BTreeSet<WaiterId>;
 
     fn lock(&self) -> impl DerefMut<Target = Slots<Self::State>> {
         self.shared.queue.lock()
     }
 
-    fn leave(&self, queue: &mut Self::State, seat: Seat, _: &mut Room) {
-        self.expire(queue, seat);
+    fn leave(&self, queue: &mut Self::State, waiter: WaiterId, _: &mut Waiters) {
+        self.expire(queue, waiter);
     }
 
-    fn expire(&self, queue: &mut Self::State, seat: Seat) -> Reason {
-        queue.remove(&seat);
+    fn expire(&self, queue: &mut Self::State, waiter: WaiterId) -> Reason {
+        queue.remove(&waiter);
         if queue.is_empty() {
             self.shared.word.fetch_and(!QUEUED, AcqRel);
         }

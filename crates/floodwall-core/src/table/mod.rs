@@ -39,7 +39,7 @@ pub struct KeyTable<V> {
 }
 
 /// Tells a [`KeyTable`] which values matter.
-pub trait Keeper<V> {
+pub trait EvictionPolicy<V> {
     /// How much would be lost with `value`: 0 if it is like a new key's.
     fn weight(&self, value: &V) -> u32;
 
@@ -73,9 +73,9 @@ impl<V: Default> KeyTable<V> {
     }
 
     /// Adds a key that is not in the table, making room if need be.
-    pub fn insert(&mut self, fingerprint: u64, value: V, keeper: &mut impl Keeper<V>) {
+    pub fn insert(&mut self, fingerprint: u64, value: V, policy: &mut impl EvictionPolicy<V>) {
         if self.slots.len() >= self.room {
-            self.tidy(keeper, None);
+            self.tidy(policy, None);
         }
         self.slots.insert(fingerprint | LATECOMER, value);
     }
@@ -90,7 +90,7 @@ impl<V: Default> KeyTable<V> {
         &mut self,
         max_keys: usize,
         memory: Option<KeyMemory>,
-        keeper: &mut impl Keeper<V>,
+        policy: &mut impl EvictionPolicy<V>,
     ) {
         if (max_keys.max(1), &memory) == (self.max_keys, &self.memory) {
             return;
@@ -98,7 +98,7 @@ impl<V: Default> KeyTable<V> {
         self.release();
         (self.max_keys, self.memory, self.room) = (max_keys.max(1), memory, 0);
         if !self.is_empty() {
-            self.tidy(keeper, None);
+            self.tidy(policy, None);
         }
     }
 
@@ -109,23 +109,23 @@ impl<V: Default> KeyTable<V> {
     }
 
     /// Forgets the idle keys, if that makes the table smaller.
-    pub fn forget_idle(&mut self, keeper: &mut impl Keeper<V>) {
-        let live = (self.slots.iter_mut()).filter(|(_, value)| keeper.weight(value) > 0);
+    pub fn forget_idle(&mut self, policy: &mut impl EvictionPolicy<V>) {
+        let live = (self.slots.iter_mut()).filter(|(_, value)| policy.weight(value) > 0);
         let live = live.count();
         if live == 0 {
             let idle = mem::replace(&mut self.slots, Slots::new(0));
-            (idle.into_entries()).for_each(|(_, value)| keeper.forget(value));
+            (idle.into_entries()).for_each(|(_, value)| policy.forget(value));
             self.clear();
         } else if self.buckets_for(live) < self.slots.buckets() {
-            self.tidy(keeper, Some(self.buckets_for(live)));
+            self.tidy(policy, Some(self.buckets_for(live)));
         }
     }
 
     /// Gives up half of its memory and the lightest keys, unless it has only what it is granted.
-    pub fn halve(&mut self, keeper: &mut impl Keeper<V>) -> bool {
+    pub fn halve(&mut self, policy: &mut impl EvictionPolicy<V>) -> bool {
         let can_shrink = self.slots.buckets() > GRANTED_BUCKETS;
         if can_shrink {
-            self.tidy(keeper, Some(self.slots.buckets() / 2));
+            self.tidy(policy, Some(self.slots.buckets() / 2));
         }
         can_shrink
     }
@@ -147,9 +147,9 @@ impl<V: Default> KeyTable<V> {
 
     /// Moves the keys worth keeping into a table with room for more, or of this many buckets.
     #[cold]
-    fn tidy(&mut self, keeper: &mut impl Keeper<V>, shrink_to: Option<usize>) {
-        let outside = keeper.outside_bytes() / self.slots.len().max(1);
-        let rank = |(marked, value): &mut (u64, V)| match keeper.weight(value) {
+    fn tidy(&mut self, policy: &mut impl EvictionPolicy<V>, shrink_to: Option<usize>) {
+        let outside = policy.outside_bytes() / self.slots.len().max(1);
+        let rank = |(marked, value): &mut (u64, V)| match policy.weight(value) {
             0 => 0,
             weight => u64::from(weight) << 1 | u64::from(*marked & LATECOMER == 0),
         };
@@ -166,7 +166,7 @@ impl<V: Default> KeyTable<V> {
             if cut.keeps(rank) {
                 self.slots.insert(slot.0 & !unmarked, slot.1);
             } else {
-                keeper.forget(slot.1);
+                policy.forget(slot.1);
             }
         }
     }
@@ -238,7 +238,7 @@ mod tests {
 
     struct ByValue;
 
-    impl Keeper<u32> for ByValue {
+    impl EvictionPolicy<u32> for ByValue {
         fn weight(&self, value: &u32) -> u32 {
             *value
         }

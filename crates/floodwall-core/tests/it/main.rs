@@ -7,7 +7,7 @@ mod plumbing;
 
 use std::sync::{Arc, Mutex};
 
-use floodwall_core::{Ledger, Outcome, Permit, Report, Ticket, Until};
+use floodwall_core::{Outcome, Permit, PermitData, PermitOwner, Report, Until};
 
 /// Notes how each of its permits ends.
 #[derive(Debug, Default)]
@@ -23,8 +23,8 @@ impl Endings {
     }
 }
 
-impl Ledger for Endings {
-    fn finish(&self, [id, ..]: Ticket, report: &Report) {
+impl PermitOwner for Endings {
+    fn finish(&self, [id, ..]: PermitData, report: &Report) {
         self.0.lock().unwrap().push((id, report.outcome()));
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use floodwall_core::Outcome::{Abandoned, Failure, Ignored, Success};
 use floodwall_core::{
-    Decision, Ledger, Permit, Quota, QuotaHeaders, Reason, Rejection, Report, Ticket, Until, Wait,
+    Decision, Permit, PermitData, PermitOwner, Quota, QuotaHeaders, Reason, Rejection, Report,
+    Until, Wait,
 };
 use tokio_test::{assert_ready_err, task};
 
@@ -47,18 +48,18 @@ fn a_dropped_permit_is_abandoned_and_a_panic_is_a_failure() {
 }
 
 #[test]
-fn a_ledger_that_panics_does_not_keep_the_others_from_ending() {
+fn an_owner_that_panics_does_not_keep_the_others_from_ending() {
     struct Broken;
-    impl Ledger for Broken {
-        fn finish(&self, _: Ticket, _: &Report) {
-            panic!("the ledger crashed");
+    impl PermitOwner for Broken {
+        fn finish(&self, _: PermitData, _: &Report) {
+            panic!("the owner crashed");
         }
     }
     let endings = Arc::default();
     let mut permit = joined(&endings, &[Until::Body]);
     permit.join(Permit::new(
         Arc::new(Broken),
-        Ticket::default(),
+        PermitData::default(),
         Until::Body,
     ));
     assert!(catch_unwind(AssertUnwindSafe(|| permit.finish(Success))).is_err());

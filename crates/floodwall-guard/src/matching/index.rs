@@ -13,7 +13,7 @@
 use std::ops::Deref;
 
 use floodwall_core::{Pause, Selector, Unready};
-use floodwall_http::{Entry, Field, Head, Matcher, Pattern, PatternKind};
+use floodwall_http::{Field, FieldMatch, Head, Matcher, Pattern, PatternKind};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
@@ -68,8 +68,8 @@ struct Fork {
 struct Clause<'a> {
     rule: usize,
     scope: &'a Scope,
-    table: &'a [Entry],
-    unused: Vec<&'a Entry>,
+    table: &'a [FieldMatch],
+    unused: Vec<&'a FieldMatch>,
     places: usize,
     is_in_body: bool,
 }
@@ -78,7 +78,7 @@ impl Index {
     pub(crate) fn new<'a>(rules: impl IntoIterator<Item = (usize, &'a Scope)>) -> Self {
         let mut clauses = Vec::new();
         for (rule, scope) in rules {
-            let clause = |table: &'a [Entry]| Clause {
+            let clause = |table: &'a [FieldMatch]| Clause {
                 rule,
                 scope,
                 table,
@@ -162,7 +162,7 @@ impl Index {
 }
 
 impl Fork {
-    fn new(field: &Field, needed: Option<Scope>, clauses: Vec<(&Entry, Clause<'_>)>) -> Self {
+    fn new(field: &Field, needed: Option<Scope>, clauses: Vec<(&FieldMatch, Clause<'_>)>) -> Self {
         let mut branches = IndexMap::<&Pattern, Vec<Clause<'_>>>::new();
         for (entry, clause) in clauses {
             for pattern in entry.patterns() {
@@ -203,7 +203,7 @@ impl Fork {
 
 impl<'a> Clause<'a> {
     /// The entry to look up next: in the head, the one that tells most rules apart.
-    fn take_entry(&mut self, variety: &Variety<'_>) -> Option<&'a Entry> {
+    fn take_entry(&mut self, variety: &Variety<'_>) -> Option<&'a FieldMatch> {
         if self.table.len() - self.unused.len() == MAX_FORKS {
             return None;
         }

@@ -1,5 +1,5 @@
 use floodwall_core::{Condition, Unready};
-use floodwall_http::{Entry, Head, When};
+use floodwall_http::{FieldMatch, Head, When};
 
 /// A rule's `when` and `unless`.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,7 @@ impl Scope {
     }
 
     /// The requests for which all of `table` holds.
-    pub(crate) fn of_table(table: &[Entry], effect: Effect) -> Self {
+    pub(crate) fn of_table(table: &[FieldMatch], effect: Effect) -> Self {
         Self::new(Some(all_of(table)), None, effect)
     }
 
@@ -60,7 +60,7 @@ impl Scope {
     }
 
     /// The requests for which the body has to be read to test `table`, a table of `when`.
-    pub(super) fn needs_body_for(&self, table: &[Entry]) -> Self {
+    pub(super) fn needs_body_for(&self, table: &[FieldMatch]) -> Self {
         let rest = table.iter().filter(|entry| !entry.field().reads_body());
         let settled = [&self.when, &self.unless]
             .into_iter()
@@ -83,6 +83,6 @@ fn tables_without_body(condition: &When) -> When {
     )
 }
 
-fn all_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> When {
+fn all_of<'a>(entries: impl IntoIterator<Item = &'a FieldMatch>) -> When {
     When::all(entries.into_iter().cloned().map(When::from))
 }

@@ -1,6 +1,6 @@
 //! `when`, `unless`, `read_when` and `exempt`.
 
-use floodwall_http::{Entry, Field, FieldKind, Pattern, PatternKind, When};
+use floodwall_http::{Field, FieldKind, FieldMatch, Pattern, PatternKind, When};
 
 use super::Reader;
 use crate::diagnostic::Setting;
@@ -67,7 +67,7 @@ impl Reader<'_> {
                 Accepted::Match(table) => patterns.extend(self.text_match(at, &field, table)),
             }
         }
-        (!patterns.is_empty()).then(|| Entry::new(field, patterns).into())
+        (!patterns.is_empty()).then(|| FieldMatch::new(field, patterns).into())
     }
 
     /// Warns of what a restriction names in one way, and an app also accepts in another.

@@ -208,7 +208,7 @@ impl Rules {
     /// Counts a refusal that comes before the request's tier, and gives it the rule's own answer.
     pub(crate) fn refuse(&self, rejection: Rejection) -> Rejection {
         self.traffic.count_refusal();
-        self.limits.dress(rejection)
+        self.limits.attach_refusal(rejection)
     }
 
     /// Asks the breakers and admission, whose refusals the request's tier may replace.

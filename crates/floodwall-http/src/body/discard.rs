@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 
-use super::seen::Seen;
+use super::seen::BufferedBody;
 use super::types::{self, Taken};
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -39,7 +39,7 @@ pub(crate) fn spawn_discard<B: Body + 'static>(request: Request<B>) {
         return;
     }
     // This caller waits to be asked for its body, and reading would ask.
-    if head.headers.contains_key(EXPECT) && head.extensions.get::<Seen>().is_none() {
+    if head.headers.contains_key(EXPECT) && head.extensions.get::<BufferedBody>().is_none() {
         return;
     }
     let (Ok(runtime), Ok(slot)) = (Handle::try_current(), SLOTS.try_acquire()) else {

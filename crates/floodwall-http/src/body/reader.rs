@@ -15,7 +15,7 @@ use super::BodyReaderConfig;
 use super::buffer::{Buffer, Need, Playback, Read};
 use super::json::{self, Pointer};
 use super::memory::Memory;
-use super::seen::{self, Seen};
+use super::seen::{self, BufferedBody};
 use super::sniff::Format;
 use super::types::{InMemory, Streaming};
 use crate::Head;
@@ -156,7 +156,7 @@ impl BodyReader {
         &self,
         head: &'a mut Head,
         need: Need,
-    ) -> Result<Option<&'a mut Seen>, Unready> {
+    ) -> Result<Option<&'a mut BufferedBody>, Unready> {
         if seen::is_compressed(head) && head.body_len() != Some(0) {
             return Err(failed(Reason::BodyCompressed));
         }
@@ -164,15 +164,19 @@ impl BodyReader {
     }
 
     /// Reads the whole body. It is `None` if it is empty or in another format.
-    fn load<'a>(&self, head: &'a mut Head, need: Need) -> Result<Option<&'a mut Seen>, Unready> {
-        if !Seen::is_current(head) {
-            head.extensions_mut().remove::<Seen>();
+    fn load<'a>(
+        &self,
+        head: &'a mut Head,
+        need: Need,
+    ) -> Result<Option<&'a mut BufferedBody>, Unready> {
+        if !BufferedBody::is_current(head) {
+            head.extensions_mut().remove::<BufferedBody>();
             if head.body_len() != Some(0) {
                 let seen = self.begin(head).map_err(Unready::Failed)?;
                 head.extensions_mut().insert(seen);
             }
         }
-        let Some(seen) = head.extensions_mut().get_mut::<Seen>() else {
+        let Some(seen) = head.extensions_mut().get_mut::<BufferedBody>() else {
             return Ok(None);
         };
         let mut buffer = seen.buffer.lock();
@@ -189,7 +193,7 @@ impl BodyReader {
         Ok(Some(seen))
     }
 
-    fn begin(&self, head: &mut Head) -> Result<Seen, Rejection> {
+    fn begin(&self, head: &mut Head) -> Result<BufferedBody, Rejection> {
         let lease = self.0.memory.lease();
         let body = head.body_as_any();
         let buffer = if let Some(bytes) = InMemory::of(body) {
@@ -200,7 +204,7 @@ impl BodyReader {
             (kind.put)(body, Playback(buffer.clone()).boxed());
             buffer
         };
-        Ok(Seen {
+        Ok(BufferedBody {
             buffer,
             whole: None,
             json: Vec::new(),

@@ -13,7 +13,7 @@ use crate::Head;
 
 /// The extension in which all rules share what is known of a request's body.
 #[derive(Clone)]
-pub(super) struct Seen {
+pub(super) struct BufferedBody {
     pub(super) buffer: Arc<Mutex<Buffer>>,
     /// All of the body, outside the lock so that keys can borrow from it.
     pub(super) whole: Option<Bytes>,
@@ -23,7 +23,7 @@ pub(super) struct Seen {
     pub(super) body_len: Option<u64>,
 }
 
-impl Seen {
+impl BufferedBody {
     /// Whether the request has one, and no layer has since consumed, replaced or decompressed the
     /// body that it describes.
     pub(super) fn is_current(head: &mut Head) -> bool {
@@ -52,12 +52,14 @@ impl Seen {
 
 /// The values at `pointer`, if the body has been prepared for it.
 pub(crate) fn json_copies<'a>(head: &'a Head, pointer: &Pointer) -> Option<&'a Copies> {
-    head.extensions().get::<Seen>()?.json_copies(pointer)
+    head.extensions()
+        .get::<BufferedBody>()?
+        .json_copies(pointer)
 }
 
 /// The body if it has been read and can be a form, or else an empty form.
 pub(crate) fn form(head: &Head) -> &[u8] {
-    let seen = head.extensions().get::<Seen>();
+    let seen = head.extensions().get::<BufferedBody>();
     let body = seen.and_then(|seen| seen.whole.as_deref());
     body.filter(|body| sniff::can_be_form(body) || Format::of_form(head.headers()) == Format::Raw)
         .map_or(&[], without_bom)

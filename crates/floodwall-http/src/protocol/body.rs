@@ -8,7 +8,7 @@ use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::exchange::Watch;
+use super::exchange::BodyPermit;
 
 pin_project! {
     /// The body of a response that has come through a floodwall layer: the service's own, or one
@@ -18,7 +18,7 @@ pin_project! {
     /// given back when the body ends, fails or is dropped, whichever is first.
     // What few responses have is boxed, since a response over 128 bytes is moved by a call to `memcpy`.
     pub struct ResponseBody<B> {
-        watch: Option<Watch>,
+        watch: Option<BodyPermit>,
         #[pin]
         kind: Kind<B>,
         tap: Option<Box<Box<dyn Tap>>>,
@@ -60,7 +60,7 @@ impl<B> ResponseBody<B> {
     }
 
     #[inline]
-    pub(super) fn watched(body: B, watch: Option<Watch>) -> Self {
+    pub(super) fn watched(body: B, watch: Option<BodyPermit>) -> Self {
         Self {
             kind: Kind::Inner { body },
             watch,
@@ -78,7 +78,7 @@ impl<B> ResponseBody<ResponseBody<B>> {
             Kind::Local { local } => (Kind::Local { local }, None, None),
         };
         ResponseBody {
-            watch: self.watch.into_iter().chain(watch).reduce(Watch::join),
+            watch: self.watch.into_iter().chain(watch).reduce(BodyPermit::join),
             kind,
             tap: self.tap.or(tap),
         }

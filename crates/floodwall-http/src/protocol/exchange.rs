@@ -7,13 +7,13 @@ use http_body::Body;
 
 use super::ResponseBody;
 use super::grpc::{self, Flavor};
-use super::judge::{self, Judge};
+use super::judge::{self, Classifier};
 use super::refusal::GateAnswer;
 
 /// What servers and clients both do with one request and its answer.
 #[derive(Clone, Debug)]
 pub(super) struct Exchange {
-    pub(super) judge: Judge,
+    pub(super) judge: Classifier,
     pub(super) grpc: Option<Flavor>,
     /// Whether a server's request came with [`Unserved`](super::Unserved).
     pub(super) is_unserved: bool,
@@ -22,7 +22,7 @@ pub(super) struct Exchange {
 impl Exchange {
     pub(super) const fn new(side: Side) -> Self {
         Self {
-            judge: Judge { side, hooks: None },
+            judge: Classifier { side, hooks: None },
             grpc: None,
             is_unserved: false,
         }
@@ -68,8 +68,8 @@ impl Exchange {
         }
     }
 
-    fn watch<B: Body>(&self, response: &Response<B>, permit: Permit) -> Option<Watch> {
-        let mut watch = Watch {
+    fn watch<B: Body>(&self, response: &Response<B>, permit: Permit) -> Option<BodyPermit> {
+        let mut watch = BodyPermit {
             permit,
             verdict: self.verdict(response),
             judge: self.judge.clone(),
@@ -96,14 +96,14 @@ impl Exchange {
 
 /// A permit that lasts as long as a response body.
 #[derive(Debug)]
-pub(super) struct Watch {
+pub(super) struct BodyPermit {
     permit: Permit,
     /// How the request went, if the head told that. Only a body that fails can change it.
     verdict: Option<Report>,
-    judge: Judge,
+    judge: Classifier,
 }
 
-impl Watch {
+impl BodyPermit {
     /// Takes over the permit of another watch on the same response.
     pub(super) fn join(mut self, mut other: Self) -> Self {
         self.permit.join(mem::take(&mut other.permit));
@@ -136,7 +136,7 @@ impl Watch {
 }
 
 /// hyper drops many bodies that went well without polling them to the end, so a verdict stands.
-impl Drop for Watch {
+impl Drop for BodyPermit {
     #[inline]
     fn drop(&mut self) {
         if let Some(report) = self.verdict {

@@ -24,21 +24,21 @@ pub(super) fn is_ours(extensions: &Extensions) -> bool {
 /// The user's functions. They are behind one pointer, since a protocol is cloned for each request.
 #[derive(Clone, Default)]
 pub(super) struct Hooks {
-    pub(super) classifier: Option<Classifier>,
-    pub(super) renderer: Option<Renderer>,
+    pub(super) classifier: Option<ClassifyFn>,
+    pub(super) renderer: Option<RenderFn>,
 }
 
-type Classifier = Arc<dyn Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync>;
-type Renderer = Arc<dyn Fn(&Rejection) -> Refusal + Send + Sync>;
+type ClassifyFn = Arc<dyn Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync>;
+type RenderFn = Arc<dyn Fn(&Rejection) -> Refusal + Send + Sync>;
 
 /// Turns a status into a report.
 #[derive(Clone)]
-pub(super) struct Judge {
+pub(super) struct Classifier {
     pub(super) side: Side,
     pub(super) hooks: Option<Arc<Hooks>>,
 }
 
-impl Judge {
+impl Classifier {
     pub(super) fn hooks_mut(&mut self) -> &mut Hooks {
         Arc::make_mut(self.hooks.get_or_insert_default())
     }
@@ -76,7 +76,7 @@ impl Judge {
     }
 
     #[inline]
-    fn classifier(&self) -> Option<&Classifier> {
+    fn classifier(&self) -> Option<&ClassifyFn> {
         self.hooks.as_ref()?.classifier.as_ref()
     }
 }
@@ -106,9 +106,9 @@ fn outcome(code: Code, headers: &HeaderMap, side: Side) -> Outcome {
     }
 }
 
-impl fmt::Debug for Judge {
+impl fmt::Debug for Classifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Judge")
+        f.debug_struct("Classifier")
             .field("side", &self.side)
             .finish_non_exhaustive()
     }

@@ -1,6 +1,6 @@
 use floodwall_core::ConfigError;
 
-use super::{Entry, Field, Pattern, PatternKind, When, written_in_code};
+use super::{Field, FieldMatch, Pattern, PatternKind, When, written_in_code};
 
 /// The conditions that can be made from a field.
 impl Field {
@@ -52,7 +52,7 @@ impl Field {
         let patterns = patterns.into_iter();
         let patterns = patterns.map(|text| Pattern::parse(&self, text.as_ref()));
         let patterns = patterns.collect::<Result<_, _>>()?;
-        Ok(Entry::new(self, patterns).into())
+        Ok(FieldMatch::new(self, patterns).into())
     }
 
     /// Holds if the value starts with `text`.
@@ -154,6 +154,6 @@ impl Field {
             pattern.count_towards(&mut size)?;
             patterns.push(pattern);
         }
-        Ok(Entry::new(self, patterns).into())
+        Ok(FieldMatch::new(self, patterns).into())
     }
 }

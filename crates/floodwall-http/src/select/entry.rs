@@ -6,12 +6,12 @@ use crate::Head;
 
 /// One line of a [`When`](super::When): a field, and the values that it may have.
 #[derive(Clone)]
-pub struct Entry {
+pub struct FieldMatch {
     pub(super) matcher: Matcher,
     patterns: Arc<[Pattern]>,
 }
 
-impl Entry {
+impl FieldMatch {
     /// Holds if the value fits any of `patterns`, which were made for `field`.
     pub fn new(field: Field, patterns: Vec<Pattern>) -> Self {
         Self {
@@ -36,16 +36,16 @@ impl Entry {
     }
 }
 
-impl PartialEq for Entry {
+impl PartialEq for FieldMatch {
     fn eq(&self, other: &Self) -> bool {
         (self.field(), &self.patterns) == (other.field(), &other.patterns)
     }
 }
 
-impl Eq for Entry {}
+impl Eq for FieldMatch {}
 
 /// Such as `method = "GET"` or `path = ["/cart", "/pay"]`.
-impl fmt::Display for Entry {
+impl fmt::Display for FieldMatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.patterns {
             [one] => write!(f, "{} = {one:?}", self.field()),
@@ -54,7 +54,7 @@ impl fmt::Display for Entry {
     }
 }
 
-impl fmt::Debug for Entry {
+impl fmt::Debug for FieldMatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }

@@ -19,7 +19,7 @@ mod substrings;
 mod table_index;
 mod when;
 
-pub use self::entry::Entry;
+pub use self::entry::FieldMatch;
 pub use self::field::{Field, FieldKind};
 pub use self::fields::Fields;
 pub use self::matcher::Matcher;

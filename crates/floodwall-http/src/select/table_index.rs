@@ -1,7 +1,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::pattern_set::Map;
-use super::{Entry, Matcher, Pattern};
+use super::{FieldMatch, Matcher, Pattern};
 use crate::Head;
 
 /// Finds the few tables of a long [`When`](super::When) that are worth testing, by one entry of each.
@@ -15,7 +15,7 @@ impl TableIndex {
         clippy::mutable_key_type,
         reason = "a field is hashed by what it selects"
     )]
-    pub(super) fn new(tables: &[Vec<Entry>]) -> Self {
+    pub(super) fn new(tables: &[Vec<FieldMatch>]) -> Self {
         let mut variety = HashMap::<_, HashSet<&Pattern>>::default();
         for entry in tables.iter().flatten() {
             let patterns = variety.entry(entry.field()).or_default();

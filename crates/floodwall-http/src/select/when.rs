@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use floodwall_core::{Condition, Selector, Unready};
 
 use super::table_index::TableIndex;
-use super::{Entry, Field, Strictness};
+use super::{Field, FieldMatch, Strictness};
 use crate::{BodyReader, ClientIp, Head};
 
 /// Up to this many tables are quicker to test in turn than to look up.
@@ -26,7 +26,7 @@ const FEW_TABLES: usize = 8;
 #[derive(Clone)]
 pub struct When {
     /// In each table, the entries that read the body come last.
-    tables: Vec<Vec<Entry>>,
+    tables: Vec<Vec<FieldMatch>>,
     reads_body: bool,
     /// For many tables. It is built when first needed, or each `or` in a long chain would build one.
     index: Option<Arc<OnceLock<TableIndex>>>,
@@ -80,7 +80,7 @@ impl When {
     /// The tables. It holds if all the entries of any one do.
     #[inline]
     #[doc(hidden)]
-    pub fn tables(&self) -> impl ExactSizeIterator<Item = &[Entry]> {
+    pub fn tables(&self) -> impl ExactSizeIterator<Item = &[FieldMatch]> {
         self.tables.iter().map(Vec::as_slice)
     }
 
@@ -97,7 +97,7 @@ impl When {
         self.index();
     }
 
-    fn new(mut tables: Vec<Vec<Entry>>) -> Self {
+    fn new(mut tables: Vec<Vec<FieldMatch>>) -> Self {
         for table in &mut tables {
             table.sort_by_key(|entry| entry.field().reads_body());
         }
@@ -123,7 +123,8 @@ impl When {
     }
 
     fn prepare_body(&self, head: &mut Head) -> Result<(), Unready> {
-        let reads_body = |table: &[Entry]| table.last().is_some_and(|it| it.field().reads_body());
+        let reads_body =
+            |table: &[FieldMatch]| table.last().is_some_and(|it| it.field().reads_body());
         let is_settled = self.any_table(head, |table| {
             !reads_body(table) && all_hold(table, head, Strictness::Strict)
         });
@@ -146,7 +147,7 @@ impl When {
     }
 
     #[inline]
-    fn any_table(&self, head: &Head, holds: impl Fn(&[Entry]) -> bool) -> bool {
+    fn any_table(&self, head: &Head, holds: impl Fn(&[FieldMatch]) -> bool) -> bool {
         match self.index() {
             Some(index) => index.any(head, |number| holds(&self.tables[number])),
             None => self.tables().any(holds),
@@ -155,7 +156,7 @@ impl When {
 }
 
 #[inline]
-fn all_hold(table: &[Entry], head: &Head, strictness: Strictness) -> bool {
+fn all_hold(table: &[FieldMatch], head: &Head, strictness: Strictness) -> bool {
     table.iter().all(|entry| entry.holds(head, strictness))
 }
 
@@ -193,8 +194,8 @@ impl fmt::Debug for When {
     }
 }
 
-impl From<Entry> for When {
-    fn from(entry: Entry) -> Self {
+impl From<FieldMatch> for When {
+    fn from(entry: FieldMatch) -> Self {
         Self::new(vec![vec![entry]])
     }
 }

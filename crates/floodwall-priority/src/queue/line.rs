@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
-use floodwall_concurrency::slots::Seat;
+use floodwall_concurrency::slots::WaiterId;
 use floodwall_core::Timestamp;
 
 use super::trend::{Snapshot, Tally, Trend};
@@ -17,8 +17,8 @@ use super::{Pace, Waiting};
 /// Either way its flows, the values of `fair_by`, take turns.
 #[derive(Debug, Default)]
 pub(super) struct Line {
-    waiters: BTreeMap<Seat, Waiting>,
-    flows: BTreeMap<u64, BTreeSet<Seat>>,
+    waiters: BTreeMap<WaiterId, Waiting>,
+    flows: BTreeMap<u64, BTreeSet<WaiterId>>,
     /// Each flow's length and name, to find the longest.
     lengths: BTreeSet<(usize, u64)>,
     last_served: u64,
@@ -73,7 +73,7 @@ impl Line {
         self.is_standing() && !self.is_empty()
     }
 
-    pub(super) fn push(&mut self, seat: Seat, waiting: Waiting) {
+    pub(super) fn push(&mut self, seat: WaiterId, waiting: Waiting) {
         if self.is_empty() && !self.is_standing() {
             self.calm_down(waiting.arrived);
         }
@@ -84,7 +84,7 @@ impl Line {
         self.lengths.insert((flow.len(), waiting.arrival.flow));
     }
 
-    pub(super) fn remove(&mut self, seat: Seat) -> Option<Waiting> {
+    pub(super) fn remove(&mut self, seat: WaiterId) -> Option<Waiting> {
         let waiting = self.waiters.remove(&seat)?;
         let name = waiting.arrival.flow;
         let flow = self.flows.get_mut(&name)?;
@@ -99,7 +99,7 @@ impl Line {
     }
 
     /// Moves the turn on, and returns whose it is.
-    pub(super) fn next(&mut self) -> Option<Seat> {
+    pub(super) fn next(&mut self) -> Option<WaiterId> {
         let later = self.flows.range((Excluded(self.last_served), Unbounded));
         let (&name, flow) = later.chain(&self.flows).next()?;
         self.last_served = name;
@@ -111,7 +111,7 @@ impl Line {
     }
 
     /// Whom to drop for room: the one that the longest flow would serve last.
-    pub(super) fn victim(&self) -> Option<Seat> {
+    pub(super) fn victim(&self) -> Option<WaiterId> {
         let flow = self.flows.get(&self.lengths.last()?.1)?;
         match self.is_standing() {
             true => flow.first().copied(),
@@ -124,11 +124,11 @@ impl Line {
     /// A flow's only waiter is spared while another flow has several. Its turn is coming, and the
     /// line stands through no fault of its own. That ends when there are too many flows for a turn
     /// to come soon.
-    pub(super) fn stale(&self, pace: Pace, now: Timestamp) -> Option<Seat> {
+    pub(super) fn stale(&self, pace: Pace, now: Timestamp) -> Option<WaiterId> {
         if !self.is_standing() {
             return None;
         }
-        let is_stale = |seat: &Seat| now.since(self.waiters[seat].arrived) > pace.brief;
+        let is_stale = |seat: &WaiterId| now.since(self.waiters[seat].arrived) > pace.brief;
         let &(length, longest) = self.lengths.last()?;
         let spares_lone_waiters = length > 1 && self.flows.len() <= pace.turns;
         let of_longest = self.flows.get(&longest)?.first().filter(|_| length > 1);

@@ -6,7 +6,7 @@ mod trend;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use floodwall_concurrency::slots::Seat;
+use floodwall_concurrency::slots::WaiterId;
 use floodwall_core::{Rank, Reason, Timestamp};
 
 use self::line::Line;
@@ -83,34 +83,34 @@ impl Queue {
         before.any(|(_, line)| line.blocks_later_ranks())
     }
 
-    pub(crate) fn push(&mut self, seat: Seat, waiting: Waiting, pace: Pace) {
+    pub(crate) fn push(&mut self, seat: WaiterId, waiting: Waiting, pace: Pace) {
         let line = self.lines.entry(waiting.arrival.rank).or_default();
         line.review(pace.patience, waiting.arrived);
         line.push(seat, waiting);
         self.len += 1;
     }
 
-    pub(crate) fn remove(&mut self, seat: Seat) -> Option<Waiting> {
+    pub(crate) fn remove(&mut self, seat: WaiterId) -> Option<Waiting> {
         let waiting = self.line_of(seat)?.remove(seat)?;
         self.len -= 1;
         Some(waiting)
     }
 
     /// Removes a waiter that is refused.
-    pub(crate) fn shed(&mut self, seat: Seat, now: Timestamp) -> Option<Waiting> {
+    pub(crate) fn shed(&mut self, seat: WaiterId, now: Timestamp) -> Option<Waiting> {
         self.line_of(seat)?.note_shed(now);
         self.remove(seat)
     }
 
     /// Removes the waiter of `rank` whose turn it is.
-    pub(crate) fn pop(&mut self, rank: Rank) -> Option<(Seat, Waiting)> {
+    pub(crate) fn pop(&mut self, rank: Rank) -> Option<(WaiterId, Waiting)> {
         let seat = self.lines.get_mut(&rank)?.next()?;
         self.served += 1;
         Some((seat, self.remove(seat)?))
     }
 
     /// The waiter of `rank` to drop for room.
-    pub(crate) fn victim(&self, rank: Rank) -> Option<Seat> {
+    pub(crate) fn victim(&self, rank: Rank) -> Option<WaiterId> {
         self.lines.get(&rank)?.victim()
     }
 
@@ -137,11 +137,11 @@ impl Queue {
     }
 
     /// A waiter that a standing line has kept for long enough.
-    pub(crate) fn stale(&self, pace: Pace, now: Timestamp) -> Option<Seat> {
+    pub(crate) fn stale(&self, pace: Pace, now: Timestamp) -> Option<WaiterId> {
         self.lines.values().find_map(|line| line.stale(pace, now))
     }
 
-    fn line_of(&mut self, seat: Seat) -> Option<&mut Line> {
-        self.lines.get_mut(&rank_at(seat.line() as usize))
+    fn line_of(&mut self, seat: WaiterId) -> Option<&mut Line> {
+        self.lines.get_mut(&rank_at(seat.queue() as usize))
     }
 }

@@ -11,7 +11,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_concurrency::slots::{Room, Seat};
+use floodwall_concurrency::slots::{WaiterId, Waiters};
 use floodwall_concurrency::{AdaptiveLimit, Ceiling};
 use floodwall_core::{Call, Outcome, Rank, Reason, Side, Timestamp, Until};
 
@@ -80,7 +80,7 @@ impl Ask {
 pub(crate) enum Entry {
     Started(Stub),
     /// It waits, until this time at the latest.
-    Seated(Seat, Timestamp),
+    Seated(WaiterId, Timestamp),
     Refused(Reason),
 }
 
@@ -116,7 +116,7 @@ impl Scheduler {
         &mut self,
         config: Arc<AdmissionConfig>,
         now: Timestamp,
-        room: &mut Room,
+        room: &mut Waiters,
     ) -> Arc<AdmissionConfig> {
         let (min, max) = config.bounds();
         self.adaptive.set_bounds(min, max);
@@ -132,7 +132,7 @@ impl Scheduler {
     }
 
     #[inline]
-    pub(crate) fn arrive(&mut self, arrival: Arrival, now: Timestamp, room: &mut Room) -> Entry {
+    pub(crate) fn arrive(&mut self, arrival: Arrival, now: Timestamp, room: &mut Waiters) -> Entry {
         self.advance(now, room);
         let has_room = self.has_room_for(arrival.rank);
         self.adaptive.arrived(has_room);
@@ -147,7 +147,13 @@ impl Scheduler {
     }
 
     #[inline]
-    pub(crate) fn finish(&mut self, stub: Stub, outcome: Outcome, now: Timestamp, room: &mut Room) {
+    pub(crate) fn finish(
+        &mut self,
+        stub: Stub,
+        outcome: Outcome,
+        now: Timestamp,
+        room: &mut Waiters,
+    ) {
         let overdue = self.in_flight.end(stub.rank, stub.granted);
         if !overdue {
             self.shares.end(stub.rank);
@@ -168,7 +174,12 @@ impl Scheduler {
     }
 
     /// Does what goes by time, given the worst excess of pressure. Returns the limit if it has moved.
-    pub(crate) fn upkeep(&mut self, excess: f64, now: Timestamp, room: &mut Room) -> Option<usize> {
+    pub(crate) fn upkeep(
+        &mut self,
+        excess: f64,
+        now: Timestamp,
+        room: &mut Waiters,
+    ) -> Option<usize> {
         self.now = self.now.max(now);
         let overdue_after = match self.is_adaptive() {
             true => self.adaptive.overdue_after(),
@@ -243,7 +254,7 @@ impl Scheduler {
     }
 
     #[inline]
-    fn advance(&mut self, now: Timestamp, room: &mut Room) {
+    fn advance(&mut self, now: Timestamp, room: &mut Waiters) {
         self.now = self.now.max(now);
         if !self.queue.is_empty() {
             self.serve_queue(room);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use floodwall_concurrency::slots::{Room, Seat};
+use floodwall_concurrency::slots::{WaiterId, Waiters};
 use floodwall_core::{Call, Rank, Reason, Timestamp};
 
 use super::{Arrival, Ask, Entry, Scheduler};
@@ -10,19 +10,19 @@ use crate::queue::{Pace, Waiting};
 use crate::stub::index;
 
 impl Scheduler {
-    pub(crate) fn leave(&mut self, seat: Seat) {
+    pub(crate) fn leave(&mut self, seat: WaiterId) {
         self.queue.remove(seat);
     }
 
     /// Removes a waiter whose time is up, and says why it is refused.
-    pub(crate) fn expire(&mut self, seat: Seat, now: Timestamp) -> Reason {
+    pub(crate) fn expire(&mut self, seat: WaiterId, now: Timestamp) -> Reason {
         match self.queue.shed(seat, self.now.max(now)) {
             Some(waiting) => self.refuse(waiting.arrival.rank, waiting.too_late),
             None => Reason::Overloaded,
         }
     }
 
-    pub(super) fn enqueue(&mut self, arrival: Arrival, room: &mut Room) -> Entry {
+    pub(super) fn enqueue(&mut self, arrival: Arrival, room: &mut Waiters) -> Entry {
         let rank = arrival.rank;
         let (wait, too_late) = self.longest_wait(arrival.ask);
         let is_doomed = self.queue.stands_before(rank) && !self.shares.is_guaranteed(rank);
@@ -34,7 +34,7 @@ impl Scheduler {
             };
             return Entry::Refused(self.refuse(rank, reason));
         }
-        let seat = room.sit(index(rank) as u64);
+        let seat = room.add(index(rank) as u64);
         let (arrived, deadline) = (self.now, self.now + wait);
         let waiting = Waiting {
             arrival,
@@ -45,7 +45,7 @@ impl Scheduler {
         self.queue.push(seat, waiting, self.pace());
         if self.queue.len() > self.config.queue && self.victim() == Some(seat) {
             self.queue.shed(seat, self.now);
-            room.vacate(seat);
+            room.remove(seat);
             return Entry::Refused(self.refuse(rank, Reason::Overloaded));
         }
         self.trim_queue(room);
@@ -54,7 +54,7 @@ impl Scheduler {
     }
 
     /// Refuses those who have waited in vain, and gives the free slots to the others.
-    pub(super) fn serve_queue(&mut self, room: &mut Room) {
+    pub(super) fn serve_queue(&mut self, room: &mut Waiters) {
         let pace = self.pace();
         self.queue
             .review(pace, self.now, |rank| self.shares.is_guaranteed(rank));
@@ -76,7 +76,7 @@ impl Scheduler {
     }
 
     /// Drops the lowest ranks until the queue is within its bound. With no slots, nobody waits.
-    pub(super) fn trim_queue(&mut self, room: &mut Room) {
+    pub(super) fn trim_queue(&mut self, room: &mut Waiters) {
         let bound = if self.limit == 0 {
             0
         } else {
@@ -88,7 +88,7 @@ impl Scheduler {
         }
     }
 
-    fn shed(&mut self, seat: Seat, room: &mut Room) {
+    fn shed(&mut self, seat: WaiterId, room: &mut Waiters) {
         if let Some(waiting) = self.queue.shed(seat, self.now) {
             room.decide(
                 seat,
@@ -109,7 +109,7 @@ impl Scheduler {
 
     /// The waiter to drop from a full queue. A minimum share holds for the queue too, or its class
     /// would be pushed out before its turn came.
-    fn victim(&self) -> Option<Seat> {
+    fn victim(&self) -> Option<WaiterId> {
         let mut last_first = self.queue.ranks().rev();
         let is_unsafe = |(rank, length): &(Rank, usize)| {
             *length > self.shares.safe_places(*rank, self.config.queue)

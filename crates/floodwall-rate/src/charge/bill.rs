@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, iter};
 
-use floodwall_core::{Ledger, Permit, Report, Ticket, Until};
+use floodwall_core::{Permit, PermitData, PermitOwner, Report, Until};
 use parking_lot::Mutex;
 
 use super::Metering;
@@ -19,28 +19,28 @@ use crate::{RateLimit, backend};
 /// no such rule covers the request, so a rule can be switched off without breaking the handler.
 #[derive(Clone, Default)]
 pub struct Bill {
-    tabs: Arc<Tabs>,
+    tabs: Arc<OpenCharges>,
     /// The bill of a layer further out.
     outer: Option<Arc<Self>>,
 }
 
 #[derive(Default)]
-struct Tabs {
-    open: Mutex<Vec<Tab>>,
+struct OpenCharges {
+    open: Mutex<Vec<OpenCharge>>,
     /// A body that is in memory is counted before the request goes ahead and its tabs open.
     request_bytes: AtomicU64,
 }
 
-struct Tab {
+struct OpenCharge {
     limit: RateLimit,
     stub: Stub,
     metering: Metering,
     debts: Debts,
     /// The charge, if it is in a shared store. The stub then only keeps count.
-    shared: Option<Box<dyn backend::Tab>>,
+    shared: Option<Box<dyn backend::RemoteCharge>>,
 }
 
-impl Tab {
+impl OpenCharge {
     fn settle_shared(&mut self) {
         let Some(shared) = &mut self.shared else {
             return;
@@ -88,7 +88,7 @@ impl Bill {
         limit: RateLimit,
         stub: Stub,
         metering: Metering,
-        shared: Option<Box<dyn backend::Tab>>,
+        shared: Option<Box<dyn backend::RemoteCharge>>,
     ) {
         let mut stub = stub.with(Stub::SHARED, shared.is_some());
         let mut debts = Debts::default();
@@ -99,7 +99,7 @@ impl Bill {
                 Some(&mut debts),
             );
         }
-        let mut tab = Tab {
+        let mut tab = OpenCharge {
             limit,
             stub,
             metering,
@@ -111,7 +111,7 @@ impl Bill {
     }
 
     pub(super) fn permit(&self) -> Permit {
-        Permit::new(self.tabs.clone(), Ticket::default(), Until::Body)
+        Permit::new(self.tabs.clone(), PermitData::default(), Until::Body)
     }
 
     #[cfg(feature = "http")]
@@ -130,7 +130,7 @@ impl Bill {
         }
     }
 
-    fn each_settled(&self, change: impl Fn(&mut Tab)) {
+    fn each_settled(&self, change: impl Fn(&mut OpenCharge)) {
         for bill in iter::successors(Some(self), |bill| bill.outer.as_deref()) {
             let mut tabs = bill.tabs.open.lock();
             tabs.iter_mut()
@@ -143,8 +143,8 @@ impl Bill {
     }
 }
 
-impl Ledger for Tabs {
-    fn finish(&self, _: Ticket, report: &Report) {
+impl PermitOwner for OpenCharges {
+    fn finish(&self, _: PermitData, report: &Report) {
         // A request's body can outlast its response, and its bytes still count.
         self.open.lock().retain_mut(|tab| {
             tab.stub.finish(&tab.limit.0, report, Some(&mut tab.debts));
@@ -154,14 +154,14 @@ impl Ledger for Tabs {
         });
     }
 
-    fn unserved(&self, _: &mut Ticket) {
+    fn unserved(&self, _: &mut PermitData) {
         for tab in self.open.lock().iter_mut() {
             tab.stub.unserved(&tab.limit.0, Some(&mut tab.debts));
             tab.shared.iter_mut().for_each(|shared| shared.cancel());
         }
     }
 
-    fn answered(&self, _: &mut Ticket, report: &Report) {
+    fn answered(&self, _: &mut PermitData, report: &Report) {
         for tab in self.open.lock().iter_mut() {
             tab.stub
                 .answered(&tab.limit.0, report, Some(&mut tab.debts));
@@ -169,7 +169,7 @@ impl Ledger for Tabs {
         }
     }
 
-    fn streamed(&self, _: &mut Ticket, bytes: u64) {
+    fn streamed(&self, _: &mut PermitData, bytes: u64) {
         for tab in self.open.lock().iter_mut() {
             tab.stub.streamed(&tab.limit.0, bytes, Some(&mut tab.debts));
             tab.meter_shared();

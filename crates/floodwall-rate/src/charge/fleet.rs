@@ -16,7 +16,7 @@ use super::line::{Line, Refusal};
 use super::{Charge, Claim, Metering, Reservation};
 use crate::SharedStore;
 use crate::algorithm::{Meter, Now, Plan, saturate};
-use crate::backend::{Entry, Gauge, Reply, Statement};
+use crate::backend::{KeyRequest, RemoteRate, RemoteState, Reply};
 use crate::store::Account;
 
 /// The retry time if the store refuses what its statement seems to allow, by a rounding.
@@ -34,7 +34,7 @@ pub(super) struct Fleet {
 pub(super) struct Matter {
     line: usize,
     store: SharedStore,
-    entry: Arc<Entry>,
+    entry: Arc<KeyRequest>,
     reply: Option<Reply>,
 }
 
@@ -191,13 +191,13 @@ impl Matter {
         );
         let root_parts = root(claims, index).key.parts().len();
         let name = config.name.as_deref().unwrap_or_default();
-        let entry = Arc::new(Entry {
+        let entry = Arc::new(KeyRequest {
             address: store.0.address(name, key, root_parts),
             gauges: line
                 .account
                 .meters
                 .iter()
-                .map(|meter| Gauge(meter.plan))
+                .map(|meter| RemoteRate(meter.plan))
                 .collect(),
             // As in memory, a key with a rate of its own changes over with its next request.
             gauges_age: match line.terms.has_own_rate {
@@ -219,7 +219,7 @@ impl Matter {
             .all(|gauge| gauge.0.fits(entry.cost.max(1)))
         {
             true => Arc::clone(&store.0).recall(&entry),
-            false => Some(Reply::Uncharged(Statement::default())),
+            false => Some(Reply::Uncharged(RemoteState::default())),
         };
         Self {
             line: index,

@@ -6,7 +6,7 @@ use floodwall_core::{Mode, Reason};
 
 use super::Verdict;
 use crate::algorithm::{Now, saturate};
-use crate::backend::Tab;
+use crate::backend::RemoteCharge;
 use crate::settings::{Settings, Terms};
 use crate::store::{Account, Counts};
 
@@ -25,7 +25,7 @@ pub(super) struct Line {
     /// How far a shared store's clock is ahead of the steady one, if the account is from there.
     pub(super) skew: Option<u64>,
     /// Its charge in that store.
-    pub(super) tab: Option<Box<dyn Tab>>,
+    pub(super) tab: Option<Box<dyn RemoteCharge>>,
     /// Whether it refuses for lack of an answer from its store.
     pub(super) is_unavailable: bool,
     /// Whether its store has found that the answers which counted leave no room for the request.

@@ -9,7 +9,7 @@ use super::fleet::Pending;
 use super::{Bill, Charge, INLINE, Metering};
 use crate::RateLimit;
 use crate::algorithm::Turn;
-use crate::backend::Tab;
+use crate::backend::RemoteCharge;
 use crate::limit::Stub;
 
 /// A request that is charged to its limits and has not run yet. Dropping it gives all of it back.
@@ -35,7 +35,7 @@ pub(super) struct Booking<'l> {
     pub(super) enforced: bool,
     pub(super) turns: Vec<Turn>,
     /// The charge, if it is in a shared store.
-    pub(super) tab: Option<Box<dyn Tab>>,
+    pub(super) tab: Option<Box<dyn RemoteCharge>>,
 }
 
 impl<'l> Reservation<'l> {
@@ -148,7 +148,7 @@ impl<'l> Reservation<'l> {
         }
     }
 
-    pub(crate) fn into_stub(mut self) -> Option<(Stub, Option<Box<dyn Tab>>)> {
+    pub(crate) fn into_stub(mut self) -> Option<(Stub, Option<Box<dyn RemoteCharge>>)> {
         let Booking { stub, mut tab, .. } = self.bookings.pop()?;
         tab.iter_mut().for_each(|tab| tab.keep());
         Some((stub, tab))
@@ -183,7 +183,7 @@ impl<'l> Reservation<'l> {
                 Some(bill) if stub.has(Stub::OPEN) => {
                     bill.open(limit.into_owned(), stub, metering, tab)
                 }
-                // A ticket has no room for a store's tab, so a bill of its own holds it.
+                // A permit's data has no room for a remote charge, so a bill of its own holds it.
                 _ if tab.is_some() => {
                     let bill = Bill::default();
                     bill.open(limit.into_owned(), stub, metering, tab);

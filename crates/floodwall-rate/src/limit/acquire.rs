@@ -6,7 +6,7 @@ use std::time::Duration;
 use floodwall_core::{Call, Key, Rejection, Side, Timestamp};
 
 use super::{RateLimit, Stub};
-use crate::backend::Tab;
+use crate::backend::RemoteCharge;
 use crate::{Charge, Claim, Reservation};
 
 const AT_ONCE: Call = Call::new(Side::Server).with_timeout(Some(Duration::ZERO));
@@ -27,7 +27,7 @@ enum Paid {
         now: Timestamp,
     },
     Stub(Stub),
-    Shared(Box<dyn Tab>),
+    Shared(Box<dyn RemoteCharge>),
 }
 
 impl RateLimit {

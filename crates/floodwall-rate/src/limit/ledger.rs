@@ -2,13 +2,13 @@
 
 use std::cmp::Ordering;
 
-use floodwall_core::{Ledger, Outcome, Permit, Report, Ticket, Until};
+use floodwall_core::{Outcome, Permit, PermitData, PermitOwner, Report, Until};
 
 use super::{Inner, RateLimit};
 use crate::algorithm::{Debts, saturate};
 use crate::store::Account;
 
-/// One request's charge to one limit. It fits in a [`Ticket`], so a permit allocates nothing.
+/// One request's charge to one limit. It fits in a [`PermitData`], so a permit allocates nothing.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stub {
     pub(crate) fingerprint: u64,
@@ -181,7 +181,7 @@ fn counts(limit: &Inner, report: &Report) -> bool {
     }
 }
 
-impl From<Stub> for Ticket {
+impl From<Stub> for PermitData {
     #[inline]
     fn from(stub: Stub) -> Self {
         let cost_and_flags = stub.cost.min(MAX_COST) | u64::from(stub.flags) << COST_BITS;
@@ -189,9 +189,9 @@ impl From<Stub> for Ticket {
     }
 }
 
-impl From<Ticket> for Stub {
+impl From<PermitData> for Stub {
     #[inline]
-    fn from([fingerprint, cost_and_flags, runs]: Ticket) -> Self {
+    fn from([fingerprint, cost_and_flags, runs]: PermitData) -> Self {
         Self {
             fingerprint,
             cost: cost_and_flags & MAX_COST,
@@ -201,26 +201,26 @@ impl From<Ticket> for Stub {
     }
 }
 
-impl Ledger for Inner {
-    fn finish(&self, ticket: Ticket, report: &Report) {
-        Stub::from(ticket).finish(self, report, None);
+impl PermitOwner for Inner {
+    fn finish(&self, data: PermitData, report: &Report) {
+        Stub::from(data).finish(self, report, None);
     }
 
-    fn unserved(&self, ticket: &mut Ticket) {
-        let mut stub = Stub::from(*ticket);
+    fn unserved(&self, data: &mut PermitData) {
+        let mut stub = Stub::from(*data);
         stub.unserved(self, None);
-        *ticket = stub.into();
+        *data = stub.into();
     }
 
-    fn answered(&self, ticket: &mut Ticket, report: &Report) {
-        let mut stub = Stub::from(*ticket);
+    fn answered(&self, data: &mut PermitData, report: &Report) {
+        let mut stub = Stub::from(*data);
         stub.answered(self, report, None);
-        *ticket = stub.into();
+        *data = stub.into();
     }
 
-    fn streamed(&self, ticket: &mut Ticket, bytes: u64) {
-        let mut stub = Stub::from(*ticket);
+    fn streamed(&self, data: &mut PermitData, bytes: u64) {
+        let mut stub = Stub::from(*data);
         stub.streamed(self, bytes, None);
-        *ticket = stub.into();
+        *data = stub.into();
     }
 }

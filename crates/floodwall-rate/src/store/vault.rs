@@ -1,6 +1,6 @@
 use std::mem;
 
-use floodwall_core::Keeper;
+use floodwall_core::EvictionPolicy;
 
 use super::Account;
 use super::packing::{Packing, Slot};
@@ -60,7 +60,7 @@ impl Vault {
     }
 }
 
-impl Keeper<Slot> for Scales<'_> {
+impl EvictionPolicy<Slot> for Scales<'_> {
     fn weight(&self, slot: &Slot) -> u32 {
         let Self(vault, now) = self;
         let weight = match slot.index() {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Buf;
-use floodwall_rate::backend::{Balance, Entry, Gauge, Statement};
+use floodwall_rate::backend::{Balance, KeyRequest, RemoteRate, RemoteState};
 
 use super::order::micro;
 use super::{MICRO, PLAN_FIELDS, TURN_BYTES};
@@ -10,7 +10,7 @@ use super::{MICRO, PLAN_FIELDS, TURN_BYTES};
 #[derive(Debug)]
 pub(crate) struct Answer {
     /// The state before the call.
-    pub(crate) statement: Statement,
+    pub(crate) statement: RemoteState,
     /// The end of the key's ban after the call, in nanoseconds.
     pub(crate) banned_until: u64,
     pub(crate) booking: Option<Booking>,
@@ -27,7 +27,7 @@ pub(crate) struct Booking {
 }
 
 /// The answer for each of the order's entries, unless the reply is cut short.
-pub(crate) fn read_answers(reply: &[u8], entries: &[Arc<Entry>]) -> Option<Vec<Answer>> {
+pub(crate) fn read_answers(reply: &[u8], entries: &[Arc<KeyRequest>]) -> Option<Vec<Answer>> {
     let mut reader = Reader(reply);
     let (_clock, now) = (reader.number()?, reader.nanos()?);
     let answers = entries.iter().map(|entry| reader.answer(entry, now));
@@ -37,7 +37,7 @@ pub(crate) fn read_answers(reply: &[u8], entries: &[Arc<Entry>]) -> Option<Vec<A
 struct Reader<'a>(&'a [u8]);
 
 impl Reader<'_> {
-    fn answer(&mut self, entry: &Entry, now: u64) -> Option<Answer> {
+    fn answer(&mut self, entry: &KeyRequest, now: u64) -> Option<Answer> {
         let (units, runs, banned_until) = (self.double()?, self.number()?, self.nanos()?);
         let (turns, state) = (self.number()? as usize, self.number()? as usize);
         let turns = self.0.split_off(..turns.checked_mul(TURN_BYTES)?)?;
@@ -54,11 +54,11 @@ impl Reader<'_> {
         })
     }
 
-    fn statement(&mut self, entry: &Entry, now: u64) -> Option<Statement> {
+    fn statement(&mut self, entry: &KeyRequest, now: u64) -> Option<RemoteState> {
         let (_version, _written) = (self.0.try_get_u8().ok()?, self.number()?);
         let (banned_until, _meters) = (self.nanos()?, self.number()?);
         let balances = entry.gauges.iter().map(|gauge| self.balance(gauge));
-        Some(Statement {
+        Some(RemoteState {
             now,
             banned_until,
             begins_ban: false,
@@ -66,7 +66,7 @@ impl Reader<'_> {
         })
     }
 
-    fn balance(&mut self, gauge: &Gauge) -> Option<Balance> {
+    fn balance(&mut self, gauge: &RemoteRate) -> Option<Balance> {
         self.0.split_off(..PLAN_FIELDS * size_of::<f64>())?;
         Some(match gauge.is_window() {
             true => Balance::Windowed {
@@ -86,7 +86,7 @@ impl Reader<'_> {
         (0..self.number()?).map(|_| item(self)).collect()
     }
 
-    fn ticks(&mut self, gauge: &Gauge) -> Option<u128> {
+    fn ticks(&mut self, gauge: &RemoteRate) -> Option<u128> {
         let whole = u128::from(self.number()?).saturating_mul(micro(gauge));
         Some(whole.saturating_add(self.double()? as u128))
     }

@@ -1,6 +1,6 @@
 use bytes::BufMut;
 use floodwall_core::Timestamp;
-use floodwall_rate::backend::{Address, Entry, Gauge};
+use floodwall_rate::backend::{Address, KeyRequest, RemoteRate};
 use floodwall_rate::{Algorithm, Align};
 
 use super::{Booking, MICRO, PLAN_FIELDS, TURN_BYTES};
@@ -50,7 +50,7 @@ impl Order {
     }
 
     /// Adds a key, with the booking that is to be corrected.
-    pub(crate) fn with(mut self, entry: &Entry, units: u64, booking: &Booking) -> Self {
+    pub(crate) fn with(mut self, entry: &KeyRequest, units: u64, booking: &Booking) -> Self {
         self.keys.push(entry.address.clone());
         self.put([
             units,
@@ -80,11 +80,11 @@ impl Order {
 }
 
 /// The ticks in a microsecond.
-pub(super) fn micro(gauge: &Gauge) -> u128 {
+pub(super) fn micro(gauge: &RemoteRate) -> u128 {
     gauge.ticks(MICRO)
 }
 
-fn plan(gauge: &Gauge) -> [u128; PLAN_FIELDS] {
+fn plan(gauge: &RemoteRate) -> [u128; PLAN_FIELDS] {
     let (kind, detail) = match gauge.algorithm() {
         Algorithm::LeakyBucket => (2, 0),
         Algorithm::Smooth => (3, gauge.ticks(gauge.warmup())),

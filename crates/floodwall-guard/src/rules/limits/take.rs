@@ -71,7 +71,7 @@ impl Limits {
     }
 
     /// Gives a refusal for lack of quota or slots the answer that the policy has for it.
-    pub(crate) fn dress(&self, rejection: Rejection) -> Rejection {
+    pub(crate) fn attach_refusal(&self, rejection: Rejection) -> Rejection {
         let rule = rejection.rule().and_then(|name| self.rules.get(name));
         let rule = rule.filter(|rule| match rejection.reason() {
             Reason::Overloaded => rule.handle.slots.is_some() && rule.reading.key.is_empty(),
