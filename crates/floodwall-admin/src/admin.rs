@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use floodwall_core::Fingerprinter;
+use floodwall_core::__private::Fingerprinter;
 use floodwall_guard::Guard;
 use parking_lot::Mutex;
 

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use floodwall_core::{ConfigError, Key, KeyPart};
 use floodwall_guard::Policy;
 use floodwall_guard::sections::{List, Text};
-use floodwall_http::secrets::secret_words;
+use floodwall_http::__private::secrets::secret_words;
 use floodwall_http::{ClientIpConfig, Field};
 
 /// What stands between the parts of a key when it is written out.

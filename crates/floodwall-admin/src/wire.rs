@@ -45,7 +45,7 @@ impl Wire for Duration {
     fn read(value: &Value) -> Result<Self, BoxError> {
         let duration = match value.as_f64() {
             Some(seconds) => Self::try_from_secs_f64(seconds).ok(),
-            None => floodwall_core::parse_duration(&text(value)?.to_ascii_lowercase()),
+            None => floodwall_core::__private::parse_duration(&text(value)?.to_ascii_lowercase()),
         };
         duration.ok_or_else(|| format!("{value} is not a duration, such as \"10min\"").into())
     }

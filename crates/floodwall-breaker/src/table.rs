@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
-use floodwall_core::{ConfigError, Fingerprinter, Key, Timestamp};
+use floodwall_core::__private::Fingerprinter;
+use floodwall_core::{ConfigError, Key, Timestamp};
 use parking_lot::Mutex;
 
 pub(crate) const DEFAULT_MAX_KEYS: usize = 10_000;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
-use floodwall_http::secrets::secret_words;
+use floodwall_http::__private::secrets::secret_words;
 use indicatif::HumanCount;
 
 /// The most characters of a caller's text that are shown.

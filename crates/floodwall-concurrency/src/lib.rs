@@ -27,14 +27,19 @@ mod fixed;
 #[cfg(test)]
 mod model;
 mod pressure;
-#[doc(hidden)]
-pub mod slots;
+mod slots;
 mod sync;
 
-// For floodwall-priority, and free to change.
-#[doc(hidden)]
-pub use self::adaptive::AdaptiveLimit;
 pub use self::fixed::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats, Override};
-#[doc(hidden)]
-pub use self::pressure::Ceiling;
 pub use self::pressure::Pressure;
+
+/// For floodwall's own crates, and free to change.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::adaptive::AdaptiveLimit;
+    pub use crate::pressure::Ceiling;
+
+    pub mod slots {
+        pub use crate::slots::*;
+    }
+}

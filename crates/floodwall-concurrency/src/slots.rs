@@ -11,7 +11,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use floodwall_core::{Clock, Outcome, PermitData, PermitOwner, Reason, Timestamp};
+use floodwall_core::__private::{PermitData, PermitOwner};
+use floodwall_core::{Clock, Outcome, Reason, Timestamp};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 

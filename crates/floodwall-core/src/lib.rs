@@ -70,16 +70,17 @@ pub use self::tower::{
     Classify, ErrorsAreFailures, ForService, GateLayer, Gated, Mechanism, Plain, Protocol,
     ResponseFuture,
 };
-// For floodwall's own crates, and free to change.
+
+/// For floodwall's own crates, and free to change.
 #[doc(hidden)]
-pub use self::{
-    clock::parse_duration,
-    counters::Counters,
-    key::Fingerprinter,
-    key_copies::KeyCopies,
-    permit::{PermitData, PermitOwner},
-    ranker::Ranking,
-    scope::Scope,
-    table::{EvictionPolicy, KeyTable, Reclaim, Sharding},
-    tower::{hangup, mistakes},
-};
+pub mod __private {
+    pub use crate::clock::parse_duration;
+    pub use crate::counters::Counters;
+    pub use crate::key::Fingerprinter;
+    pub use crate::key_copies::KeyCopies;
+    pub use crate::permit::{PermitData, PermitOwner};
+    pub use crate::ranker::Ranking;
+    pub use crate::scope::Scope;
+    pub use crate::table::{EvictionPolicy, KeyTable, Reclaim, Sharding};
+    pub use crate::tower::{hangup, mistakes};
+}

@@ -3,7 +3,8 @@ use std::{mem, ptr};
 
 use smallvec::SmallVec;
 
-use crate::{Outcome, PermitData, PermitOwner};
+use crate::__private::{PermitData, PermitOwner};
+use crate::Outcome;
 
 /// The charges to give back if a request never reaches the service.
 ///

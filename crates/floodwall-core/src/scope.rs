@@ -3,9 +3,9 @@
 use std::slice;
 use std::sync::Arc;
 
+use crate::__private::KeyCopies;
 use crate::{
-    Condition, Decision, Key, KeyCopies, Missing, NoKey, Permit, Reason, Rejection, Selector,
-    Shared, Unready,
+    Condition, Decision, Key, Missing, NoKey, Permit, Reason, Rejection, Selector, Shared, Unready,
 };
 
 /// What a handle's `per`, `when`, `unless` and `missing` have built up.

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Decision, Key, KeyCopies, KeyPart, Pause, Rejection};
+use crate::__private::KeyCopies;
+use crate::{Decision, Key, KeyPart, Pause, Rejection};
 
 /// Finds a request's [`Key`].
 ///

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use floodwall_core::ConfigError;
-use floodwall_http::grpc;
+use floodwall_http::__private::grpc;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 

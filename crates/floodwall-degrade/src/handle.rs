@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
-use floodwall_core::{BoxError, Counters, Pause, Rank, Reason, Rejection, Side, Sleep, Unready};
-use floodwall_http::{BodyReader, Head, OneSided};
+use floodwall_core::__private::Counters;
+use floodwall_core::{BoxError, Pause, Rank, Reason, Rejection, Side, Sleep, Unready};
+use floodwall_http::__private::OneSided;
+use floodwall_http::{BodyReader, Head};
 use http::HeaderName;
 
 use crate::config::Reading;

@@ -1,6 +1,6 @@
 //! Which headers may be kept.
 
-use floodwall_http::secrets::CREDENTIAL_WORDS;
+use floodwall_http::__private::secrets::CREDENTIAL_WORDS;
 use http::header::CONNECTION;
 use http::{HeaderMap, HeaderName};
 

@@ -1,7 +1,8 @@
 //! Whether a request reads or writes.
 
 use floodwall_core::{Pause, Side};
-use floodwall_http::{Head, grpc};
+use floodwall_http::__private::grpc;
+use floodwall_http::Head;
 use http::Method;
 
 use crate::Tier;

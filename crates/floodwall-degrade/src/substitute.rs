@@ -1,5 +1,6 @@
 use bytes::{BufMut, Bytes};
-use floodwall_http::{ResponseBody, Substituted, grpc};
+use floodwall_http::__private::grpc;
+use floodwall_http::{ResponseBody, Substituted};
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 

@@ -3,7 +3,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use floodwall_core::{Condition, ConfigError, Name, Rank, Selector, Side, Unready};
-use floodwall_http::{Head, OneSided};
+use floodwall_http::__private::OneSided;
+use floodwall_http::Head;
 
 use crate::opaque::Opaque;
 use crate::{Cause, Fallback};

@@ -7,8 +7,9 @@ use std::task::Poll;
 
 use bytes::Bytes;
 use floodwall_core::{Code, Outcome, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp};
-use floodwall_http::grpc::{self, Flavor};
-use floodwall_http::{Head, ResponseBody, Substituted, Unserved, code_of};
+use floodwall_http::__private::grpc::{self, Flavor};
+use floodwall_http::__private::{Unserved, code_of};
+use floodwall_http::{Head, ResponseBody, Substituted};
 use http::uri::PathAndQuery;
 use http::{Extensions, Method, Response, StatusCode, Uri};
 use http_body::Body;

@@ -8,8 +8,9 @@ use floodwall_core::{
     Call, Code, Key, KeyMemory, ManualClock, Missing, Mode, Outcome, Permit, Reason, Rejection,
     Report, Side, Timestamp, Unready,
 };
-use floodwall_http::{BodyReader, Field, FieldKind, Head};
-use floodwall_rate::{Charge, Verdict};
+use floodwall_http::__private::FieldKind;
+use floodwall_http::{BodyReader, Field, Head};
+use floodwall_rate::__private::{Charge, Verdict};
 
 use crate::diagnostic::Setting;
 use crate::matching::{FirstOf, Scope};

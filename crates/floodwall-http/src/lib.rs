@@ -29,8 +29,7 @@ mod connections;
 mod head;
 mod ip;
 mod protocol;
-#[doc(hidden)]
-pub mod secrets;
+mod secrets;
 mod select;
 
 pub use self::attrs::Attrs;
@@ -46,11 +45,17 @@ pub use self::select::{
     Field, Fields, When, attr, client_ip, cookie, form, header, host, json, method, path, query,
     route,
 };
-// For floodwall's own crates, and free to change.
+
+/// For floodwall's own crates, and free to change.
 #[doc(hidden)]
-pub use self::{
-    body::{body_from_bytes, meter_body},
-    protocol::{OneSided, Tap, Unserved, code_of, grpc, rank_value, retry_after},
-    select::UNMATCHED_ROUTE,
-    select::{FieldKind, FieldMatch, Matcher, PathPattern, Pattern, PatternKind},
-};
+pub mod __private {
+    pub use crate::body::{body_from_bytes, meter_body};
+    pub use crate::protocol::{OneSided, Tap, Unserved, code_of, grpc, rank_value, retry_after};
+    pub use crate::select::{
+        FieldKind, FieldMatch, Matcher, PathPattern, Pattern, PatternKind, UNMATCHED_ROUTE,
+    };
+
+    pub mod secrets {
+        pub use crate::secrets::*;
+    }
+}

@@ -1,10 +1,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use floodwall_core::__private::Scope;
 use floodwall_core::{
     Always, Call, Class, Clock, Condition, ConfigError, Decision, Except, ForService, Gate,
     GateLayer, Inherited, Key, KeyPart, Mechanism, Only, PerKey, Permit, Rank, RankFrom, Ranker,
-    Rejection, Scope, Selector, Shared, Timestamp, Unready,
+    Rejection, Selector, Shared, Timestamp, Unready,
 };
 
 use crate::engine::Engine;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use floodwall_concurrency::__private::slots::{SlotOwner, Slots, Waiter, WaiterId, Waiters};
 use floodwall_concurrency::Pressure;
-use floodwall_concurrency::slots::{SlotOwner, Slots, Waiter, WaiterId, Waiters};
+use floodwall_core::__private::{Fingerprinter, PermitData, PermitOwner};
 use floodwall_core::{
-    Clock, Decision, Fingerprinter, KeyPart, Outcome, Permit, PermitData, PermitOwner, Rank,
-    Reason, Rejection, Report, Timestamp, Until, Wait,
+    Clock, Decision, KeyPart, Outcome, Permit, Rank, Reason, Rejection, Report, Timestamp, Until,
+    Wait,
 };
 
 use crate::scheduler::{Arrival, Ask, Entry, Scheduler};

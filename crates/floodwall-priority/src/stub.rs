@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use floodwall_core::{PermitData, Rank, Timestamp};
+use floodwall_core::__private::PermitData;
+use floodwall_core::{Rank, Timestamp};
 
 /// How many ranks there are.
 pub(crate) const RANKS: usize = 81;

@@ -26,8 +26,7 @@
 //! its extensions. The feature `axum` makes that an extractor.
 
 mod algorithm;
-#[doc(hidden)]
-pub mod backend;
+mod backend;
 mod charge;
 mod config;
 mod limit;
@@ -41,14 +40,21 @@ mod store;
 
 pub use self::algorithm::{Algorithm, Align};
 pub use self::charge::Bill;
-#[doc(hidden)]
-pub use self::charge::{Charge, Claim, ClaimId, Reservation, Verdict};
 pub use self::config::RateLimitConfig;
 pub use self::limit::{HotKey, KeyId, RateLimit, RateLimitStats, Receipt};
 pub use self::limits::Limits;
 pub use self::overrides::Override;
 pub use self::rate::{Allowance, Rate};
 pub use self::rule::Rule;
-#[doc(hidden)]
-pub use self::settings::Snapshot;
 pub use self::shared_store::SharedStore;
+
+/// For floodwall's own crates, and free to change.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::charge::{Charge, Claim, ClaimId, Reservation, Verdict};
+    pub use crate::settings::Snapshot;
+
+    pub mod backend {
+        pub use crate::backend::*;
+    }
+}

@@ -1,15 +1,17 @@
 use std::fmt;
 use std::sync::Arc;
 
+use floodwall_core::__private::KeyCopies;
 use floodwall_core::{
-    Call, Decision, ForService, Gate, GateLayer, Key, KeyCopies, Mechanism, Missing, Mode, NoKey,
-    Permit, Reason, Rejection, Side, Unready,
+    Call, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, Mode, NoKey, Permit,
+    Reason, Rejection, Side, Unready,
 };
 use smallvec::SmallVec;
 
+use crate::__private::{Charge, Claim, ClaimId};
+use crate::Rule;
 use crate::charge::INLINE;
 use crate::rule::{Cost, Parts};
-use crate::{Charge, Claim, ClaimId, Rule};
 
 /// Several [`Rule`]s as one layer. A request is charged to all that cover it, or to none.
 ///

@@ -167,7 +167,7 @@ fn parse_period(text: &str) -> Option<Duration> {
     } else {
         ""
     };
-    floodwall_core::parse_duration(&format!("{one}{text}"))
+    floodwall_core::__private::parse_duration(&format!("{one}{text}"))
 }
 
 impl fmt::Display for Rate {

@@ -6,8 +6,9 @@ use floodwall_core::{
     Permit, Rejection, Selector,
 };
 
+use crate::__private::Reservation;
 use crate::limits::{admit_all, charge};
-use crate::{Limits, RateLimit, RateLimitConfig, RateLimitStats, Reservation};
+use crate::{Limits, RateLimit, RateLimitConfig, RateLimitStats};
 
 /// A [`RateLimit`], with which requests of type `Req` it covers and how their keys and costs are
 /// read. It shares the limit's state. For HTTP and gRPC, `Req` is `Head`.

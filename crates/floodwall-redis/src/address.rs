@@ -5,7 +5,7 @@
 use std::net::IpAddr;
 
 use floodwall_core::KeyPart;
-use floodwall_rate::backend::Address;
+use floodwall_rate::__private::backend::Address;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{mem, slice};
 
-use floodwall_rate::backend::{KeyRequest, OnBan};
+use floodwall_rate::__private::backend::{KeyRequest, OnBan};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::Cmd;

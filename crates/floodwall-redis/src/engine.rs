@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use floodwall_core::{Clock, KeyPart};
-use floodwall_rate::backend::{Address, Backend, Control, KeyRequest, Replies, Reply};
+use floodwall_rate::__private::backend::{Address, Backend, Control, KeyRequest, Replies, Reply};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use redis::{Cmd, FromRedisValue, Value};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
+use floodwall_rate::__private::backend::{KeyRequest, RemoteRate, RemoteState, Reply};
 use floodwall_rate::Algorithm;
-use floodwall_rate::backend::{KeyRequest, RemoteRate, RemoteState, Reply};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;

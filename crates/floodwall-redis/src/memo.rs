@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
-use floodwall_rate::backend::{Address, KeyRequest, RemoteState, Reply};
+use floodwall_rate::__private::backend::{Address, KeyRequest, RemoteState, Reply};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 

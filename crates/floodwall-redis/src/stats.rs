@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use floodwall_core::Counters;
+use floodwall_core::__private::Counters;
 use parking_lot::Mutex;
 
 use crate::OnError;

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
-use floodwall_rate::backend::{KeyRequest, OnBan, RemoteCharge, RemoteRate, RemoteState};
+use floodwall_rate::__private::backend::{
+    KeyRequest, OnBan, RemoteCharge, RemoteRate, RemoteState,
+};
 
 use crate::corrections::Correction;
 use crate::engine::Engine;

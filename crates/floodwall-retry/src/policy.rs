@@ -3,8 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::{BoxError, Clock, Code, Error, Rejection, Sleep, Timestamp};
-use floodwall_http::grpc::{self, PUSHBACK, RESOURCE_EXHAUSTED, UNAVAILABLE};
-use floodwall_http::{Head, Substituted, retry_after};
+use floodwall_http::__private::grpc::{self, PUSHBACK, RESOURCE_EXHAUSTED, UNAVAILABLE};
+use floodwall_http::__private::retry_after;
+use floodwall_http::{Head, Substituted};
 use http::{HeaderMap, Request, Response};
 use http_body::Body;
 use tower::retry::Policy;

@@ -31,7 +31,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::{BoxError, Call, Error, Mechanism, Outcome, Permit, Protocol, Rejection};
-use floodwall_http::{Head, HttpClient, ResponseBody, grpc};
+use floodwall_http::__private::grpc;
+use floodwall_http::{Head, HttpClient, ResponseBody};
 use http::{Request, Response};
 use http_body::Body;
 use tonic::{Code, Status};

@@ -73,7 +73,7 @@ async fn waiting_is_taken_off_the_grpc_timeout() {
         .build_with_clock(floodwall::core::Clock::tokio())
         .unwrap();
     let echo = service_fn(async |request: http::Request<_>| {
-        let left = floodwall::http::grpc::timeout(request.headers());
+        let left = floodwall::http::__private::grpc::timeout(request.headers());
         http::Response::builder()
             .extension(left)
             .body(String::new())

@@ -86,7 +86,7 @@ async fn grpc_repeats_named_methods_and_obeys_pushback() {
 async fn towers_own_layer_gives_each_attempt_the_rest_of_the_deadline() {
     let (sent, timeouts) = std::sync::mpsc::channel();
     let slow = tower::service_fn(move |request: http::Request<String>| {
-        let left = floodwall::http::grpc::timeout(request.headers());
+        let left = floodwall::http::__private::grpc::timeout(request.headers());
         sent.send(left.unwrap().as_secs()).unwrap();
         std::future::pending::<Result<http::Response<String>, std::io::Error>>()
     });
@@ -109,7 +109,7 @@ async fn towers_own_layer_gives_each_attempt_the_rest_of_the_deadline() {
 async fn a_late_wakeup_is_taken_off_the_deadline_of_later_attempts() {
     let (clock, (sent, timeouts)) = (ManualClock::new(), std::sync::mpsc::channel());
     let down = tower::service_fn(move |request: http::Request<Full<Bytes>>| {
-        let left = floodwall::http::grpc::timeout(request.headers());
+        let left = floodwall::http::__private::grpc::timeout(request.headers());
         sent.send(left.unwrap().as_secs()).unwrap();
         let response = http::Response::builder().header("grpc-status", "14");
         let response = response.header("grpc-retry-pushback-ms", "1000");

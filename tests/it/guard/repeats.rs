@@ -3,7 +3,7 @@
 use floodwall::core::{Rank, Timestamp};
 use floodwall::guard::{Check, Replay};
 use floodwall::http::Head;
-use floodwall::rate::Verdict;
+use floodwall::rate::__private::Verdict;
 
 use super::rig::{Ask, Rig, SECOND, get, policy, post};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 use axum::body::Body;
 use floodwall::core::{Mode, Reason, Rejection, Timestamp};
 use floodwall::guard::{Check, Replay, Ruling};
-use floodwall::rate::Verdict;
+use floodwall::rate::__private::Verdict;
 use http::Request;
 
 use super::rig::{Ask, Call, Rig, SECOND, policy, settle};

@@ -11,9 +11,9 @@ mod shared_state;
 
 use std::sync::{Arc, Mutex};
 
+use floodwall::core::__private::{PermitData, PermitOwner};
 use floodwall::core::{
-    Call, Decision, Gate, GateLayer, Mechanism, Permit, PermitData, PermitOwner, Rejection, Report,
-    Until,
+    Call, Decision, Gate, GateLayer, Mechanism, Permit, Rejection, Report, Until,
 };
 
 /// Admits everything, and notes how each request ends.

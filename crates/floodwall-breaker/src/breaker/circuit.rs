@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use floodwall_core::{PermitData, PermitOwner, Report, Timestamp};
+use floodwall_core::__private::{PermitData, PermitOwner};
+use floodwall_core::{Report, Timestamp};
 use parking_lot::Mutex;
 
 use super::common::{Common, Count};

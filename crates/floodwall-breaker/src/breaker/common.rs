@@ -2,7 +2,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use floodwall_core::{Clock, Counters};
+use floodwall_core::__private::Counters;
+use floodwall_core::Clock;
 use parking_lot::Mutex;
 
 use super::machine::Change;

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use floodwall_core::__private::Counters;
 use floodwall_core::{
-    Clock, Counters, Decision, Key, Mode, Permit, Reason, Rejection, Side, Timestamp, Until,
+    Clock, Decision, Key, Mode, Permit, Reason, Rejection, Side, Timestamp, Until,
 };
 use parking_lot::Mutex;
 

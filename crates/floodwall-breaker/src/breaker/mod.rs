@@ -15,10 +15,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use floodwall_core::__private::Scope;
 use floodwall_core::{
     Always, Call, Clock, Condition, ConfigError, Decision, Except, ForService, Gate, GateLayer,
-    Key, Mechanism, Missing, Only, PerKey, Permit, Rejection, Scope, Selector, Shared, Side,
-    Timestamp,
+    Key, Mechanism, Missing, Only, PerKey, Permit, Rejection, Selector, Shared, Side, Timestamp,
 };
 
 pub use self::circuit::Circuit;

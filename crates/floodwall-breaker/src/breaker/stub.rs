@@ -1,6 +1,7 @@
 //! What a circuit remembers about one call, and how it judges the call's end.
 
-use floodwall_core::{Outcome, PermitData, Report, Side, Timestamp};
+use floodwall_core::__private::PermitData;
+use floodwall_core::{Outcome, Report, Side, Timestamp};
 
 use super::BreakerConfig;
 use super::hangs::{CallKind, HangDetector};

@@ -8,10 +8,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use floodwall_core::__private::{Counters, Scope};
 use floodwall_core::{
-    Always, Call, Clock, Condition, ConfigError, Counters, Decision, Except, ForService, Gate,
-    GateLayer, Inherited, Key, Mechanism, Missing, Mode, Name, Only, PerKey, Permit, Rank,
-    RankFrom, Ranker, Rejection, Scope, Selector, Shared, Timestamp,
+    Always, Call, Clock, Condition, ConfigError, Decision, Except, ForService, Gate, GateLayer,
+    Inherited, Key, Mechanism, Missing, Mode, Name, Only, PerKey, Permit, Rank, RankFrom, Ranker,
+    Rejection, Selector, Shared, Timestamp,
 };
 
 pub use self::config::ThrottleConfig;

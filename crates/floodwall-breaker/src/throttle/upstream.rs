@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use floodwall_core::__private::{Counters, PermitData, PermitOwner};
 use floodwall_core::{
-    Clock, Code, Counters, Mode, Outcome, Permit, PermitData, PermitOwner, Rank, Reason, Rejection,
-    Report, Timestamp, Until,
+    Clock, Code, Mode, Outcome, Permit, Rank, Reason, Rejection, Report, Timestamp, Until,
 };
 use parking_lot::Mutex;
 

@@ -217,6 +217,6 @@ impl From<LimitMode> for Mode {
 
 /// In lower case, since humantime would take `15M` for months.
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    floodwall_core::parse_duration(&text.to_ascii_lowercase())
+    floodwall_core::__private::parse_duration(&text.to_ascii_lowercase())
         .ok_or("write a length of time, such as 90s or 15min")
 }

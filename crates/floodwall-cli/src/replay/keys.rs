@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use floodwall_core::{Fingerprinter, Key, KeyPart};
+use floodwall_core::__private::Fingerprinter;
+use floodwall_core::{Key, KeyPart};
 use foldhash::HashMap;
 use serde::Serialize;
 use sha2::{Digest, Sha256};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use floodwall_core::{Mode, Timestamp};
 use floodwall_guard::{Check, Covered, LimitSummary};
-use floodwall_rate::Verdict;
+use floodwall_rate::__private::Verdict;
 use serde::{Serialize, Serializer};
 
 use super::keys::{KeyReport, Keys};

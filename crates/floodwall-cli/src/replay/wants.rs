@@ -7,7 +7,8 @@ use std::fmt;
 use floodwall_core::{NoKey, Selector};
 use floodwall_guard::Policy;
 use floodwall_guard::sections::{Condition, Limit, List, Mode};
-use floodwall_http::{Field, FieldKind, Head};
+use floodwall_http::__private::FieldKind;
+use floodwall_http::{Field, Head};
 use http::{HeaderName, StatusCode};
 use serde::Serialize;
 

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use floodwall_guard::sections::{Limit, Missing, Mode};
 use floodwall_guard::{Check, Policy};
-use floodwall_rate::Verdict;
+use floodwall_rate::__private::Verdict;
 use indicatif::HumanCount;
 use serde::Serialize;
 use serde_json::Value;

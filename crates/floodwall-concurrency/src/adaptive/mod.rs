@@ -32,7 +32,7 @@ const SHORTEST_WINDOW: f64 = 0.05;
 ///
 /// ```
 /// use std::time::Duration;
-/// use floodwall_concurrency::AdaptiveLimit;
+/// use floodwall_concurrency::__private::AdaptiveLimit;
 /// use floodwall_core::{Outcome, Timestamp};
 ///
 /// // Sixteen workers take 10 ms each, and there is always more to do.

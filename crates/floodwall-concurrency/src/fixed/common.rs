@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use crossbeam_utils::CachePadded;
-use floodwall_core::{
-    Call, Clock, Counters, Decision, Mode, Permit, Reason, Rejection, Until, Wait,
-};
+use floodwall_core::__private::Counters;
+use floodwall_core::{Call, Clock, Decision, Mode, Permit, Reason, Rejection, Until, Wait};
 
 use super::ConcurrencyLimitConfig;
 use crate::slots::{SlotOwner, Waiter, WaiterId};

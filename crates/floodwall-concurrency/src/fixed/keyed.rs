@@ -6,9 +6,8 @@ use std::ops::DerefMut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use floodwall_core::{
-    Decision, Fingerprinter, KeyPart, Mode, Permit, PermitData, PermitOwner, Reason, Report,
-};
+use floodwall_core::__private::{Fingerprinter, PermitData, PermitOwner};
+use floodwall_core::{Decision, KeyPart, Mode, Permit, Reason, Report};
 use foldhash::{HashMap, HashMapExt};
 
 use super::common::{Ask, Common, Entry, Terms};

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use arc_swap::ArcSwap;
+use floodwall_core::__private::{Counters, Scope};
 use floodwall_core::{
-    Always, Call, Clock, ConfigError, Counters, Decision, Except, Key, KeyPart, Missing, Mode,
-    Name, Only, PerKey, Permit, Rejection, Scope, Shared,
+    Always, Call, Clock, ConfigError, Decision, Except, Key, KeyPart, Missing, Mode, Name, Only,
+    PerKey, Permit, Rejection, Shared,
 };
 
 use self::common::{Ask, Common};

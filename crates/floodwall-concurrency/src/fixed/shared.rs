@@ -5,7 +5,8 @@ use std::ops::DerefMut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use floodwall_core::{Decision, Mode, Permit, PermitData, PermitOwner, Reason, Report, Until};
+use floodwall_core::__private::{PermitData, PermitOwner};
+use floodwall_core::{Decision, Mode, Permit, Reason, Report, Until};
 
 use super::common::{Ask, Count, Entry, Terms};
 use super::{ConcurrencyLimitConfig, Inner};

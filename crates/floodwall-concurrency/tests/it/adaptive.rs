@@ -3,7 +3,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
-use floodwall_concurrency::AdaptiveLimit;
+use floodwall_concurrency::__private::AdaptiveLimit;
 use floodwall_core::{Outcome, Timestamp};
 
 use crate::SECOND;

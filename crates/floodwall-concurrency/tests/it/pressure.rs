@@ -1,4 +1,5 @@
-use floodwall_concurrency::{Ceiling, Pressure};
+use floodwall_concurrency::__private::Ceiling;
+use floodwall_concurrency::Pressure;
 use floodwall_core::Timestamp;
 
 use crate::SECOND;

@@ -19,7 +19,7 @@ const MIN_BUCKETS: usize = 4;
 /// A table may grow to this size whatever is left of its [`KeyMemory`].
 const GRANTED_BUCKETS: usize = 32;
 
-/// A bounded map from the [fingerprints](crate::Fingerprinter) of keys to their state.
+/// A bounded map from the [fingerprints](crate::__private::Fingerprinter) of keys to their state.
 ///
 /// It needs no clean-up call. Whenever it runs out of room it forgets the keys whose state is like
 /// a new key's, and then grows if it may. If it may not, it evicts the lightest eighth, and among

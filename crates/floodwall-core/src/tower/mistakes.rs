@@ -20,7 +20,7 @@ pub trait ChooseProtocol {}
 macro_rules! needs_protocol {
     ($mechanism:ident $(<$($parameter:ident $(: ?$unsized:ident)?),*>)?) => {
         #[doc(hidden)]
-        impl<S: $crate::mistakes::ChooseProtocol $($(, $parameter $(: ?$unsized)?)*)?> $crate::mistakes::Layer<S>
+        impl<S: $crate::__private::mistakes::ChooseProtocol $($(, $parameter $(: ?$unsized)?)*)?> $crate::__private::mistakes::Layer<S>
             for $mechanism $(<$($parameter),*>)?
         {
             type Service = S;

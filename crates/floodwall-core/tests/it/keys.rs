@@ -1,7 +1,8 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use floodwall_core::{Fingerprinter, Key, NoKey, Selector, borrowing};
+use floodwall_core::__private::Fingerprinter;
+use floodwall_core::{Key, NoKey, Selector, borrowing};
 
 struct Job {
     tenant: String,

@@ -7,7 +7,8 @@ mod plumbing;
 
 use std::sync::{Arc, Mutex};
 
-use floodwall_core::{Outcome, Permit, PermitData, PermitOwner, Report, Until};
+use floodwall_core::__private::{PermitData, PermitOwner};
+use floodwall_core::{Outcome, Permit, Report, Until};
 
 /// Notes how each of its permits ends.
 #[derive(Debug, Default)]

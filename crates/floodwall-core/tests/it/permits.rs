@@ -2,10 +2,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use floodwall_core::__private::{PermitData, PermitOwner};
 use floodwall_core::Outcome::{Abandoned, Failure, Ignored, Success};
 use floodwall_core::{
-    Decision, Permit, PermitData, PermitOwner, Quota, QuotaHeaders, Reason, Rejection, Report,
-    Until, Wait,
+    Decision, Permit, Quota, QuotaHeaders, Reason, Rejection, Report, Until, Wait,
 };
 use tokio_test::{assert_ready_err, task};
 

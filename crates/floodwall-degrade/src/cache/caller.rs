@@ -1,7 +1,7 @@
 //! Who is asking. Whatever could tell two callers apart goes into the key of their copies.
 
 use floodwall_core::{Key, NoKey};
-use floodwall_http::secrets::{
+use floodwall_http::__private::secrets::{
     is_identity_header, is_session_cookie, is_user_attr, may_identify_cookie,
 };
 use floodwall_http::{Attrs, Head};

@@ -1,7 +1,8 @@
 //! What makes two requests the same. One caller's answer must never reach another.
 
 use floodwall_core::{Pause, Side};
-use floodwall_http::{Head, grpc};
+use floodwall_http::__private::grpc;
+use floodwall_http::Head;
 use http::Method;
 use http::header::{self, CONTENT_ENCODING, CONTENT_TYPE, HOST};
 

@@ -15,7 +15,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use floodwall_core::{Clock, Counters, Timestamp};
+use floodwall_core::__private::Counters;
+use floodwall_core::{Clock, Timestamp};
 use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
 use quick_cache::{OptionsBuilder, Weighter};

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use floodwall_core::Code;
-use floodwall_http::{ResponseBody, Tap, grpc};
+use floodwall_http::__private::{Tap, grpc};
+use floodwall_http::ResponseBody;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRAILER};
 use http::{HeaderMap, HeaderName, Response};
 use http_body::Body;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use floodwall_http::grpc;
+use floodwall_http::__private::grpc;
 use http::header::{self, ACCEPT_ENCODING, AGE, CACHE_CONTROL, CONTENT_ENCODING, PRAGMA, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use floodwall_core::{Clock, Name, Rank, Reason, Rejection, Timestamp};
-use floodwall_http::{Substituted, grpc};
+use floodwall_http::__private::grpc;
+use floodwall_http::Substituted;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use http::{Request, Response};

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use floodwall_core::{Key, Name, Pause, Selector, Timestamp};
-use floodwall_http::{Attrs, Head, RANK_HEADER, client_ip, grpc};
+use floodwall_http::__private::grpc;
+use floodwall_http::{Attrs, Head, RANK_HEADER, client_ip};
 use http::header::{CONTENT_TYPE, EXPECT};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::Full;

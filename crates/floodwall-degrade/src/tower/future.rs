@@ -6,7 +6,8 @@ use bytes::Bytes;
 use floodwall_core::{
     Outcome, Pause, Permit, Protocol, Reason, Rejection, Sleep, Timestamp, Unready,
 };
-use floodwall_http::{Head, ResponseBody, Unserved};
+use floodwall_http::__private::Unserved;
+use floodwall_http::{Head, ResponseBody};
 use http::Response;
 use http_body::Body;
 use pin_project_lite::pin_project;

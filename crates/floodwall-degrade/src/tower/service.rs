@@ -2,7 +2,8 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use floodwall_core::Protocol;
-use floodwall_http::{Head, ResponseBody, Unserved};
+use floodwall_http::__private::Unserved;
+use floodwall_http::{Head, ResponseBody};
 use http::Response;
 use http_body::Body;
 use tower_layer::Layer;

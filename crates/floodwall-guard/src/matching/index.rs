@@ -13,7 +13,8 @@
 use std::ops::Deref;
 
 use floodwall_core::{Pause, Selector, Unready};
-use floodwall_http::{Field, FieldMatch, Head, Matcher, Pattern, PatternKind};
+use floodwall_http::__private::{FieldMatch, Matcher, Pattern, PatternKind};
+use floodwall_http::{Field, Head};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use smallvec::SmallVec;

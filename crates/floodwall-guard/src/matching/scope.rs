@@ -1,5 +1,6 @@
 use floodwall_core::{Condition, Unready};
-use floodwall_http::{FieldMatch, Head, When};
+use floodwall_http::__private::FieldMatch;
+use floodwall_http::{Head, When};
 
 /// A rule's `when` and `unless`.
 #[derive(Clone, Debug, Default)]

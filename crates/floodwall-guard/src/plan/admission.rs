@@ -1,6 +1,7 @@
 use floodwall_concurrency::Pressure;
 use floodwall_core::Rank;
-use floodwall_http::{Field, FieldKind, Fields, RankTrust, When};
+use floodwall_http::__private::FieldKind;
+use floodwall_http::{Field, Fields, RankTrust, When};
 use floodwall_priority::AdmissionConfig;
 
 use super::{Reader, count, effect, hold, place, share, wait};

@@ -1,6 +1,7 @@
 //! `when`, `unless`, `read_when` and `exempt`.
 
-use floodwall_http::{Field, FieldKind, FieldMatch, Pattern, PatternKind, When};
+use floodwall_http::__private::{FieldKind, FieldMatch, Pattern, PatternKind};
+use floodwall_http::{Field, When};
 
 use super::Reader;
 use crate::diagnostic::Setting;

@@ -1,6 +1,7 @@
 //! The headers by which a policy tells callers apart, and so must its cache.
 
-use floodwall_http::{Field, FieldKind};
+use floodwall_http::__private::FieldKind;
+use floodwall_http::Field;
 use http::HeaderName;
 
 use super::Reader;

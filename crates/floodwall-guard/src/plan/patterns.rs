@@ -1,6 +1,7 @@
 //! The values in conditions.
 
-use floodwall_http::{Field, FieldKind, PathPattern, Pattern, PatternKind, UNMATCHED_ROUTE};
+use floodwall_http::__private::{FieldKind, PathPattern, Pattern, PatternKind, UNMATCHED_ROUTE};
+use floodwall_http::Field;
 
 use super::Reader;
 use crate::diagnostic::Setting;

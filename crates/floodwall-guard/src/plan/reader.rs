@@ -1,7 +1,8 @@
 use std::str::FromStr;
 
 use floodwall_core::ConfigError;
-use floodwall_http::{BodyReader, ClientIp, Field, FieldKind, Fields};
+use floodwall_http::__private::FieldKind;
+use floodwall_http::{BodyReader, ClientIp, Field, Fields};
 use http::{HeaderValue, StatusCode};
 
 use crate::diagnostic::{Diagnostic, Setting};

@@ -1,7 +1,7 @@
 //! The settings that work on only one side of a call. A tier reports its own.
 
 use floodwall_core::Side::{Client, Server};
-use floodwall_http::OneSided;
+use floodwall_http::__private::OneSided;
 
 use crate::policy::{Headers, Policy};
 

@@ -104,7 +104,7 @@ impl FromStr for Time {
             .to_lowercase()
             .replace("millisecond", "millis")
             .replace("milliss", "millis");
-        floodwall_core::parse_duration(&spelt)
+        floodwall_core::__private::parse_duration(&spelt)
             .map(Self)
             .ok_or_else(|| {
                 format!("`{text}` is not a length of time, such as \"500ms\", \"10s\" or \"15min\"")

@@ -15,9 +15,8 @@ use floodwall_core::{
     Call, Clock, ConfigError, Decision, KeyMemory, Permit, Rank, Rejection, Side, Unready,
 };
 use floodwall_degrade::{Degrade, DegradeConfig, TierHandle};
-use floodwall_http::{
-    BodyReader, BodyReaderConfig, Head, OneSided, RANK_HEADER, Refusal, rank_value,
-};
+use floodwall_http::__private::{OneSided, rank_value};
+use floodwall_http::{BodyReader, BodyReaderConfig, Head, RANK_HEADER, Refusal};
 
 use self::admission::AdmissionRule;
 use self::breakers::Breakers;

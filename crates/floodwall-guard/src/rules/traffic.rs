@@ -1,4 +1,4 @@
-use floodwall_core::Counters;
+use floodwall_core::__private::Counters;
 use floodwall_degrade::{Degrade, DegradeStats, TierStats};
 
 const REFUSED: usize = 2;

@@ -4,7 +4,8 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
 use bytes::Bytes;
-use floodwall_core::{Call, Decision, Permit, Protocol, Rejection, Side, Timestamp, hangup};
+use floodwall_core::__private::hangup;
+use floodwall_core::{Call, Decision, Permit, Protocol, Rejection, Side, Timestamp};
 use floodwall_degrade::TierHandle;
 use floodwall_http::{Head, ResponseBody};
 use http::Response;

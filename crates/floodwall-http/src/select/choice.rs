@@ -1,6 +1,7 @@
 use std::hash::{Hash, Hasher};
 
-use floodwall_core::{Key, KeyCopies, KeyPart, NoKey};
+use floodwall_core::__private::KeyCopies;
+use floodwall_core::{Key, KeyPart, NoKey};
 
 use super::{FieldKind, Source, decode, path};
 use crate::{ClientIpConfig, Head};

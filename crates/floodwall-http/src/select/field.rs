@@ -1,4 +1,5 @@
-use floodwall_core::{ConfigError, Key, KeyCopies, KeyPart, NoKey, Selector, Unready};
+use floodwall_core::__private::KeyCopies;
+use floodwall_core::{ConfigError, Key, KeyPart, NoKey, Selector, Unready};
 use smallvec::{SmallVec, smallvec};
 
 use super::choice::Choice;

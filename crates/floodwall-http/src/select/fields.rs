@@ -1,6 +1,7 @@
 use std::ops::Deref;
 
-use floodwall_core::{Key, KeyCopies, NoKey, Selector, Unready};
+use floodwall_core::__private::KeyCopies;
+use floodwall_core::{Key, NoKey, Selector, Unready};
 
 use super::Field;
 use crate::{BodyReader, ClientIp, Head};

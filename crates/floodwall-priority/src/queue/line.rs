@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
-use floodwall_concurrency::slots::WaiterId;
+use floodwall_concurrency::__private::slots::WaiterId;
 use floodwall_core::Timestamp;
 
 use super::trend::{Snapshot, Tally, Trend};

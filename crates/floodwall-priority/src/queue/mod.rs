@@ -6,7 +6,7 @@ mod trend;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use floodwall_concurrency::slots::WaiterId;
+use floodwall_concurrency::__private::slots::WaiterId;
 use floodwall_core::{Rank, Reason, Timestamp};
 
 use self::line::Line;

@@ -11,8 +11,8 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_concurrency::slots::{WaiterId, Waiters};
-use floodwall_concurrency::{AdaptiveLimit, Ceiling};
+use floodwall_concurrency::__private::slots::{WaiterId, Waiters};
+use floodwall_concurrency::__private::{AdaptiveLimit, Ceiling};
 use floodwall_core::{Call, Outcome, Rank, Reason, Side, Timestamp, Until};
 
 use self::flight::InFlight;

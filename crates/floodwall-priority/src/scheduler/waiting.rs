@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use floodwall_concurrency::slots::{WaiterId, Waiters};
+use floodwall_concurrency::__private::slots::{WaiterId, Waiters};
 use floodwall_core::{Call, Rank, Reason, Timestamp};
 
 use super::{Arrival, Ask, Entry, Scheduler};

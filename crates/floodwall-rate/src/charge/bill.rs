@@ -2,7 +2,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, iter};
 
-use floodwall_core::{Permit, PermitData, PermitOwner, Report, Until};
+use floodwall_core::__private::{PermitData, PermitOwner};
+use floodwall_core::{Permit, Report, Until};
 use parking_lot::Mutex;
 
 use super::Metering;

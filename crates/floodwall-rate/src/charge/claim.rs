@@ -5,7 +5,8 @@ use floodwall_core::{Key, KeyPart, Mode};
 use smallvec::SmallVec;
 
 use super::{ClaimId, Verdict};
-use crate::{Rate, RateLimit, Snapshot};
+use crate::__private::Snapshot;
+use crate::{Rate, RateLimit};
 
 /// What one request asks of one limit.
 #[derive(Debug)]

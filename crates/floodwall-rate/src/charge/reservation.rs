@@ -137,7 +137,8 @@ impl<'l> Reservation<'l> {
         let Some(bill) = self.bill_if(|metering| metering.request_bytes) else {
             return Ok(());
         };
-        let metered = floodwall_http::meter_body(head, move |bytes| bill.add_request_bytes(bytes));
+        let metered =
+            floodwall_http::__private::meter_body(head, move |bytes| bill.add_request_bytes(bytes));
         if self
             .meterings()
             .any(|(metering, enforced)| enforced && metering.request_bytes)

@@ -6,8 +6,8 @@ use std::time::Duration;
 use floodwall_core::{Call, Key, Rejection, Side, Timestamp};
 
 use super::{RateLimit, Stub};
+use crate::__private::{Charge, Claim, Reservation};
 use crate::backend::RemoteCharge;
-use crate::{Charge, Claim, Reservation};
 
 const AT_ONCE: Call = Call::new(Side::Server).with_timeout(Some(Duration::ZERO));
 

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use floodwall_core::{Outcome, Permit, PermitData, PermitOwner, Report, Until};
+use floodwall_core::__private::{PermitData, PermitOwner};
+use floodwall_core::{Outcome, Permit, Report, Until};
 
 use super::{Inner, RateLimit};
 use crate::algorithm::{Debts, saturate};

@@ -25,10 +25,11 @@ pub(crate) use self::ledger::Stub;
 use self::peak::Peak;
 use self::reclaim::ReclaimCursors;
 pub use self::stats::{HotKey, KeyId, RateLimitStats};
+use crate::__private::{Charge, Claim, Snapshot};
 use crate::algorithm::Now;
 use crate::settings::Settings;
 use crate::store::{Account, Counts, Store};
-use crate::{Charge, Claim, Limits, Rate, RateLimitConfig, Rule, Snapshot};
+use crate::{Limits, Rate, RateLimitConfig, Rule};
 
 /// A rate limit, and what each key has spent of it. Clones share all state.
 ///

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use floodwall_core::Reclaim;
+use floodwall_core::__private::Reclaim;
 
 use super::Inner;
 

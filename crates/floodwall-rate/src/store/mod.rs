@@ -10,7 +10,8 @@ use std::iter;
 use std::sync::OnceLock;
 
 use crossbeam_utils::CachePadded;
-use floodwall_core::{Fingerprinter, KeyPart, Sharding};
+use floodwall_core::__private::{Fingerprinter, Sharding};
+use floodwall_core::KeyPart;
 use parking_lot::Mutex;
 
 pub(crate) use self::account::Account;

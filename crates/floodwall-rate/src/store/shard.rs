@@ -1,7 +1,8 @@
 use std::mem;
 use std::sync::Arc;
 
-use floodwall_core::{KeyTable, Reason, Rejection, Sharding};
+use floodwall_core::__private::{KeyTable, Sharding};
+use floodwall_core::{Reason, Rejection};
 
 use super::Account;
 use super::packing::{Fare, Packing, Slot};

@@ -1,6 +1,6 @@
 use std::mem;
 
-use floodwall_core::EvictionPolicy;
+use floodwall_core::__private::EvictionPolicy;
 
 use super::Account;
 use super::packing::{Packing, Slot};

@@ -12,9 +12,8 @@ mod waiting;
 use std::time::Duration;
 
 use floodwall_core::{Call, Key, ManualClock, Rejection, Side, Timestamp};
-use floodwall_rate::{
-    Algorithm, Allowance, Charge, Claim, RateLimit, RateLimitConfig, Reservation,
-};
+use floodwall_rate::__private::{Charge, Claim, Reservation};
+use floodwall_rate::{Algorithm, Allowance, RateLimit, RateLimitConfig};
 
 const SERVER: Call = Call::new(Side::Server);
 const ALGORITHMS: [Algorithm; 5] = [

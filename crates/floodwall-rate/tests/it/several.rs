@@ -1,7 +1,8 @@
 use std::thread;
 
 use floodwall_core::{Decision, Gate, Missing, Mode, QuotaHeaders, Reason};
-use floodwall_rate::{Limits, Rule, Verdict};
+use floodwall_rate::__private::Verdict;
+use floodwall_rate::{Limits, Rule};
 
 use super::*;
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Buf;
-use floodwall_rate::backend::{Balance, KeyRequest, RemoteRate, RemoteState};
+use floodwall_rate::__private::backend::{Balance, KeyRequest, RemoteRate, RemoteState};
 
 use super::order::micro;
 use super::{MICRO, PLAN_FIELDS, TURN_BYTES};

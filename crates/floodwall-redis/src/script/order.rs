@@ -1,6 +1,6 @@
 use bytes::BufMut;
 use floodwall_core::Timestamp;
-use floodwall_rate::backend::{Address, KeyRequest, RemoteRate};
+use floodwall_rate::__private::backend::{Address, KeyRequest, RemoteRate};
 use floodwall_rate::{Algorithm, Align};
 
 use super::{Booking, MICRO, PLAN_FIELDS, TURN_BYTES};

@@ -99,8 +99,8 @@ async fn lowering_a_bill_wipes_no_other_spending() {
             .align(floodwall_rate::Align::FirstRequest);
         let limit = config.store(&store).build().unwrap();
         assert_eq!(passed(&limit, "ann", 3).await, 3);
-        let mut charge = floodwall_rate::Charge::new();
-        charge.add(floodwall_rate::Claim::new(&limit, "ann").settled());
+        let mut charge = floodwall_rate::__private::Charge::new();
+        charge.add(floodwall_rate::__private::Claim::new(&limit, "ann").settled());
         let reserved = charge
             .reserve(Call::new(Side::Server), limit.clock().now())
             .unwrap();

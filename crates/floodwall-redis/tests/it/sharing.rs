@@ -110,9 +110,9 @@ async fn a_request_that_a_local_limit_delays_counts_in_the_window_in_which_it_ru
     let local = config("local", "1/s").max_wait(Duration::MAX);
     let [fleet, local] = [fleet, local].map(|config| config.build_with_clock(&clock).unwrap());
     let reserve = || {
-        let mut charge = floodwall_rate::Charge::new();
-        charge.add(floodwall_rate::Claim::new(&fleet, "ann"));
-        charge.add(floodwall_rate::Claim::new(&local, "ann"));
+        let mut charge = floodwall_rate::__private::Charge::new();
+        charge.add(floodwall_rate::__private::Claim::new(&fleet, "ann"));
+        charge.add(floodwall_rate::__private::Claim::new(&local, "ann"));
         charge
             .reserve(Call::new(Side::Server), clock.now())
             .unwrap()

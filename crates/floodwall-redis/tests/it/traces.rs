@@ -6,9 +6,8 @@ use fastrand::Rng;
 use floodwall_core::{
     Call, Decision, ManualClock, Mode, Quota, QuotaHeaders, Reason, Side, Timestamp,
 };
-use floodwall_rate::{
-    Algorithm, Align, Bill, Charge, Claim, RateLimit, RateLimitConfig, Reservation,
-};
+use floodwall_rate::__private::{Charge, Claim, Reservation};
+use floodwall_rate::{Algorithm, Align, Bill, RateLimit, RateLimitConfig};
 use floodwall_redis::RedisStore;
 
 use crate::servers::Server;

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use floodwall_concurrency::ConcurrencyLimitConfig;
 use floodwall_core::{Missing, Mode, Name};
-use floodwall_http::{Field, FieldKind, Fields, Refusal};
+use floodwall_http::__private::FieldKind;
+use floodwall_http::{Field, Fields, Refusal};
 use floodwall_rate::RateLimitConfig;
 use http::HeaderValue;
 

@@ -3,7 +3,8 @@
 use floodwall_breaker::Failure;
 use floodwall_concurrency::{self as concurrency, ConcurrencyLimitConfig};
 use floodwall_core::{Code, KeyPart, Mode, QuotaHeaders};
-use floodwall_http::{Field, FieldKind, IpRange};
+use floodwall_http::__private::FieldKind;
+use floodwall_http::{Field, IpRange};
 use floodwall_rate::{Algorithm, Align, Allowance, Rate, RateLimitConfig};
 use indexmap::IndexMap;
 

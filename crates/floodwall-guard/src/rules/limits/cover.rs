@@ -1,8 +1,9 @@
 //! Which limits cover a request, and what it asks of each.
 
-use floodwall_core::{Key, KeyCopies, Missing, Mode, NoKey, Reason, Rejection, Selector, Unready};
+use floodwall_core::__private::KeyCopies;
+use floodwall_core::{Key, Missing, Mode, NoKey, Reason, Rejection, Selector, Unready};
 use floodwall_http::Head;
-use floodwall_rate::{Charge, Claim, ClaimId};
+use floodwall_rate::__private::{Charge, Claim, ClaimId};
 use smallvec::SmallVec;
 
 use super::{Limits, Rule};

@@ -5,7 +5,8 @@ mod take;
 
 use floodwall_concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats};
 use floodwall_core::{Clock, KeyMemory, Mode, Name, Timestamp};
-use floodwall_rate::{RateLimit, RateLimitStats, Snapshot};
+use floodwall_rate::__private::Snapshot;
+use floodwall_rate::{RateLimit, RateLimitStats};
 use indexmap::IndexMap;
 
 pub(crate) use self::cover::{Cover, Covers};

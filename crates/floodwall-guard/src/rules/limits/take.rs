@@ -12,7 +12,7 @@ use floodwall_core::{
     Call, Clock, Decision, Gate, Key, Mode, Permit, Reason, Rejection, Selector, Timestamp,
 };
 use floodwall_http::Head;
-use floodwall_rate::{Charge, Reservation};
+use floodwall_rate::__private::{Charge, Reservation};
 use smallvec::SmallVec;
 
 use super::{Cover, Covers, Limits, Rule};
