@@ -8,6 +8,7 @@ use floodwall::breaker::Force;
 use floodwall::concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig};
 use floodwall::core::{ManualClock, QuotaHeaders, Reason, Rejection};
 use floodwall::degrade::{DegradeConfig, Tier};
+use floodwall::http::Attrs;
 use floodwall::prelude::*;
 use floodwall::priority::AdmissionConfig;
 use floodwall::rate::{Rate, RateLimitConfig};
@@ -60,11 +61,41 @@ async fn a_handlers_own_answer_is_charged_even_with_a_rejection_in_it() {
     let limit = three_a_day();
     let rejection = Extension(Rejection::new(Reason::CircuitOpen));
     let app = Router::new().fallback(async || (StatusCode::SERVICE_UNAVAILABLE, rejection));
-    app.layer(limit.for_server())
-        .oneshot(get("/"))
-        .await
-        .unwrap();
-    assert_eq!(left(&limit), 2);
+    let app = app.layer(limit.for_server());
+    for (content_type, expected) in [("text/plain", 2), ("application/grpc", 1)] {
+        let mut request = get("/");
+        (request.headers_mut()).insert("content-type", content_type.parse().unwrap());
+        app.clone().oneshot(request).await.unwrap();
+        assert_eq!(left(&limit), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_limit_outside_authentication_charges_for_guesses_that_an_inner_limit_refuses() {
+    let guard = |rule| Guard::from_toml(&format!("version = 1\n{rule}")).unwrap();
+    let spent = guard("limit.a = { key = 'attr:user', rate = '0/s' }");
+    let keyless = guard("limit.a = { key = 'attr:plan', missing = 'reject', rate = '1/s' }");
+    let shed = guard("admission.limit = 0");
+    for (inner, after_guesses) in [
+        (app().layer(spent.for_server()), 1),
+        (app().layer(keyless.for_server()), 1),
+        (
+            app().layer(RateLimit::new(Rate::per_day(0)).for_server()),
+            1,
+        ),
+        (app().layer(shed.for_server()), 3),
+    ] {
+        let limit = three_a_day();
+        let app = inner.layer(limit.for_server());
+        let mut guess = get("/");
+        (guess.headers_mut()).insert("authorization", "Bearer 1".parse().unwrap());
+        let mut known = get("/?token=1");
+        (known.extensions_mut()).insert(Attrs::new().with("user", "ada"));
+        for request in [guess, get("/?apiKey=2"), known] {
+            app.clone().oneshot(request).await.unwrap();
+        }
+        assert_eq!(left(&limit), after_guesses);
+    }
 }
 
 #[tokio::test]

@@ -1,14 +1,13 @@
 use std::mem;
 use std::time::Duration;
 
-use floodwall_core::{Call, Code, Outcome, Permit, Rejection, Report, Side};
+use floodwall_core::{Call, Code, Outcome, Permit, Report, Side};
 use http::{HeaderMap, Response};
 use http_body::Body;
 
 use super::ResponseBody;
 use super::grpc::{self, Flavor};
 use super::judge::{self, Classifier};
-use super::refusal::GateAnswer;
 
 /// What servers and clients both do with one request and its answer.
 #[derive(Clone, Debug)]
@@ -54,18 +53,6 @@ impl Exchange {
             self.watch(&response, permit)
         };
         response.map(|body| ResponseBody::watched(body, watch))
-    }
-
-    /// Gives the request's charges back if `response` is the refusal of a gate further in.
-    #[inline]
-    pub(super) fn refund_if_refused<B>(&self, response: &Response<B>, permit: &mut Permit) {
-        let extensions = response.extensions();
-        if !permit.is_blank()
-            && extensions.get::<Rejection>().is_some()
-            && (self.grpc.is_some() || extensions.get::<GateAnswer>().is_some())
-        {
-            permit.unserved();
-        }
     }
 
     fn watch<B: Body>(&self, response: &Response<B>, permit: Permit) -> Option<BodyPermit> {

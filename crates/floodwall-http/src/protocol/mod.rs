@@ -8,6 +8,7 @@ mod judge;
 mod one_sided;
 mod problem;
 mod quota;
+mod refund;
 mod refusal;
 mod retry_after;
 mod server;

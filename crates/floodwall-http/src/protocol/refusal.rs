@@ -16,10 +16,6 @@ pub struct Refusal {
     content: Option<(HeaderValue, Bytes)>,
 }
 
-/// Marks a refusal that a gate gave, as opposed to a handler's response with a [`Rejection`] in it.
-#[derive(Clone, Copy)]
-pub(super) struct GateAnswer;
-
 impl Refusal {
     /// The default: the status that goes with the reason, and an `application/problem+json` body.
     pub fn new() -> Self {
@@ -55,7 +51,6 @@ impl Refusal {
             .unwrap_or_else(|| (problem::CONTENT_TYPE, problem::body(status, rejection)));
         let mut response = Response::new(body);
         *response.status_mut() = status;
-        response.extensions_mut().insert(GateAnswer);
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, content_type);
         headers.insert(

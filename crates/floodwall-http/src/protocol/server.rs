@@ -8,6 +8,7 @@ use http::{HeaderMap, Request, Response};
 use http_body::Body;
 
 use super::exchange::Exchange;
+use super::refund::{self, Credentials};
 use super::{Refusal, ResponseBody, Unserved, grpc, quota};
 use crate::{Head, body};
 
@@ -27,6 +28,8 @@ use crate::{Head, body};
 #[derive(Clone)]
 pub struct Server {
     exchange: Exchange,
+    has_attrs: bool,
+    credentials: Credentials,
 }
 
 impl Server {
@@ -34,6 +37,8 @@ impl Server {
     pub const fn new() -> Self {
         Self {
             exchange: Exchange::new(Side::Server),
+            has_attrs: false,
+            credentials: Credentials::new(),
         }
     }
 
@@ -108,6 +113,7 @@ where
         if !request.method().is_safe() {
             self.exchange.is_unserved |= Unserved::holds(request.extensions_mut());
         }
+        self.has_attrs = refund::has_attrs(request);
         self.exchange.begin(request.headers())
     }
 
@@ -121,6 +127,7 @@ where
     }
 
     fn discard(&self, request: Request<ReqBody>) {
+        self.credentials.note(&request);
         body::spawn_discard(request);
     }
 
@@ -136,6 +143,7 @@ where
         if self.exchange.is_unserved {
             response.extensions_mut().insert(Unserved::UntilNextGate);
         }
+        self.credentials.mark(&rejection, response.extensions_mut());
         response.extensions_mut().insert(rejection);
         Ok(response.map(|body| ResponseBody::local(body, None)))
     }
@@ -148,7 +156,9 @@ where
     ) -> Result<Self::Response, E> {
         match result {
             Ok(mut response) => {
-                self.exchange.refund_if_refused(&response, &mut permit);
+                if !permit.is_blank() && refund::is_due(response.extensions(), self.has_attrs) {
+                    permit.unserved();
+                }
                 if let Some(quota) = permit.quota() {
                     quota::announce(quota, response.headers_mut());
                 }
