@@ -17,8 +17,8 @@ use crate::{Cause, Fallback};
 pub struct Tier {
     pub(crate) name: Name,
     pub(crate) level: u8,
-    when: Option<Opaque<dyn Condition<Head>>>,
-    unless: Option<Opaque<dyn Condition<Head>>>,
+    pub(crate) when: Option<Opaque<dyn Condition<Head>>>,
+    pub(crate) unless: Option<Opaque<dyn Condition<Head>>>,
     pub(crate) read_when: Option<Opaque<dyn Condition<Head>>>,
     pub(crate) reads: Vec<Reads>,
     pub(crate) writes: Writes,

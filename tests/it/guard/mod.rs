@@ -14,6 +14,7 @@ mod limits;
 mod matching;
 mod overrides;
 mod panics;
+mod public_pages;
 mod reference;
 mod refunds;
 mod reload;

@@ -35,7 +35,11 @@ struct Selected {
 pub(super) fn add(fields: &mut Fields, tier: &TierHandle, request: &Head) -> Option<Audience> {
     let selected = add_selected(fields, tier.settings(), request)?;
     if tier.settings().public {
-        return Some(Audience::Many);
+        // A tier takes in every path that may reach its handlers, and some reach private ones.
+        let Tier { when, unless, .. } = tier.settings();
+        let is_sure = when.as_ref().is_none_or(|when| when.holds(request))
+            && !unless.as_ref().is_some_and(|it| it.may_hold(request));
+        return is_sure.then_some(Audience::Many);
     }
     let attrs = request.extensions().get::<Attrs>();
     let user_info = user_info(request);

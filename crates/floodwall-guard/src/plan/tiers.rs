@@ -34,7 +34,13 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy, coded: &[&str]) -> 
         let scope = reader.scope(&at, section.when.as_ref(), section.unless.as_ref(), effect);
         reader.check_body_rule(&at, &[&scope], false);
         check_uses(reader, &at, section, coded.contains(&name.as_str()));
-        valid.extend(tier(reader, &at, Tier::new(name.as_str(), level), section));
+        let mut blank = Tier::new(name.as_str(), level);
+        if section.public == Some(true) {
+            // The cache tests them again, as a privilege.
+            blank = scope.when.iter().cloned().fold(blank, Tier::when);
+            blank = scope.unless.iter().cloned().fold(blank, Tier::unless);
+        }
+        valid.extend(tier(reader, &at, blank, section));
         tiers.push((name.as_str().into(), scope));
     }
     let section = policy.degrade.clone().unwrap_or_default();
