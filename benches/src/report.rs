@@ -4,13 +4,18 @@ use comfy_table::{Table, presets};
 
 use crate::Timing;
 
-/// What a [`Timing`] should show.
+/// What a comparison should show.
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
     /// floodwall is at least this many times as fast.
     Faster(f64),
     /// floodwall takes at most this many times as long.
     AtMost(f64),
+    /// floodwall runs at most this many more instructions.
+    Adds {
+        /// For each call.
+        instructions: u64,
+    },
 }
 
 impl Target {
@@ -19,14 +24,16 @@ impl Target {
         match self {
             Self::Faster(_) => format!("{:.2}× as fast", timing.peer / timing.ours),
             Self::AtMost(_) => format!("{:.2}× the time", timing.ours / timing.peer),
+            Self::Adds { .. } => format!("adds {:.0} ns", timing.ours - timing.peer),
         }
     }
 
-    /// Whether `timing` reaches it.
-    pub fn is_met(self, timing: Timing) -> bool {
+    /// Whether `timing` reaches it, if it is a target for time.
+    pub fn is_met(self, timing: Timing) -> Option<bool> {
         match self {
-            Self::Faster(by) => timing.peer / timing.ours >= by,
-            Self::AtMost(by) => timing.ours / timing.peer <= by,
+            Self::Faster(by) => Some(timing.peer / timing.ours >= by),
+            Self::AtMost(by) => Some(timing.ours / timing.peer <= by),
+            Self::Adds { .. } => None,
         }
     }
 }
@@ -36,6 +43,7 @@ impl fmt::Display for Target {
         match self {
             Self::Faster(by) => write!(f, "{by}× as fast"),
             Self::AtMost(by) => write!(f, "at most {by}×"),
+            Self::Adds { instructions } => write!(f, "adds at most {instructions} instructions"),
         }
     }
 }

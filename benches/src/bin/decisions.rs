@@ -38,7 +38,7 @@ impl Instrument for Stopwatch {
             format!("{:.0} ns ({})", one.peer, case.peer),
             case.target.ratio(one),
             case.target.to_string(),
-            verdict(case.target.is_met(one)),
+            case.target.is_met(one).map(verdict).unwrap_or_default(),
             format!("{:.0} and {:.0} ns", two.ours, two.peer),
         ]);
     }

@@ -71,11 +71,11 @@ fn main() {
     println!("{}", allocations.report);
 
     let mut report = Report::new(["Memory", "floodwall", "governor", "Target", "Result"]);
-    for (keys, most) in [(1000, 256.0), (640_000, 20.0 * KIB)] {
+    for (keys, most) in [(1, 4.0), (1000, 256.0), (640_000, 20.0 * KIB)] {
         let (ours, peer) = memory(keys);
-        let [ours_text, peer, target] = [ours, peer, most].map(|size| format!("{size:.0} KiB"));
+        let [ours_text, peer, target] = [ours, peer, most].map(|size| format!("{size:.1} KiB"));
         report.row([
-            format!("{keys} keys of 24 bytes"),
+            format!("{keys} key{} of 24 bytes", if keys == 1 { "" } else { "s" }),
             ours_text,
             peer,
             target,

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use clap::Parser;
 use floodwall_benches::cases::{self, Case, Contender, Instrument};
-use floodwall_benches::{Filter, Report};
+use floodwall_benches::{Filter, Report, Target, verdict};
 
 const CALLS: u32 = 10_000;
 
@@ -25,7 +25,7 @@ struct Args {
 /// Runs this program again under callgrind, once for each case.
 struct Callgrind {
     filter: Filter,
-    report: Report<3>,
+    report: Report<6>,
 }
 
 impl Instrument for Callgrind {
@@ -50,10 +50,20 @@ impl Instrument for Callgrind {
             let total = dump.lines().find_map(|line| line.strip_prefix("summary: "));
             total.unwrap().parse::<u64>().unwrap() / u64::from(CALLS)
         });
+        let added = ours.saturating_sub(peer);
+        let [added, target, result] = match case.target {
+            Target::Adds { instructions: most } => {
+                [added.to_string(), most.to_string(), verdict(added <= most)]
+            }
+            Target::Faster(_) | Target::AtMost(_) => Default::default(),
+        };
         self.report.row([
             case.name.into(),
             ours.to_string(),
             format!("{peer} ({})", case.peer),
+            added,
+            target,
+            result,
         ]);
     }
 }
@@ -90,7 +100,14 @@ fn main() {
     if let Some(case) = case {
         return cases::run(&mut Calls(case));
     }
-    let report = Report::new(["Instructions", "floodwall", "Peer"]);
+    let report = Report::new([
+        "Instructions",
+        "floodwall",
+        "Peer",
+        "Added",
+        "Target",
+        "Result",
+    ]);
     let mut callgrind = Callgrind { filter, report };
     cases::run(&mut callgrind);
     println!("{}", callgrind.report);

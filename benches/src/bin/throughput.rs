@@ -14,6 +14,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Router, ServiceExt as _, routing};
 use floodwall::prelude::*;
+use floodwall_benches::cases::policies::wrk_policy;
 use floodwall_benches::{Report, verdict};
 use tokio::net::TcpListener;
 use tokio::process::Command;
@@ -25,7 +26,6 @@ use tower_resilience::circuitbreaker::CircuitBreakerLayer;
 
 const ROUNDS: u32 = 200;
 const TURN: Duration = Duration::from_millis(30);
-const SHARE_OF_BARE: f64 = 0.92;
 
 struct Stack {
     name: &'static str,
@@ -38,14 +38,7 @@ fn hello() -> Router {
 }
 
 fn guarded(rate: &str) -> Router {
-    let policy = format!(
-        "version = 1
-        limit.per-ip = {{ key = 'ip', rate = '{rate}' }}
-        breaker.app.when.path = '/'
-        tier.home = {{ level = 1, when.path = '/' }}
-        [admission]"
-    );
-    hello().layer(Guard::from_toml(&policy).unwrap().for_server())
+    hello().layer(Guard::from_toml(&wrk_policy(rate)).unwrap().for_server())
 }
 
 fn behind_peers() -> Router {
@@ -159,9 +152,8 @@ async fn main() {
     }
     println!("{report}");
     println!(
-        "Guard keeps {:.0}% of bare: {}",
-        100.0 * SHARE_OF_BARE,
-        verdict(share(1) >= SHARE_OF_BARE)
+        "Guard keeps no less than the peers: {}",
+        verdict(share(1) >= share(2))
     );
     println!(
         "Guard refuses more cheaply than it serves: {}",

@@ -21,10 +21,10 @@ pub(super) fn run(instrument: &mut impl Instrument) {
         target: AtMost(1.5),
     };
     instrument.measure(case("Guard, 1,000 path rules"), || {
-        (by_path(1000), by_path(10))
+        (calling_paths(1000), calling_paths(10))
     });
     instrument.measure(case("Guard, 1,000 campaign rules"), || {
-        (by_campaign(1000), by_campaign(10))
+        (calling_campaigns(1000), calling_campaigns(10))
     });
 }
 
@@ -65,15 +65,20 @@ fn calling<K: Clone + Sync>(
     contender
 }
 
-fn by_path(rules: usize) -> impl Contender {
-    let guard = guard(rules, |group| {
+pub(super) fn by_path(rules: usize) -> Guard {
+    guard(rules, |group| {
         format!(r#"{{ path = "/api/things{group}/{{id}}" }}"#)
-    });
-    let uri = |group| Uri::from_static(format!("/api/things{group}/42").leak());
-    calling(guard, uri, |uri, request| *request.uri_mut() = uri.clone())
+    })
 }
 
-fn by_campaign(rules: usize) -> impl Contender {
+fn calling_paths(rules: usize) -> impl Contender {
+    let uri = |group| Uri::from_static(format!("/api/things{group}/42").leak());
+    calling(by_path(rules), uri, |uri, request| {
+        *request.uri_mut() = uri.clone()
+    })
+}
+
+fn calling_campaigns(rules: usize) -> impl Contender {
     let guard = guard(rules, |group| {
         format!(r#"{{ "json:/act_id" = "campaign-{group}" }}"#)
     });

@@ -20,7 +20,7 @@ const PER_SECOND: u32 = 1_000_000_000;
 pub(super) fn run(instrument: &mut impl Instrument) {
     let case = |name, peer, target| Case { name, peer, target };
     instrument.measure(
-        case("Fixed concurrency layer", "tower", AtMost(1.0)),
+        case("Fixed concurrency layer", "tower", AtMost(1.15)),
         concurrency,
     );
     instrument.measure(

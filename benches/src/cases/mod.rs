@@ -2,6 +2,7 @@
 
 mod guard;
 mod layers;
+pub mod policies;
 pub mod rate;
 
 use std::pin::pin;
@@ -39,6 +40,7 @@ pub fn run(instrument: &mut impl Instrument) {
     rate::run(instrument);
     layers::run(instrument);
     guard::run(instrument);
+    policies::run(instrument);
 }
 
 impl<F: Fn() + Sync> Contender for F {

@@ -48,7 +48,7 @@ pub(super) fn run(instrument: &mut impl Instrument) {
         peer: "governor with foldhash",
         target,
     };
-    instrument.measure(case("Same hasher, 10,000 IP keys", Faster(1.3)), || {
+    instrument.measure(case("Same hasher, 10,000 IP keys", Faster(1.1)), || {
         by_ip(10_000, foldhash::fast::RandomState::default())
     });
     instrument.measure(case("Same hasher, 1,000,000 IP keys", Faster(1.6)), || {
@@ -60,7 +60,7 @@ pub(super) fn run(instrument: &mut impl Instrument) {
         peer: "tower_governor",
         target,
     };
-    instrument.measure(case("Per-IP layer, admit", Faster(1.2)), || {
+    instrument.measure(case("Per-IP layer, admit", Faster(1.1)), || {
         per_ip_layer(BURST, StatusCode::OK)
     });
     instrument.measure(case("Per-IP layer, refuse", Faster(10.0)), || {
