@@ -31,6 +31,7 @@ mod charge;
 mod config;
 mod limit;
 mod limits;
+mod matched;
 mod overrides;
 mod rate;
 mod rule;
@@ -52,6 +53,7 @@ pub use self::shared_store::SharedStore;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::charge::{Charge, Claim, ClaimId, Reservation, Verdict};
+    pub use crate::matched::{Cost, LimitRule, MatchedLimit, MatchedLimits, Pricing};
     pub use crate::settings::Snapshot;
 
     pub mod backend {

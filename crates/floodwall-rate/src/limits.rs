@@ -1,17 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use floodwall_core::__private::KeyCopies;
+use floodwall_core::__private::{Effect, KeyCopies};
 use floodwall_core::{
     Call, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing, Mode, NoKey, Permit,
-    Reason, Rejection, Side, Unready,
+    Rejection, Selector, Side, Unready,
 };
-use smallvec::SmallVec;
 
-use crate::__private::{Charge, Claim, ClaimId};
-use crate::Rule;
-use crate::charge::INLINE;
-use crate::rule::{Cost, Parts};
+use crate::charge::Charge;
+use crate::matched::{LimitRule, MatchedLimit, MatchedLimits, Pricing};
+use crate::rule::Parts;
+use crate::{RateLimit, Rule};
 
 /// Several [`Rule`]s as one layer. A request is charged to all that cover it, or to none.
 ///
@@ -105,37 +104,26 @@ impl<Req: ?Sized> fmt::Debug for Limits<Req> {
     }
 }
 
-/// The rules that cover a request, parents first.
-type Covering<'l, Req> = SmallVec<[Cover<'l, Req>; INLINE]>;
-
-struct Cover<'l, Req: ?Sized> {
-    rule: &'l Parts<Req>,
-    parent: Option<usize>,
-    /// The strongest mode that any key can have here.
-    mode: Mode,
-}
-
 #[inline(never)]
 pub(crate) fn admit_all<Req: ?Sized + 'static>(
     rules: &[Rule<Req>],
     request: &mut Req,
     call: Call,
 ) -> Decision {
-    let mut covering = Covering::new();
+    let mut matched = MatchedLimits::default();
     for rule in rules {
-        if let Err(unready) = cover(&rule.0, request, &mut covering) {
+        if let Err(unready) = add_lineage(&rule.0, request, &mut matched) {
             return unready.into();
         }
     }
-    let Some(first) = covering.first() else {
+    let Some(first) = matched.as_slice().first() else {
         return Decision::Admit(Default::default());
     };
     let now = first.rule.limit.clock().now();
     let mut charge = Charge::new();
-    let reserved =
-        claim_all(&covering, request, &mut charge).and_then(|()| charge.reserve(call, now));
+    let reserved = (matched.claim(request, &mut charge)).and_then(|()| charge.reserve(call, now));
     drop(charge);
-    let attach = covering.iter().find_map(|cover| cover.rule.attach);
+    let attach = (matched.as_slice().iter()).find_map(|limit| limit.rule.attach);
     match reserved {
         Err(rejection) => Decision::Reject(rejection),
         Ok(mut reservation) => match attach.map(|attach| attach(&mut reservation, request)) {
@@ -145,146 +133,73 @@ pub(crate) fn admit_all<Req: ?Sized + 'static>(
     }
 }
 
-/// Adds `rule` and its parents as far as they cover the request, and gives the rule's index.
-fn cover<'l, Req: ?Sized + 'static>(
+/// Adds `rule` and its parents as far as they cover the request, and gives the rule's place.
+fn add_lineage<'l, Req: ?Sized + 'static>(
     rule: &'l Parts<Req>,
     request: &mut Req,
-    covering: &mut Covering<'l, Req>,
+    matched: &mut MatchedLimits<'l, Parts<Req>>,
 ) -> Result<Option<usize>, Unready> {
-    if let Some(index) = covering.iter().position(|known| known.rule.is(rule)) {
-        return Ok(Some(index));
+    if let Some(place) = (matched.as_slice().iter()).position(|known| known.rule.is(rule)) {
+        return Ok(Some(place));
     }
     let (mut parent, mut mode) = (None, rule.limit.0.settings.load().strongest_mode);
     if let Some(outer) = &rule.parent {
-        let Some(index) = cover(&outer.0, request, covering)? else {
+        let Some(place) = add_lineage(&outer.0, request, matched)? else {
             return Ok(None);
         };
-        (parent, mode) = (Some(index), mode.min(covering[index].mode));
+        (parent, mode) = (Some(place), mode.min(matched.as_slice()[place].mode));
     }
     if mode == Mode::Off {
         return Ok(None);
     }
-    match prepare(rule, request) {
-        Ok(true) => covering.push(Cover { rule, parent, mode }),
-        Ok(false) => return Ok(None),
-        Err(Unready::Failed(_)) if mode != Mode::Enforce => return Ok(None),
-        Err(unready) => return Err(unready),
-    }
-    Ok(Some(covering.len() - 1))
+    let [when, unless] = [&rule.when, &rule.unless].map(|all| all.iter().map(Arc::as_ref));
+    let covers = Effect::Restricts.covers(when, unless, request);
+    matched.add(MatchedLimit::new(rule, 0, parent, mode), covers, request)
 }
 
-/// Whether the rule's own conditions hold. If so, the request is ready for its selectors.
-fn prepare<Req: ?Sized + 'static>(rule: &Parts<Req>, request: &mut Req) -> Result<bool, Unready> {
-    for condition in &rule.when {
-        condition.prepare(request)?;
-        if !condition.may_hold(request) {
-            return Ok(false);
-        }
-    }
-    for condition in &rule.unless {
-        condition.prepare(request)?;
-        if condition.holds(request) {
-            return Ok(false);
-        }
-    }
-    if let Cost::From(selector) = &rule.cost {
-        selector.prepare(request)?;
-    }
-    let mut selectors = rule.key.iter().chain(&rule.rate);
-    selectors
-        .try_for_each(|selector| selector.prepare(request))
-        .map(|()| true)
-}
+impl<Req: ?Sized + 'static> LimitRule<Req> for Parts<Req> {
+    type Value = Arc<dyn Selector<Req>>;
 
-fn claim_all<'l: 'k, 'k, Req: ?Sized + 'static>(
-    covering: &Covering<'l, Req>,
-    request: &'k Req,
-    charge: &mut Charge<'l, 'k>,
-) -> Result<(), Rejection> {
-    // For each rule: its claims, and whether the request had its key. A skipped rule has no claim.
-    let mut claimed = SmallVec::<[(SmallVec<[ClaimId; 1]>, Result<(), NoKey>); INLINE]>::new();
-    for &Cover { rule, parent, .. } in covering {
-        let (parents, mut found) = match parent.map(|index| &claimed[index]) {
-            Some((parents, _)) if parents.is_empty() => {
-                claimed.push((SmallVec::new(), Ok(())));
-                continue;
-            }
-            Some((parents, found)) => (&parents[..], *found),
-            None => (&[][..], Ok(())),
-        };
-        let mut key = (parents.first()).map_or_else(Key::new, |&id| charge.key(id).clone());
+    fn limit(&self) -> &RateLimit {
+        &self.limit
+    }
+
+    fn prepare_key(&self, request: &mut Req) -> Result<(), Unready> {
+        (self.key.iter()).try_for_each(|selector| selector.prepare(request))
+    }
+
+    fn select<'k>(
+        &'k self,
+        request: &'k Req,
+        parent: Option<Result<&Key<'k>, NoKey>>,
+        key: &mut Key<'k>,
+    ) -> Result<(), NoKey> {
+        let mut found = parent.map_or(Ok(()), |found| found.map(|first| key.clone_from(first)));
         // An absent part outweighs a conflict, or repeating one part would excuse the lack of another.
-        for selector in &rule.key {
+        for selector in &self.key {
             if found != Err(NoKey::Absent) {
-                found = selector.select(request, &mut key).and(found);
+                found = selector.select(request, key).and(found);
             }
         }
-        let mut claims = SmallVec::<[ClaimId; 1]>::new();
-        let mut add = |key| {
-            let claim = priced(Claim::new(&rule.limit, key), rule, request);
-            claims.push(charge.add(match parents {
-                [] => claim,
-                _ => claim.within(parents[claims.len() % parents.len()]),
-            }));
-        };
-        let missing = match found {
-            Ok(()) => {
-                add(key);
-                None
-            }
-            Err(NoKey::Absent) => Some(rule.missing),
-            Err(_) => match KeyCopies::find(|keys| select_copies(rule, request, keys)) {
-                Some(keys) => {
-                    keys.into_iter().for_each(&mut add);
-                    None
-                }
-                None => Some(Missing::Reject),
-            },
-        };
-        if missing.is_some_and(|missing| missing != Missing::Skip) {
-            add(Key::new());
-        }
-        if missing == Some(Missing::Reject) && charge.mode(claims[0]) == Mode::Enforce {
-            return Err(Rejection::new(Reason::MissingKey).with_rule(rule.limit.name()));
-        }
-        claimed.push((claims, found));
+        found
     }
-    Ok(())
-}
 
-/// Adds the copies of the rule's key, the inherited parts first.
-fn select_copies<'k, Req: ?Sized + 'static>(
-    rule: &'k Parts<Req>,
-    request: &'k Req,
-    keys: &mut KeyCopies<'k>,
-) -> Result<(), NoKey> {
-    if let Some(parent) = &rule.parent {
-        select_copies(&parent.0, request, keys)?;
+    fn select_copies<'k>(
+        &'k self,
+        request: &'k Req,
+        keys: &mut KeyCopies<'k>,
+    ) -> Result<(), NoKey> {
+        if let Some(parent) = &self.parent {
+            parent.0.select_copies(request, keys)?;
+        }
+        (self.key.iter()).try_for_each(|selector| selector.select_copies(request, keys))
     }
-    (rule.key.iter()).try_for_each(|selector| selector.select_copies(request, keys))
-}
 
-/// `claim` with the cost and the rate that `rule` reads from the request.
-fn priced<'l, 'k, Req: ?Sized + 'static>(
-    claim: Claim<'l, 'k>,
-    rule: &Parts<Req>,
-    request: &Req,
-) -> Claim<'l, 'k> {
-    let mut value = Key::new();
-    let mut claim = match &rule.cost {
-        Cost::Usual => claim,
-        Cost::RequestBytes(length) => claim.request_bytes(length(request)),
-        Cost::ResponseBytes => claim.response_bytes(),
-        Cost::From(selector) => match (selector.select(request, &mut value), value.parts()) {
-            (Ok(()), [.., cost]) => claim.cost_from(cost),
-            (Err(NoKey::Conflicting), _) => claim.conflicting_cost(),
-            _ => claim,
-        },
-    };
-    if let Some(selector) = &rule.rate
-        && let (Ok(()), [.., rate]) = (selector.select(request, &mut value), value.parts())
-    {
-        claim = claim.rate_from(rate);
+    fn missing(&self) -> Missing {
+        self.missing
     }
-    if rule.settled { claim.settled() } else { claim }
+
+    fn pricing(&self) -> &Pricing<Self::Value, Req> {
+        &self.pricing
+    }
 }

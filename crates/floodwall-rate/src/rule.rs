@@ -8,6 +8,7 @@ use floodwall_core::{
 
 use crate::__private::Reservation;
 use crate::limits::{admit_all, charge};
+use crate::matched::{Cost, Pricing};
 use crate::{Limits, RateLimit, RateLimitConfig, RateLimitStats};
 
 /// A [`RateLimit`], with which requests of type `Req` it covers and how their keys and costs are
@@ -39,25 +40,12 @@ pub(crate) struct Parts<Req: ?Sized> {
     pub(crate) when: Vec<Arc<dyn Condition<Req>>>,
     pub(crate) unless: Vec<Arc<dyn Condition<Req>>>,
     pub(crate) missing: Missing,
-    pub(crate) cost: Cost<Req>,
-    pub(crate) rate: Option<Arc<dyn Selector<Req>>>,
-    pub(crate) settled: bool,
+    pub(crate) pricing: Pricing<Arc<dyn Selector<Req>>, Req>,
     pub(crate) attach: Option<Attach<Req>>,
 }
 
 /// Gives a request what its reservation has for it.
 pub(crate) type Attach<Req> = fn(&mut Reservation<'_>, &mut Req) -> Result<(), Rejection>;
-
-pub(crate) enum Cost<Req: ?Sized> {
-    Usual,
-    From(Arc<dyn Selector<Req>>),
-    #[cfg_attr(
-        not(feature = "http"),
-        expect(dead_code, reason = "only HTTP requests have bodies")
-    )]
-    RequestBytes(fn(&Req) -> Option<u64>),
-    ResponseBytes,
-}
 
 impl<Req: ?Sized + 'static> Rule<Req> {
     /// Gives each value of `selector` a budget of its own. Call it again to add parts to the key.
@@ -94,19 +82,19 @@ impl<Req: ?Sized + 'static> Rule<Req> {
     /// limit's [usual cost](crate::RateLimitConfig::cost) applies. A request whose copies of the
     /// value differ is refused as too costly.
     pub fn cost_from(&self, selector: impl Selector<Req>) -> Self {
-        self.change(|parts| parts.cost = Cost::From(Arc::new(selector)))
+        self.change(|parts| parts.pricing.cost = Cost::From(Arc::new(selector)))
     }
 
     /// Charges the bytes of each response's body as they pass. That may leave a debt, which later
     /// requests wait out. A stream is never cut.
     pub fn response_bytes(&self) -> Self {
-        self.change(|parts| parts.cost = Cost::ResponseBytes)
+        self.change(|parts| parts.pricing.cost = Cost::ResponseBytes)
     }
 
     /// Takes each request's rate from `selector`, as text such as `10/s` or `10/s, 200/min`. If
     /// that gives none, the limit's own applies. The value must be one that callers cannot choose.
     pub fn rate_from(&self, selector: impl Selector<Req>) -> Self {
-        self.change(|parts| parts.rate = Some(Arc::new(selector)))
+        self.change(|parts| parts.pricing.rate = Some(Arc::new(selector)))
     }
 
     /// Charges each request to this rule and to `other`, or to neither.
@@ -160,12 +148,12 @@ impl Rule<floodwall_http::Head> {
     /// they pass, which may leave a debt.
     pub fn request_bytes(&self) -> Self {
         self.attached()
-            .change(|parts| parts.cost = Cost::RequestBytes(|head| head.body_len()))
+            .change(|parts| parts.pricing.cost = Cost::RequestBytes(|head| head.body_len()))
     }
 
     /// Puts a [`Bill`](crate::Bill) in each request's extensions, to settle its true cost with.
     pub fn settled(&self) -> Self {
-        self.attached().change(|parts| parts.settled = true)
+        self.attached().change(|parts| parts.pricing.settled = true)
     }
 
     fn attached(&self) -> Self {
@@ -215,9 +203,7 @@ impl<Req: ?Sized> From<RateLimit> for Rule<Req> {
             when: Vec::new(),
             unless: Vec::new(),
             missing: Missing::default(),
-            cost: Cost::Usual,
-            rate: None,
-            settled: false,
+            pricing: Pricing::default(),
             attach: None,
         }))
     }
@@ -255,9 +241,7 @@ impl<Req: ?Sized> Parts<Req> {
         self.parent.is_none()
             && self.when.is_empty()
             && self.unless.is_empty()
-            && matches!(self.cost, Cost::Usual)
-            && self.rate.is_none()
-            && !self.settled
+            && self.pricing.is_usual()
     }
 }
 
@@ -269,13 +253,7 @@ impl<Req: ?Sized> Clone for Parts<Req> {
             key: self.key.clone(),
             when: self.when.clone(),
             unless: self.unless.clone(),
-            cost: match &self.cost {
-                Cost::Usual => Cost::Usual,
-                Cost::From(selector) => Cost::From(Arc::clone(selector)),
-                Cost::RequestBytes(length) => Cost::RequestBytes(*length),
-                Cost::ResponseBytes => Cost::ResponseBytes,
-            },
-            rate: self.rate.clone(),
+            pricing: self.pricing.clone(),
             ..*self
         }
     }

@@ -62,7 +62,7 @@ pub struct Charge<'l, 'k> {
 
 /// A [`Claim`]'s place in its [`Charge`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ClaimId(usize);
+pub struct ClaimId(pub(crate) usize);
 
 /// What one limit by itself says about a request, whether it enforces that or only observes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,7 +156,13 @@ impl<'l, 'k> Charge<'l, 'k> {
         self.patient = true;
     }
 
-    pub(crate) fn key(&self, claim: ClaimId) -> &floodwall_core::Key<'k> {
+    pub(crate) fn len(&self) -> usize {
+        self.claims.len()
+    }
+
+    /// The key of a claim.
+    #[inline]
+    pub fn key(&self, claim: ClaimId) -> &floodwall_core::Key<'k> {
         &self.claims[claim.0].key
     }
 

@@ -1,0 +1,299 @@
+//! From the limits that cover a request to its claims on them, for a layer's rules and a policy's.
+
+use floodwall_core::__private::KeyCopies;
+use floodwall_core::{Key, Missing, Mode, NoKey, Reason, Rejection, Selector, Unready};
+use smallvec::SmallVec;
+
+use crate::RateLimit;
+use crate::charge::{Charge, Claim, ClaimId, INLINE};
+use crate::settings::Snapshot;
+
+/// How one limit reads requests of type `Req`.
+pub trait LimitRule<Req: ?Sized> {
+    /// What selects its cost and its rate.
+    type Value: Selector<Req>;
+
+    /// The limit that it charges.
+    fn limit(&self) -> &RateLimit;
+
+    /// The settings that the rule was written for, if the limit's can change apart from it.
+    fn made_for(&self) -> Option<&Snapshot> {
+        None
+    }
+
+    /// Gets the request ready for the selectors of the key.
+    fn prepare_key(&self, request: &mut Req) -> Result<(), Unready>;
+
+    /// Puts the whole key in `key`. `parent` is what the rule that this one is within has found.
+    fn select<'k>(
+        &'k self,
+        request: &'k Req,
+        parent: Option<Result<&Key<'k>, NoKey>>,
+        key: &mut Key<'k>,
+    ) -> Result<(), NoKey>;
+
+    /// Adds every copy of the whole key, for a request in which they conflict.
+    fn select_copies<'k>(&'k self, request: &'k Req, keys: &mut KeyCopies<'k>)
+    -> Result<(), NoKey>;
+
+    /// What becomes of a request that lacks any part of the key.
+    fn missing(&self) -> Missing;
+
+    /// What a request pays.
+    fn pricing(&self) -> &Pricing<Self::Value, Req>;
+}
+
+/// What a request pays, and at which rate. `V` selects a value from it.
+#[derive(Debug)]
+pub struct Pricing<V, Req: ?Sized> {
+    /// Where the cost comes from.
+    pub cost: Cost<V, Req>,
+    /// Selects a rate in place of the limit's own.
+    pub rate: Option<V>,
+    /// Whether the app settles the true cost.
+    pub settled: bool,
+}
+
+/// Where a request's cost comes from.
+#[derive(Debug)]
+pub enum Cost<V, Req: ?Sized> {
+    /// The limit's settings.
+    Usual,
+    /// A value in the request, or else the limit's settings.
+    From(V),
+    /// The request's body, whose length this gives if it is known.
+    RequestBytes(fn(&Req) -> Option<u64>),
+    /// The response's body.
+    ResponseBytes,
+}
+
+/// The limits that cover one request, each after its parent.
+#[derive(Debug)]
+pub struct MatchedLimits<'l, R>(SmallVec<[MatchedLimit<'l, R>; INLINE]>);
+
+/// A limit that covers a request.
+#[derive(Debug)]
+pub struct MatchedLimit<'l, R> {
+    /// Its rule.
+    pub rule: &'l R,
+    /// Breaks ties between refusals: the lowest is named.
+    pub position: usize,
+    /// The place of its parent among the matched limits.
+    pub parent: Option<usize>,
+    /// The strongest mode that any key can have here.
+    pub mode: Mode,
+    /// Whether the request has one value of the key, once it is claimed.
+    found: Result<(), NoKey>,
+    /// Whether the request lacks a key that it must have.
+    is_keyless: bool,
+    first_claim: usize,
+    claims: usize,
+}
+
+impl<'l, R> MatchedLimit<'l, R> {
+    /// A limit that has yet to be claimed.
+    #[inline]
+    pub fn new(rule: &'l R, position: usize, parent: Option<usize>, mode: Mode) -> Self {
+        Self {
+            rule,
+            position,
+            parent,
+            mode,
+            found: Ok(()),
+            is_keyless: false,
+            first_claim: 0,
+            claims: 0,
+        }
+    }
+
+    /// Its claims: one for each of the request's keys, or none if the request skips it.
+    #[inline]
+    pub fn claims(&self) -> impl Iterator<Item = ClaimId> + use<R> {
+        (self.first_claim..self.first_claim + self.claims).map(ClaimId)
+    }
+
+    /// Whether the request lacks a key that the rule insists on.
+    pub fn is_keyless(&self) -> bool {
+        self.is_keyless
+    }
+}
+
+impl<'l, R> MatchedLimits<'l, R> {
+    /// The limits so far.
+    #[inline]
+    pub fn as_slice(&self) -> &[MatchedLimit<'l, R>] {
+        &self.0
+    }
+
+    /// Adds `limit` if its conditions hold, as `covers` says, and gives its place. The request is
+    /// then ready for its selectors. A limit that only observes passes over what it cannot read.
+    #[inline]
+    pub fn add<Req: ?Sized>(
+        &mut self,
+        limit: MatchedLimit<'l, R>,
+        covers: Result<bool, Unready>,
+        request: &mut Req,
+    ) -> Result<Option<usize>, Unready>
+    where
+        R: LimitRule<Req>,
+    {
+        let rule = limit.rule;
+        let prepared = match covers {
+            Ok(false) => return Ok(None),
+            Ok(true) => (rule.prepare_key(request)).and_then(|()| rule.pricing().prepare(request)),
+            Err(unready) => Err(unready),
+        };
+        match prepared {
+            Ok(()) => {
+                self.0.push(limit);
+                Ok(Some(self.0.len() - 1))
+            }
+            Err(Unready::Failed(_)) if limit.mode != Mode::Enforce => Ok(None),
+            Err(Unready::Failed(why)) => Err(Unready::Failed(why.with_rule(rule.limit().name()))),
+            Err(pending) => Err(pending),
+        }
+    }
+
+    /// Adds each limit's claims to `charge`. It fails if an enforced limit must have a key that the
+    /// request lacks.
+    #[inline]
+    pub fn claim<'k, Req: ?Sized>(
+        &mut self,
+        request: &'k Req,
+        charge: &mut Charge<'l, 'k>,
+    ) -> Result<(), Rejection>
+    where
+        'l: 'k,
+        R: LimitRule<Req>,
+    {
+        for place in 0..self.0.len() {
+            let (earlier, rest) = self.0.split_at_mut(place);
+            let limit = &mut rest[0];
+            let (rule, position) = (limit.rule, limit.position);
+            let parent = limit.parent.map(|parent| &earlier[parent]);
+            if parent.is_some_and(|parent| parent.claims == 0) {
+                continue;
+            }
+            let mut key = Key::new();
+            let inherited = parent.map(|it| it.found.map(|()| charge.key(ClaimId(it.first_claim))));
+            limit.found = rule.select(request, inherited, &mut key);
+            limit.first_claim = charge.len();
+            let mut add = |key, copy: usize| {
+                let mut claim = Claim::new(rule.limit(), key).position(position);
+                if let Some(settings) = rule.made_for() {
+                    claim = claim.made_for(settings);
+                }
+                if let Some(parent) = parent {
+                    claim = claim.within(ClaimId(parent.first_claim + copy % parent.claims));
+                }
+                charge.add(rule.pricing().apply(claim, request));
+            };
+            match limit.found {
+                Ok(()) => add(key, 0),
+                Err(no_key) => {
+                    let (keys, is_keyless) = other_keys(rule, request, no_key);
+                    limit.is_keyless = is_keyless;
+                    (keys.into_iter().zip(0..)).for_each(|(key, copy)| add(key, copy));
+                }
+            }
+            limit.claims = charge.len() - limit.first_claim;
+            if limit.is_keyless && charge.mode(ClaimId(limit.first_claim)) == Mode::Enforce {
+                return Err(Rejection::new(Reason::MissingKey).with_rule(rule.limit().name()));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<R> Default for MatchedLimits<'_, R> {
+    #[inline]
+    fn default() -> Self {
+        Self(SmallVec::new())
+    }
+}
+
+/// The keys to charge for a request with no single one, and whether it lacks one that it must have.
+#[inline(never)]
+fn other_keys<'k, Req: ?Sized>(
+    rule: &'k impl LimitRule<Req>,
+    request: &'k Req,
+    no_key: NoKey,
+) -> (SmallVec<[Key<'k>; 1]>, bool) {
+    let missing = match no_key {
+        NoKey::Absent => rule.missing(),
+        _ => match KeyCopies::find(|keys| rule.select_copies(request, keys)) {
+            Some(keys) => return (keys.into(), false),
+            None => Missing::Reject,
+        },
+    };
+    let shared = (missing != Missing::Skip).then(Key::new);
+    (shared.into_iter().collect(), missing == Missing::Reject)
+}
+
+impl<V, Req: ?Sized> Pricing<V, Req> {
+    /// Whether every request pays the limit's usual cost, at its own rate.
+    #[inline]
+    pub fn is_usual(&self) -> bool {
+        matches!(self.cost, Cost::Usual) && self.rate.is_none() && !self.settled
+    }
+}
+
+impl<V: Selector<Req>, Req: ?Sized> Pricing<V, Req> {
+    #[inline]
+    fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
+        if let Cost::From(selector) = &self.cost {
+            selector.prepare(request)?;
+        }
+        (self.rate.as_ref()).map_or(Ok(()), |selector| selector.prepare(request))
+    }
+
+    #[inline]
+    fn apply<'l, 'k>(&self, claim: Claim<'l, 'k>, request: &Req) -> Claim<'l, 'k> {
+        if self.is_usual() {
+            return claim;
+        }
+        let mut value = Key::new();
+        let mut claim = match &self.cost {
+            Cost::Usual => claim,
+            Cost::RequestBytes(length) => claim.request_bytes(length(request)),
+            Cost::ResponseBytes => claim.response_bytes(),
+            Cost::From(selector) => match (selector.select(request, &mut value), value.parts()) {
+                (Ok(()), [.., cost]) => claim.cost_from(cost),
+                (Err(NoKey::Conflicting), _) => claim.conflicting_cost(),
+                _ => claim,
+            },
+        };
+        if let Some(selector) = &self.rate
+            && let (Ok(()), [.., rate]) = (selector.select(request, &mut value), value.parts())
+        {
+            claim = claim.rate_from(rate);
+        }
+        if self.settled { claim.settled() } else { claim }
+    }
+}
+
+impl<V, Req: ?Sized> Default for Pricing<V, Req> {
+    fn default() -> Self {
+        Self {
+            cost: Cost::Usual,
+            rate: None,
+            settled: false,
+        }
+    }
+}
+
+/// A derived impl would ask `Req` for `Clone`.
+impl<V: Clone, Req: ?Sized> Clone for Pricing<V, Req> {
+    fn clone(&self) -> Self {
+        Self {
+            cost: match &self.cost {
+                Cost::Usual => Cost::Usual,
+                Cost::From(selector) => Cost::From(selector.clone()),
+                Cost::RequestBytes(length) => Cost::RequestBytes(*length),
+                Cost::ResponseBytes => Cost::ResponseBytes,
+            },
+            rate: self.rate.clone(),
+            settled: self.settled,
+        }
+    }
+}
