@@ -35,6 +35,7 @@ mod clock;
 mod config;
 mod counters;
 mod error;
+mod expiring;
 mod gate;
 mod key;
 mod key_copies;
@@ -76,11 +77,12 @@ pub use self::tower::{
 pub mod __private {
     pub use crate::clock::parse_duration;
     pub use crate::counters::Counters;
+    pub use crate::expiring::Expiring;
     pub use crate::key::Fingerprinter;
     pub use crate::key_copies::KeyCopies;
     pub use crate::permit::{PermitData, PermitOwner};
     pub use crate::ranker::Ranking;
-    pub use crate::scope::Scope;
+    pub use crate::scope::{Effect, Scope};
     pub use crate::table::{EvictionPolicy, KeyTable, Reclaim, Sharding};
-    pub use crate::tower::{hangup, mistakes};
+    pub use crate::tower::{HeldRequest, hangup, mistakes};
 }

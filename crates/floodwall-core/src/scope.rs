@@ -8,6 +8,67 @@ use crate::{
     Condition, Decision, Key, Missing, NoKey, Permit, Reason, Rejection, Selector, Shared, Unready,
 };
 
+/// What a rule does to the requests that it covers. That decides how a repeated value counts: it
+/// must neither escape a restriction nor earn a privilege.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Effect {
+    /// The rule limits them, or ranks them low.
+    #[default]
+    Restricts,
+    /// The rule exempts them, or ranks them high.
+    Grants,
+}
+
+impl Effect {
+    /// The effect of a level or a priority. One that is no worse than the default is a privilege.
+    pub fn of_place(place: u8, default: u8) -> Self {
+        match place <= default {
+            true => Self::Grants,
+            false => Self::Restricts,
+        }
+    }
+
+    /// Whether a rule with these conditions covers the request. Each is prepared only if the earlier
+    /// ones leave the answer open.
+    #[inline]
+    pub fn covers<'c, Req: ?Sized, C: Condition<Req> + ?Sized>(
+        self,
+        when: impl IntoIterator<Item = &'c C>,
+        unless: impl IntoIterator<Item = &'c C>,
+        request: &mut Req,
+    ) -> Result<bool, Unready> {
+        for condition in when {
+            condition.prepare(request)?;
+            if !self.includes(condition, request) {
+                return Ok(false);
+            }
+        }
+        for condition in unless {
+            condition.prepare(request)?;
+            if self.excludes(condition, request) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn includes<Req: ?Sized>(self, when: &(impl Condition<Req> + ?Sized), request: &Req) -> bool {
+        match self {
+            Self::Restricts => when.may_hold(request),
+            Self::Grants => when.holds(request),
+        }
+    }
+
+    #[inline]
+    fn excludes<Req: ?Sized>(self, unless: &(impl Condition<Req> + ?Sized), request: &Req) -> bool {
+        match self {
+            Self::Restricts => unless.holds(request),
+            Self::Grants => unless.may_hold(request),
+        }
+    }
+}
+
 /// What a handle's `per`, `when`, `unless` and `missing` have built up.
 #[derive(Clone, Debug)]
 pub struct Scope<K = Shared, C = Always> {
@@ -206,12 +267,12 @@ impl<Req: ?Sized> Condition<Req> for Always {
 impl<Req: ?Sized, C: Condition<Req>, Wider: Condition<Req>> Condition<Req> for Only<C, Wider> {
     fn holds(&self, request: &Req) -> bool {
         let (wider, condition) = &*self.0;
-        wider.holds(request) && condition.holds(request)
+        wider.holds(request) && Effect::Grants.includes(condition, request)
     }
 
     fn may_hold(&self, request: &Req) -> bool {
         let (wider, condition) = &*self.0;
-        wider.may_hold(request) && condition.may_hold(request)
+        wider.may_hold(request) && Effect::Restricts.includes(condition, request)
     }
 
     fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
@@ -222,12 +283,12 @@ impl<Req: ?Sized, C: Condition<Req>, Wider: Condition<Req>> Condition<Req> for O
 impl<Req: ?Sized, C: Condition<Req>, Wider: Condition<Req>> Condition<Req> for Except<C, Wider> {
     fn holds(&self, request: &Req) -> bool {
         let (wider, condition) = &*self.0;
-        wider.holds(request) && !condition.may_hold(request)
+        wider.holds(request) && !Effect::Grants.excludes(condition, request)
     }
 
     fn may_hold(&self, request: &Req) -> bool {
         let (wider, condition) = &*self.0;
-        wider.may_hold(request) && !condition.holds(request)
+        wider.may_hold(request) && !Effect::Restricts.excludes(condition, request)
     }
 
     fn prepare(&self, request: &mut Req) -> Result<(), Unready> {

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use floodwall_core::{BoxError, Clock, ConfigError, Mechanism, Name, Rank, Timestamp, Unready};
+use floodwall_core::__private::Expiring;
+use floodwall_core::{BoxError, Clock, ConfigError, Mechanism, Name, Rank, Unready};
 use floodwall_http::Head;
 use parking_lot::Mutex;
 
@@ -13,7 +14,7 @@ use crate::cache::Cache;
 use crate::handle::{FallbackFn, Lasting};
 #[cfg(feature = "journal")]
 use crate::journal::Deferrals;
-use crate::switches::{Manual, Off, Switches, WRITES};
+use crate::switches::{Off, Switches, WRITES};
 use crate::{
     DegradeConfig, DegradeLayer, DegradeStats, Degraded, Fallback, PlainLayer, Tier, TierHandle,
 };
@@ -281,9 +282,10 @@ impl Degrade {
     fn set_switches(&self, ttl: Option<Duration>, position: impl Fn(u8) -> Option<bool>) {
         let shared = &self.0.shared;
         let now = shared.clock.now();
-        let until = ttl.map_or(Timestamp::MAX, |ttl| now + ttl);
         shared.switches.set(now, |switch, manual| {
-            *manual = position(switch).map(|on| Manual { on, until }).or(*manual);
+            *manual = position(switch)
+                .map(|on| Expiring::new(on, ttl, now))
+                .or(*manual);
         });
         shared.switched();
     }

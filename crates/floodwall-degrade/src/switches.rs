@@ -1,8 +1,8 @@
 //! Which levels are off and whether writes are, by the settings and by hand.
 
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
-use std::time::Duration;
 
+use floodwall_core::__private::Expiring;
 use floodwall_core::{Clock, Timestamp};
 use parking_lot::Mutex;
 
@@ -46,11 +46,8 @@ struct Board {
     manual: [Option<Manual>; SWITCHES as usize],
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Manual {
-    pub(crate) on: bool,
-    pub(crate) until: Timestamp,
-}
+/// Whether a switch is on by hand.
+type Manual = Expiring<bool>;
 
 impl Switches {
     pub(crate) fn new() -> Self {
@@ -86,14 +83,11 @@ impl Switches {
 
     pub(crate) fn stats(&self, switch: u8, now: Timestamp) -> SwitchStats {
         let board = self.board.lock();
-        let manual = board.manual[usize::from(switch)].filter(|manual| manual.until > now);
-        let left = |until: Timestamp| -> Option<Duration> {
-            (until != Timestamp::MAX).then(|| until.since(now))
-        };
+        let manual = board.manual[usize::from(switch)].filter(|manual| !manual.has_expired(now));
         SwitchStats {
-            on: manual.map_or(!board.configured.contains(switch), |manual| manual.on),
+            on: manual.map_or(!board.configured.contains(switch), |manual| manual.value),
             manual: manual.map(|manual| ManualOverride {
-                expires_in: left(manual.until),
+                expires_in: manual.expires_in(now),
             }),
         }
     }
@@ -103,10 +97,10 @@ impl Switches {
         let mut board = self.board.lock();
         change(&mut board);
         for manual in &mut board.manual {
-            manual.take_if(|manual| manual.until <= now);
+            manual.take_if(|manual| manual.has_expired(now));
         }
         let off = Off::those(|switch| match board.manual[usize::from(switch)] {
-            Some(manual) => !manual.on,
+            Some(manual) => !manual.value,
             None => board.configured.contains(switch),
         });
         let expiries = board.manual.iter().flatten().map(|manual| manual.until);

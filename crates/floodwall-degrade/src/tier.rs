@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use floodwall_core::__private::Effect;
 use floodwall_core::{Condition, ConfigError, Name, Rank, Selector, Side, Unready};
 use floodwall_http::__private::OneSided;
 use floodwall_http::Head;
@@ -181,23 +182,8 @@ impl Tier {
     /// Whether the request is in this tier. Repeating a value neither gets a request into a tier
     /// that ranks high, nor out of one that ranks low.
     pub(crate) fn matches(&self, request: &mut Head) -> Result<bool, Unready> {
-        let is_privilege = self.level <= Rank::DEFAULT.level();
-        let mut test = |condition: &dyn Condition<Head>, every_copy| {
-            condition.prepare(request)?;
-            Ok(match every_copy {
-                true => condition.holds(request),
-                false => condition.may_hold(request),
-            })
-        };
-        if let Some(when) = &self.when
-            && !test(&**when, is_privilege)?
-        {
-            return Ok(false);
-        }
-        match &self.unless {
-            Some(unless) => Ok(!test(&**unless, !is_privilege)?),
-            None => Ok(true),
-        }
+        let effect = Effect::of_place(self.level, Rank::DEFAULT.level());
+        effect.covers(self.when.as_deref(), self.unless.as_deref(), request)
     }
 
     pub(crate) fn one_sided(&self) -> OneSided {

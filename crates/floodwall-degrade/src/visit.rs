@@ -7,8 +7,8 @@ use std::task::Poll;
 
 use bytes::Bytes;
 use floodwall_core::{Code, Outcome, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp};
-use floodwall_http::__private::grpc::{self, Flavor};
-use floodwall_http::__private::{Unserved, code_of};
+use floodwall_http::__private::grpc::Flavor;
+use floodwall_http::__private::{Fault, Unserved, code_of};
 use floodwall_http::{Head, ResponseBody, Substituted};
 use http::uri::PathAndQuery;
 use http::{Extensions, Method, Response, StatusCode, Uri};
@@ -188,13 +188,9 @@ impl Visit {
     ) -> Result<(), Cause> {
         // A gRPC call that has begun to answer is good so far.
         let code = code_of(response).unwrap_or(Code::Http(200));
-        let headers = response.headers();
-        let has_failed = match (classified, code) {
-            (Some(outcome), _) => outcome == Outcome::Failure,
-            (None, Code::Grpc(code)) => {
-                grpc::is_failure(code, headers, self.side) || grpc::is_shed(code, headers)
-            }
-            (None, code) => matches!(code, Code::Http(500 | 502..=504)),
+        let has_failed = match classified {
+            Some(outcome) => outcome == Outcome::Failure,
+            None => Fault::of(code, response.headers(), self.side).is_some_and(Fault::is_outage),
         };
         if has_failed && response.extensions().get::<Substituted>().is_none() {
             self.failure = matches!(code, Code::Http(_)).then(|| response.status());

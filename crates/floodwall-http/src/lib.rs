@@ -50,7 +50,9 @@ pub use self::select::{
 #[doc(hidden)]
 pub mod __private {
     pub use crate::body::{body_from_bytes, meter_body};
-    pub use crate::protocol::{OneSided, Tap, Unserved, code_of, grpc, rank_value, retry_after};
+    pub use crate::protocol::{
+        Fault, OneSided, Tap, Unserved, code_of, grpc, is_ours, rank_value, retry_after,
+    };
     pub use crate::select::{
         FieldKind, FieldMatch, Matcher, PathPattern, Pattern, PatternKind, UNMATCHED_ROUTE,
     };

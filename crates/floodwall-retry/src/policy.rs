@@ -2,10 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{BoxError, Clock, Code, Error, Rejection, Sleep, Timestamp};
-use floodwall_http::__private::grpc::{self, PUSHBACK, RESOURCE_EXHAUSTED, UNAVAILABLE};
-use floodwall_http::__private::retry_after;
-use floodwall_http::{Head, Substituted};
+use floodwall_core::{BoxError, Clock, Code, Error, Rejection, Side, Sleep, Timestamp};
+use floodwall_http::__private::grpc::{self, PUSHBACK};
+use floodwall_http::__private::{Fault, is_ours, retry_after};
+use floodwall_http::Head;
 use http::{HeaderMap, Request, Response};
 use http_body::Body;
 use tower::retry::Policy;
@@ -142,7 +142,7 @@ impl RetryPolicy {
         }
         let wait = match result {
             _ if self.retries + 1 >= settings.attempts => None,
-            Ok(response) if is_local(response) => None,
+            Ok(response) if is_ours(response.extensions()) => None,
             Ok(response) => self.wait_after(code(response), response.headers()),
             Err(error) if Rejection::find(error).is_some() => None,
             Err(_) => self.wait_after(Code::Transport, &HeaderMap::new()),
@@ -159,11 +159,10 @@ impl RetryPolicy {
     /// How long to wait after this answer, if it is worth another attempt.
     fn wait_after(&self, code: Code, headers: &HeaderMap) -> Option<Duration> {
         let (settings, asked) = (&self.settings, retry_after(headers));
-        let passing = match (&settings.passing, code) {
+        let passing = match (&settings.passing, Fault::of(code, headers, Side::Client)) {
             (Some(is_passing), _) => is_passing(code),
-            (None, Code::Http(429) | Code::Grpc(RESOURCE_EXHAUSTED)) => asked.is_some(),
-            (None, Code::Http(502..=504) | Code::Grpc(UNAVAILABLE) | Code::Transport) => true,
-            (None, _) => false,
+            (None, Some(Fault::Throttled | Fault::Shed)) => asked.is_some(),
+            (None, fault) => fault == Some(Fault::Unavailable),
         };
         let doubled = (settings.first_backoff).saturating_mul(2_u32.saturating_pow(self.retries));
         let half = doubled.min(settings.max_backoff) / 2;
@@ -244,11 +243,6 @@ impl fmt::Debug for RetryPolicy {
             .field("attempts", &self.settings.attempts)
             .finish_non_exhaustive()
     }
-}
-
-fn is_local<R>(response: &Response<R>) -> bool {
-    let extensions = response.extensions();
-    extensions.get::<Rejection>().is_some() || extensions.get::<Substituted>().is_some()
 }
 
 fn code<R>(response: &Response<R>) -> Code {

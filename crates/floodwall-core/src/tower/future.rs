@@ -3,12 +3,11 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
 use pin_project_lite::pin_project;
-use tokio::time::Instant;
 use tower_service::Service;
 
-use super::{Protocol, hangup};
+use super::{HeldRequest, Protocol, hangup};
 use crate::rank::Scope;
-use crate::{Decision, Gate, Permit, Rejection, Side};
+use crate::{Clock, Decision, Gate, Permit, Rejection, Side};
 
 pin_project! {
     /// The answer of a [`Gated`](super::Gated) service. Dropping it gives back all that it holds.
@@ -24,12 +23,10 @@ pin_project! {
     impl<F, S, G, P, Req> PinnedDrop for ResponseFuture<F, S, G, P, Req> {
         fn drop(this: Pin<&mut Self>) {
             let mut state = this.project().state;
-            match state.as_mut().project() {
-                StateProjection::Calling { permit, .. } if !permit.is_blank() => {
-                    hangup::abandon(mem::take(permit), || state.set(State::Held { held: None }));
-                }
-                StateProjection::Held { held: Some(held) } => hangup::note_waiter(held.side),
-                _ => {}
+            if let StateProjection::Calling { permit, .. } = state.as_mut().project()
+                && !permit.is_blank()
+            {
+                hangup::abandon(mem::take(permit), || state.set(State::Held { held: None }));
             }
         }
     }
@@ -46,12 +43,9 @@ pin_project! {
 
 /// A request that is neither admitted nor refused yet. It is boxed to keep the common case small.
 struct Held<S, G, Req> {
-    service: S,
+    inner: HeldRequest<S, Req>,
     gate: G,
-    request: Req,
     decision: Decision,
-    since: Instant,
-    side: Side,
 }
 
 impl<F, S, G, P, Req> ResponseFuture<F, S, G, P, Req>
@@ -93,14 +87,11 @@ impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
     where
         S: Clone,
     {
-        let unready = ready.clone();
+        // A gate does not show its clock, and a deadline's timer runs on tokio's.
         let held = Some(Box::new(Held {
-            service: mem::replace(ready, unready),
+            inner: HeldRequest::new(ready, request, side, Clock::tokio()),
             gate,
-            request,
             decision,
-            since: Instant::now(),
-            side,
         }));
         Self::Held { held }
     }
@@ -131,11 +122,11 @@ impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
             StateProjection::Calling { .. } => {}
             StateProjection::Held { held } => {
                 let verdict = ready!(held.as_mut().expect(COMPLETED).poll_verdict(protocol, cx));
-                let mut held = held.take().expect(COMPLETED);
+                let (mut service, request) = held.take().expect(COMPLETED).inner.release();
                 match verdict {
-                    Ok(permit) => self.set(Self::calling(&mut held.service, held.request, permit)),
+                    Ok(permit) => self.set(Self::calling(&mut service, request, permit)),
                     Err(rejection) => {
-                        protocol.discard(held.request);
+                        protocol.discard(request);
                         return Poll::Ready(Err(rejection));
                     }
                 }
@@ -164,15 +155,16 @@ impl<S: Service<Req>, G, Req> Held<S, G, Req> {
                 Decision::Reject(rejection) => return Poll::Ready(Err(rejection.clone())),
                 Decision::Wait(wait) => {
                     let verdict = ready!(Pin::new(wait).poll(cx));
-                    protocol.waited(&mut self.request, self.since.elapsed());
+                    let waited = self.inner.lap();
+                    protocol.waited(&mut self.inner.request, waited);
                     return Poll::Ready(verdict);
                 }
                 Decision::AskAgain(pause) => {
                     ready!(Pin::new(pause).poll(cx));
-                    let since = mem::replace(&mut self.since, Instant::now());
-                    protocol.waited(&mut self.request, self.since - since);
-                    let call = protocol.begin(&mut self.request);
-                    self.decision = self.gate.admit(P::view(&mut self.request), call);
+                    let waited = self.inner.lap();
+                    protocol.waited(&mut self.inner.request, waited);
+                    let call = protocol.begin(&mut self.inner.request);
+                    self.decision = self.gate.admit(P::view(&mut self.inner.request), call);
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod future;
 pub mod hangup;
+mod held;
 mod layer;
 pub mod mistakes;
 mod plain;
@@ -9,6 +10,7 @@ mod protocol;
 mod service;
 
 pub use self::future::ResponseFuture;
+pub use self::held::HeldRequest;
 pub use self::layer::{GateLayer, Mechanism};
 pub use self::plain::{Classify, ErrorsAreFailures, ForService, Plain};
 pub use self::protocol::Protocol;

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use floodwall_core::{Clock, Name, Rank, Reason, Rejection, Timestamp};
-use floodwall_http::__private::grpc;
+use floodwall_core::{Clock, Code, Name, Rank, Reason, Rejection, Side, Timestamp};
+use floodwall_http::__private::{Fault, grpc};
 use floodwall_http::Substituted;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -32,6 +32,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
 /// How long to leave the journal's file alone after it has failed.
 const DISK_RETRY: Duration = Duration::from_secs(1);
+/// The gRPC status of a transaction that lost a race, and may win the next.
+const ABORTED: u8 = 10;
 
 /// One call of the app.
 type Ask = Box<dyn FnOnce(Request<Full<Bytes>>) -> BoxFuture<Answer> + Send>;
@@ -254,17 +256,20 @@ where
         code = frame.trailers_ref().and_then(grpc::status).or(code);
     }
     let is_grpc = head.status.is_success() && grpc::Flavor::of(&head.headers).is_some();
-    match (is_grpc, code, head.status.as_u16()) {
-        // These ask for the write to be sent elsewhere, so it has not been done.
-        (false, _, status @ (301 | 307 | 308)) => Answer::Invalid(format!("status {status}")),
-        (true, Some(0), _) | (false, _, ..400) => Answer::Done,
-        (true, None, _) => broken(),
-        (true, Some(code @ (1 | 2 | 4 | 8 | 10 | 13..=15)), _) => {
-            Answer::Failed(format!("gRPC status {code}"))
-        }
-        (true, Some(code), _) => Answer::Invalid(format!("gRPC status {code}")),
-        (false, _, status @ 400..500) => Answer::Invalid(format!("status {status}")),
-        (false, _, status) => Answer::Failed(format!("status {status}")),
+    let (code, problem) = match (is_grpc, code, head.status.as_u16()) {
+        (true, None, _) => return broken(),
+        (true, Some(code), _) => (Code::Grpc(code), format!("gRPC status {code}")),
+        (false, _, status) => (Code::Http(status), format!("status {status}")),
+    };
+    match code {
+        // The redirects ask for the write to be sent elsewhere, so it has not been done.
+        Code::Http(301 | 307 | 308 | 400..500) => Answer::Invalid(problem),
+        Code::Http(..400) | Code::Grpc(0) => Answer::Done,
+        Code::Http(600..) | Code::Grpc(ABORTED) => Answer::Failed(problem),
+        _ => match Fault::of(code, &head.headers, Side::Client) {
+            Some(_) => Answer::Failed(problem),
+            None => Answer::Invalid(problem),
+        },
     }
 }
 

@@ -1,7 +1,8 @@
+use floodwall_core::__private::Effect;
 use floodwall_core::Unready;
 use floodwall_http::Head;
 
-use super::{Effect, Index, Scope};
+use super::{Index, Scope};
 
 /// Rules of which the first that covers a request decides: exemptions, tiers and classes.
 #[derive(Debug)]

@@ -242,7 +242,7 @@ mod tests {
     use floodwall_http::{When, header};
 
     use super::*;
-    use crate::matching::Effect;
+    use floodwall_core::__private::Effect;
 
     #[test]
     fn of_a_thousand_rules_that_look_inside_a_value_one_is_left_to_test() {

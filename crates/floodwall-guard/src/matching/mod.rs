@@ -6,4 +6,4 @@ mod scope;
 
 pub(crate) use self::first::FirstOf;
 pub(crate) use self::index::Index;
-pub(crate) use self::scope::{Effect, Scope};
+pub(crate) use self::scope::Scope;

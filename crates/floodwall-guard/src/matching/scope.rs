@@ -1,4 +1,5 @@
-use floodwall_core::{Condition, Unready};
+use floodwall_core::__private::Effect;
+use floodwall_core::Unready;
 use floodwall_http::__private::FieldMatch;
 use floodwall_http::{Head, When};
 
@@ -10,15 +11,6 @@ pub(crate) struct Scope {
     pub(super) effect: Effect,
     /// The part of `unless` that needs no body, if it can save reading one.
     unless_by_head: Option<When>,
-}
-
-/// What a rule does to the requests it covers. That decides how a repeated value counts: it must
-/// neither escape a restriction nor earn a privilege.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Effect {
-    #[default]
-    Restricts,
-    Grants,
 }
 
 impl Scope {
@@ -47,17 +39,9 @@ impl Scope {
     /// Whether the request is covered. The body is read only if the rest leaves that open.
     #[inline]
     pub(crate) fn covers(&self, head: &mut Head) -> Result<bool, Unready> {
-        let grants = self.effect == Effect::Grants;
-        let mut test = |condition: &Option<When>, every_copy| match condition {
-            Some(condition) => condition.prepare(head).map(|()| match every_copy {
-                true => Some(condition.holds(head)),
-                false => Some(condition.may_hold(head)),
-            }),
-            None => Ok(None),
-        };
-        Ok(test(&self.unless_by_head, !grants)? != Some(true)
-            && test(&self.when, grants)? != Some(false)
-            && test(&self.unless, !grants)? != Some(true))
+        let effect = self.effect;
+        Ok(effect.covers(None, &self.unless_by_head, head)?
+            && effect.covers(&self.when, &self.unless, head)?)
     }
 
     /// The requests for which the body has to be read to test `table`, a table of `when`.

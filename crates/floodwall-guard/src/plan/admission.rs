@@ -1,12 +1,13 @@
 use floodwall_concurrency::Pressure;
+use floodwall_core::__private::Effect;
 use floodwall_core::Rank;
 use floodwall_http::__private::FieldKind;
 use floodwall_http::{Field, Fields, RankTrust, When};
 use floodwall_priority::AdmissionConfig;
 
-use super::{Reader, count, effect, hold, place, share, wait};
+use super::{Reader, count, hold, place, share, wait};
 use crate::diagnostic::Setting;
-use crate::matching::{Effect, Scope};
+use crate::matching::Scope;
 use crate::policy::{self, Policy};
 
 pub(crate) struct AdmissionPlan {
@@ -29,7 +30,7 @@ pub(super) fn classes(reader: &mut Reader<'_>, policy: &Policy) -> Vec<ClassPlan
     for (name, section) in policy.class.iter() {
         let at = reader.rule("class", name);
         let priority = place(reader, &at, "priority", section.priority);
-        let effect = effect(priority, Rank::DEFAULT.priority());
+        let effect = Effect::of_place(priority, Rank::DEFAULT.priority());
         let scope = reader.scope(&at, section.when.as_ref(), section.unless.as_ref(), effect);
         reader.check_body_rule(&at, &[&scope], false);
         if let Some(field) = scope.when.as_ref().and_then(chosen_by_caller)

@@ -1,11 +1,12 @@
 use floodwall_breaker::{BreakerConfig, Window};
+use floodwall_core::__private::Effect;
 use floodwall_core::{Mode, Name};
 use floodwall_http::{Field, Fields};
 
 use super::{Reader, duration, mode, share};
 use crate::Policy;
 use crate::diagnostic::Setting;
-use crate::matching::{Effect, Scope};
+use crate::matching::Scope;
 use crate::policy::{Amount, Breaker};
 
 pub(crate) struct BreakerPlan {

@@ -1,11 +1,12 @@
 //! `when`, `unless`, `read_when` and `exempt`.
 
+use floodwall_core::__private::Effect;
 use floodwall_http::__private::{FieldKind, FieldMatch, Pattern, PatternKind};
 use floodwall_http::{Field, When};
 
 use super::Reader;
 use crate::diagnostic::Setting;
-use crate::matching::{Effect, Scope};
+use crate::matching::Scope;
 use crate::policy::{Accepted, Condition, List};
 
 impl Reader<'_> {

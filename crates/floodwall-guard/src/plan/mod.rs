@@ -26,6 +26,7 @@ mod tiers;
 use std::sync::Arc;
 use std::time::Duration;
 
+use floodwall_core::__private::Effect;
 use floodwall_core::{Mode, Rank, Until};
 use floodwall_http::{BodyReader, BodyReaderConfig, ClientIp, ClientIpConfig};
 
@@ -37,7 +38,7 @@ pub(crate) use self::sides::one_sided;
 pub(crate) use self::tiers::DegradePlan;
 use crate::diagnostic::{Diagnostic, Setting};
 use crate::input::Input;
-use crate::matching::{Effect, Scope};
+use crate::matching::Scope;
 use crate::policy::{self, Amount, Fraction, MaxWait, Time};
 use crate::{Policy, PolicyError, file};
 
@@ -182,14 +183,6 @@ fn place(reader: &mut Reader<'_>, rule: &Setting, name: &str, value: Option<u8>)
     };
     let checked = reader.parsed(rule.at(name), Rank::new(value, value));
     checked.map_or(1, Rank::level)
-}
-
-/// A place that is no worse than the default is a privilege, and any other a restriction.
-fn effect(place: u8, default: u8) -> Effect {
-    match place <= default {
-        true => Effect::Grants,
-        false => Effect::Restricts,
-    }
 }
 
 fn mode(mode: policy::Mode) -> Mode {

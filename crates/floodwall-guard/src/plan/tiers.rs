@@ -1,8 +1,9 @@
 use bytes::Bytes;
+use floodwall_core::__private::Effect;
 use floodwall_core::{Name, Rank};
 use floodwall_degrade::{Cause, DegradeConfig, Fallback, Reads, Tier, Writes};
 
-use super::{Reader, count, duration, effect, identity, number, place};
+use super::{Reader, count, duration, identity, number, place};
 use crate::diagnostic::{Diagnostic, Setting, likely};
 use crate::matching::Scope;
 use crate::policy::{self, Policy, Read};
@@ -30,7 +31,7 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy, coded: &[&str]) -> 
     for (name, section) in sections {
         let at = reader.rule("tier", name);
         let level = place(reader, &at, "level", section.level);
-        let effect = effect(level, Rank::DEFAULT.level());
+        let effect = Effect::of_place(level, Rank::DEFAULT.level());
         let scope = reader.scope(&at, section.when.as_ref(), section.unless.as_ref(), effect);
         reader.check_body_rule(&at, &[&scope], false);
         check_uses(reader, &at, section, coded.contains(&name.as_str()));

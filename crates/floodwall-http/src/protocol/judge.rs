@@ -17,7 +17,7 @@ pub struct Substituted;
 
 /// Whether floodwall made the response with these extensions.
 #[inline]
-pub(super) fn is_ours(extensions: &Extensions) -> bool {
+pub fn is_ours(extensions: &Extensions) -> bool {
     extensions.get::<Rejection>().is_some() || extensions.get::<Substituted>().is_some()
 }
 
@@ -49,7 +49,9 @@ impl Classifier {
         let chosen = self
             .classifier()
             .and_then(|classify| classify(code, headers));
-        let outcome = chosen.unwrap_or_else(|| outcome(code, headers, self.side));
+        let outcome = chosen.unwrap_or_else(|| {
+            Fault::of(code, headers, self.side).map_or(Outcome::Success, Fault::outcome)
+        });
         let report = Report::from(outcome).with_code(code);
         match (self.side, code) {
             (Side::Client, Code::Http(429 | 503) | Code::Grpc(1..)) => {
@@ -96,13 +98,52 @@ pub fn code_of<B>(response: &Response<B>) -> Option<Code> {
     }
 }
 
-#[inline]
-fn outcome(code: Code, headers: &HeaderMap, side: Side) -> Outcome {
-    match code {
-        Code::Http(429) | Code::Grpc(grpc::RESOURCE_EXHAUSTED) => Outcome::Overloaded,
-        Code::Http(500..600) | Code::Transport => Outcome::Failure,
-        Code::Grpc(code) if grpc::is_failure(code, headers, side) => Outcome::Failure,
-        _ => Outcome::Success,
+/// How an answer has gone wrong through no fault of its request. Gates, tiers, retries and deferred
+/// writes all read a status through this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The caller's quota is spent: 429 or `RESOURCE_EXHAUSTED`.
+    Throttled,
+    /// A gRPC server had no room, which it reports with the same status.
+    Shed,
+    /// The service is away for now: 502, 503, 504, `UNAVAILABLE`, or an error in place of an answer.
+    Unavailable,
+    /// The service broke: 500, or a gRPC status of that kind.
+    Internal,
+    /// Any other 5xx, such as 501, which says that the service cannot do this at all.
+    Unsupported,
+}
+
+impl Fault {
+    /// The fault that `code` shows, if any. It came with these headers or trailers.
+    #[inline]
+    pub fn of(code: Code, headers: &HeaderMap, side: Side) -> Option<Self> {
+        Some(match code {
+            Code::Http(..429) => return None,
+            Code::Grpc(code) if grpc::is_shed(code, headers) => Self::Shed,
+            Code::Http(429) | Code::Grpc(grpc::RESOURCE_EXHAUSTED) => Self::Throttled,
+            Code::Http(502..=504) | Code::Grpc(grpc::UNAVAILABLE) | Code::Transport => {
+                Self::Unavailable
+            }
+            Code::Http(500) => Self::Internal,
+            Code::Grpc(code) if grpc::is_failure(code, headers, side) => Self::Internal,
+            Code::Http(501..600) => Self::Unsupported,
+            _ => return None,
+        })
+    }
+
+    /// Whether the service cannot serve for now, so that a substitute is better than its answer.
+    #[inline]
+    pub fn is_outage(self) -> bool {
+        matches!(self, Self::Shed | Self::Unavailable | Self::Internal)
+    }
+
+    #[inline]
+    fn outcome(self) -> Outcome {
+        match self {
+            Self::Throttled | Self::Shed => Outcome::Overloaded,
+            Self::Unavailable | Self::Internal | Self::Unsupported => Outcome::Failure,
+        }
     }
 }
 

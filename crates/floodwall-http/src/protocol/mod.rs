@@ -18,7 +18,7 @@ use floodwall_core::Mechanism;
 
 pub use self::body::{ResponseBody, Tap};
 pub use self::client::{HttpClient, RANK_HEADER, rank_value};
-pub use self::judge::{Substituted, code_of};
+pub use self::judge::{Fault, Substituted, code_of, is_ours};
 pub use self::one_sided::OneSided;
 pub use self::refusal::Refusal;
 pub use self::retry_after::retry_after;

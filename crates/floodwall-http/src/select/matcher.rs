@@ -44,15 +44,30 @@ impl Matcher {
 
     /// The numbers of the patterns that may fit, ascending.
     pub fn matches(&self, head: &Head) -> SmallVec<[usize; 16]> {
-        let mut numbers = SmallVec::<[usize; 16]>::new();
-        self.any(head, Strictness::Loose, &mut |number| {
+        let mut numbers = SmallVec::new();
+        self.find(head, &mut numbers);
+        numbers
+    }
+
+    /// Puts what [`matches`](Self::matches) gives in `numbers`, and says whether the value has one
+    /// copy and one spelling. If so, a matcher of any one of those patterns would accept it too.
+    #[inline]
+    pub fn find(&self, head: &Head, numbers: &mut SmallVec<[usize; 16]>) -> bool {
+        let mut note = |number| {
             // One text can be found any number of times in a long value.
-            if let Err(at) = numbers.binary_search(&number) {
+            if numbers.last().is_none_or(|&last| last < number) {
+                numbers.push(number);
+            } else if let Err(at) = numbers.binary_search(&number) {
                 numbers.insert(at, number);
             }
             false
-        });
-        numbers
+        };
+        let plain = self.plain(head);
+        match plain {
+            Some(value) => self.any_plain(value, Strictness::Loose, &mut note),
+            None => self.any_copy(head, Strictness::Loose, &mut note),
+        };
+        plain.is_some()
     }
 
     /// Whether the value fits a pattern whose number `wanted` accepts.
@@ -63,14 +78,27 @@ impl Matcher {
         strictness: Strictness,
         wanted: &mut impl FnMut(usize) -> bool,
     ) -> bool {
-        let set = &self.sets[0];
-        match self.field.choices[0].source.plain(head) {
-            Some(value) if !set.has_final_slash => {
-                set.present.iter().any(|&number| wanted(number))
-                    || set.any(value, strictness, wanted)
-            }
-            _ => self.any_copy(head, strictness, wanted),
+        match self.plain(head) {
+            Some(value) => self.any_plain(value, strictness, wanted),
+            None => self.any_copy(head, strictness, wanted),
         }
+    }
+
+    #[inline]
+    fn plain<'a>(&self, head: &'a Head) -> Option<&'a [u8]> {
+        let value = self.field.choices[0].source.plain(head);
+        value.filter(|_| !self.sets[0].has_final_slash)
+    }
+
+    #[inline]
+    fn any_plain(
+        &self,
+        value: &[u8],
+        strictness: Strictness,
+        wanted: &mut impl FnMut(usize) -> bool,
+    ) -> bool {
+        let set = &self.sets[0];
+        set.present.iter().any(|&number| wanted(number)) || set.any(value, strictness, wanted)
     }
 
     fn any_copy(

@@ -88,6 +88,8 @@ impl Source {
                 let first = lines.next()?;
                 lines.next().is_none().then_some(first.as_bytes())
             }
+            Self::Method => Some(head.method().as_str().as_bytes())
+                .filter(|method| !method.iter().any(u8::is_ascii_lowercase)),
             Self::Path => path::plain(head),
             Self::Route => head.route().map(str::as_bytes),
             Self::Attr(name) => head.attr(name).map(str::as_bytes),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_concurrency::ConcurrencyLimitConfig;
+use floodwall_core::__private::Effect;
 use floodwall_core::{Missing, Mode, Name};
 use floodwall_http::__private::FieldKind;
 use floodwall_http::{Field, Fields, Refusal};
@@ -16,7 +17,7 @@ use http::HeaderValue;
 pub(crate) use self::quota::Rates;
 use super::{Reader, mode, wait};
 use crate::diagnostic::Setting;
-use crate::matching::{Effect, Scope};
+use crate::matching::Scope;
 use crate::policy::{self, Amount, Limit, Policy, Text};
 
 const DEFAULT_KEY_MEMORY: usize = 256 << 20;
