@@ -40,6 +40,7 @@ mod gate;
 mod key;
 mod key_copies;
 mod permit;
+mod permit_owner;
 mod quota;
 mod rank;
 mod ranker;
@@ -80,7 +81,7 @@ pub mod __private {
     pub use crate::expiring::Expiring;
     pub use crate::key::Fingerprinter;
     pub use crate::key_copies::KeyCopies;
-    pub use crate::permit::{PermitData, PermitOwner};
+    pub use crate::permit_owner::{PermitData, PermitOwner};
     pub use crate::ranker::Ranking;
     pub use crate::scope::{Effect, Scope};
     pub use crate::table::{EvictionPolicy, KeyTable, Reclaim, Sharding};

@@ -1,7 +1,8 @@
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::sync::Arc;
-use std::{fmt, iter, thread};
+use std::{fmt, iter, ptr, thread};
 
+use crate::permit_owner::{PermitData, PermitOwner};
 use crate::refunds::Refunds;
 use crate::{Outcome, Quota, Rank, Report};
 
@@ -12,39 +13,6 @@ use crate::{Outcome, Quota, Rank, Report};
 #[derive(Default)]
 #[must_use = "what a permit holds is given back as soon as it is dropped"]
 pub struct Permit(Option<Box<Contents>>);
-
-/// The gate's side of a [`Permit`]: it hears how each request it admitted goes.
-///
-/// `finish` is called exactly once for each permit, and last.
-pub trait PermitOwner: Send + Sync + 'static {
-    /// The request has ended.
-    fn finish(&self, data: PermitData, report: &Report);
-
-    /// The request has waited at a later gate, and reaches the service only now.
-    fn resumed(&self, _ticket: &mut PermitData) {}
-
-    /// The request will not reach the service: a gate further in refused it, or it was dropped
-    /// while it waited there.
-    #[doc(hidden)]
-    fn unserved(&self, _ticket: &mut PermitData) {}
-
-    /// The service has been polled for the first time, and has no answer yet.
-    #[doc(hidden)]
-    fn first_polled(&self, _ticket: &mut PermitData) {}
-
-    /// The head of an answer has come, and the permit is held [`Until::Body`].
-    ///
-    /// The report is provisional: a body can fail, and gRPC's verdict is in the trailers.
-    #[doc(hidden)]
-    fn answered(&self, _ticket: &mut PermitData, _report: &Report) {}
-
-    /// This many bytes of the answer's body have passed.
-    #[doc(hidden)]
-    fn streamed(&self, _ticket: &mut PermitData, _bytes: u64) {}
-}
-
-/// What a [`PermitOwner`] remembers about one request. Its meaning is the owner's own.
-pub type PermitData = [u64; 3];
 
 /// When a request stops holding what a gate gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,12 +35,22 @@ impl Permit {
     #[inline]
     #[doc(hidden)]
     pub fn new(owner: Arc<dyn PermitOwner>, data: PermitData, until: Until) -> Self {
+        Self::holding(Contents::reuse(), owner, data, until, false)
+    }
+
+    /// As [`new`](Self::new), but the thread keeps its reference to `owner` for the next permit, which
+    /// saves two writes to a shared count. It is for owners that are small and may be dropped late.
+    #[inline]
+    #[doc(hidden)]
+    pub fn with_cached_owner<L: PermitOwner>(
+        owner: &Arc<L>,
+        data: PermitData,
+        until: Until,
+    ) -> Self {
         let mut contents = Contents::reuse();
-        // `push` would build it on the stack, and copying it from there stalls the processor.
-        contents
-            .holds
-            .extend(iter::once_with(|| Hold { owner, data, until }));
-        Self(Some(contents))
+        let is_same = |last: &mut Arc<_>| ptr::addr_eq(Arc::as_ptr(last), Arc::as_ptr(owner));
+        let owner = (contents.cached_owner.take_if(is_same)).unwrap_or_else(|| owner.clone());
+        Self::holding(contents, owner, data, until, true)
     }
 
     /// Has `owner` hear of the request only if it turns out [unserved](Self::unserved).
@@ -140,7 +118,10 @@ impl Permit {
         for at in (0..contents.holds.len()).rev() {
             let hold = &mut contents.holds[at];
             match hold.until {
-                Until::Head => contents.holds.remove(at).finish(report),
+                Until::Head => {
+                    let hold = contents.holds.remove(at);
+                    contents.finish_hold(hold, report);
+                }
                 Until::Body => hold.owner.answered(&mut hold.data, report),
             }
         }
@@ -190,6 +171,24 @@ impl Permit {
     }
 
     #[inline]
+    fn holding(
+        mut contents: Box<Contents>,
+        owner: Arc<dyn PermitOwner>,
+        data: PermitData,
+        until: Until,
+        caches_owner: bool,
+    ) -> Self {
+        // `push` would build it on the stack, and copying it from there stalls the processor.
+        contents.holds.extend(iter::once_with(|| Hold {
+            owner,
+            data,
+            until,
+            caches_owner,
+        }));
+        Self(Some(contents))
+    }
+
+    #[inline]
     fn each_hold(&mut self, visit: impl FnMut(&mut Hold)) {
         if let Some(contents) = &mut self.0 {
             contents.holds.iter_mut().for_each(visit);
@@ -232,26 +231,36 @@ struct Contents {
     refunds: Refunds,
     quota: Option<Quota>,
     rank: Option<Rank>,
+    cached_owner: Option<Arc<dyn PermitOwner>>,
+    /// While it is spare: the next spare one, and how many follow.
+    next: Option<Box<Self>>,
+    following: usize,
 }
 
 struct Hold {
     owner: Arc<dyn PermitOwner>,
     data: PermitData,
     until: Until,
+    caches_owner: bool,
 }
 
+/// A thread's unused boxes, as a linked list.
+struct Spares(Cell<Option<Box<Contents>>>);
+
 thread_local! {
-    #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
-    static SPARES: RefCell<Vec<Box<Contents>>> = const { RefCell::new(Vec::new()) };
+    static SPARES: Spares = const { Spares(Cell::new(None)) };
 }
 
 impl Contents {
-    const MAX_SPARES: usize = 1024;
-
     #[inline]
     fn reuse() -> Box<Self> {
-        let spare = SPARES.try_with(|spares| spares.borrow_mut().pop());
-        spare.ok().flatten().unwrap_or_default()
+        let spare = SPARES.try_with(Spares::pop);
+        spare.ok().flatten().unwrap_or_else(Self::allocate)
+    }
+
+    #[cold]
+    fn allocate() -> Box<Self> {
+        Box::default()
     }
 
     fn absorb(&mut self, mut other: Box<Self>) {
@@ -279,7 +288,15 @@ impl Contents {
     #[inline]
     fn finish_holds(&mut self, report: &Report) {
         while let Some(hold) = self.holds.pop() {
-            hold.finish(report);
+            self.finish_hold(hold, report);
+        }
+    }
+
+    #[inline]
+    fn finish_hold(&mut self, hold: Hold, report: &Report) {
+        hold.owner.finish(hold.data, report);
+        if hold.caches_owner {
+            self.cached_owner = Some(hold.owner);
         }
     }
 
@@ -288,12 +305,7 @@ impl Contents {
         (self.quota, self.rank) = (None, None);
         self.refunds.clear();
         // This fails only while the thread exits, when there is no use for a spare.
-        let _ = SPARES.try_with(|spares| {
-            let mut spares = spares.borrow_mut();
-            if spares.len() < Self::MAX_SPARES {
-                spares.push(self);
-            }
-        });
+        let _ = SPARES.try_with(|spares| spares.push(self));
     }
 }
 
@@ -304,9 +316,32 @@ impl Drop for Contents {
     }
 }
 
-impl Hold {
+impl Spares {
+    const MAX: usize = 1024;
+
     #[inline]
-    fn finish(self, report: &Report) {
-        self.owner.finish(self.data, report);
+    fn pop(&self) -> Option<Box<Contents>> {
+        let mut first = self.0.take()?;
+        self.0.set(first.next.take());
+        Some(first)
+    }
+
+    #[inline]
+    fn push(&self, mut spare: Box<Contents>) {
+        let first = self.0.take();
+        spare.following = first.as_ref().map_or(0, |first| first.following + 1);
+        if spare.following < Self::MAX {
+            spare.next = first;
+            self.0.set(Some(spare));
+        } else {
+            self.0.set(first);
+        }
+    }
+}
+
+/// One at a time, since dropping the list whole would recurse.
+impl Drop for Spares {
+    fn drop(&mut self) {
+        while self.pop().is_some() {}
     }
 }

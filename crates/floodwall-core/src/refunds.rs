@@ -3,8 +3,8 @@ use std::{mem, ptr};
 
 use smallvec::SmallVec;
 
-use crate::__private::{PermitData, PermitOwner};
 use crate::Outcome;
+use crate::permit_owner::{PermitData, PermitOwner};
 
 /// The charges to give back if a request never reaches the service.
 ///

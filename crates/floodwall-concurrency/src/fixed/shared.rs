@@ -44,7 +44,7 @@ impl Inner {
             _ => Until::Body,
         };
         self.common.count(Count::Admitted);
-        Decision::Admit(Permit::new(self.clone(), PermitData::default(), hold))
+        Decision::Admit(Permit::with_cached_owner(self, PermitData::default(), hold))
     }
 
     /// Replaces the settings. They are stored under the lock, so that racing changes agree.

@@ -105,3 +105,28 @@ fn joining_many_permits_allocates_only_the_first_time() {
     round();
     assert_eq!(allocation_counter::measure(round).count_total, 0);
 }
+
+#[test]
+fn a_cached_owner_hears_only_its_own_permits_and_is_let_go() {
+    #[derive(Default)]
+    struct Ends(std::sync::Mutex<Vec<u64>>);
+    impl PermitOwner for Ends {
+        fn finish(&self, [id, ..]: PermitData, _: &Report) {
+            self.0.lock().unwrap().push(id);
+        }
+    }
+    let owners = [(); 2].map(|()| Arc::new(Ends::default()));
+    let clones = owners.clone();
+    let thread = std::thread::spawn(move || {
+        for (id, owner) in (0..).zip([0, 0, 1, 0, 1, 1]) {
+            drop(Permit::with_cached_owner(
+                &clones[owner],
+                [id, 0, 0],
+                Until::Body,
+            ));
+        }
+    });
+    thread.join().unwrap();
+    let heard = owners.map(|owner| Arc::into_inner(owner).unwrap().0.into_inner().unwrap());
+    assert_eq!(heard, [[0, 1, 3], [2, 4, 5]]);
+}

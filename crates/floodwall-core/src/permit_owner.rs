@@ -1,0 +1,30 @@
+use crate::Report;
+
+/// The gate's side of a [`Permit`](crate::Permit): it hears how each request it admitted goes.
+///
+/// `finish` is called exactly once for each permit, and last.
+pub trait PermitOwner: Send + Sync + 'static {
+    /// The request has ended.
+    fn finish(&self, data: PermitData, report: &Report);
+
+    /// The request has waited at a later gate, and reaches the service only now.
+    fn resumed(&self, _ticket: &mut PermitData) {}
+
+    /// The request will not reach the service: a gate further in refused it, or it was dropped
+    /// while it waited there.
+    fn unserved(&self, _ticket: &mut PermitData) {}
+
+    /// The service has been polled for the first time, and has no answer yet.
+    fn first_polled(&self, _ticket: &mut PermitData) {}
+
+    /// The head of an answer has come, and the permit is held [`Until::Body`](crate::Until::Body).
+    ///
+    /// The report is provisional: a body can fail, and gRPC's verdict is in the trailers.
+    fn answered(&self, _ticket: &mut PermitData, _report: &Report) {}
+
+    /// This many bytes of the answer's body have passed.
+    fn streamed(&self, _ticket: &mut PermitData, _bytes: u64) {}
+}
+
+/// What a [`PermitOwner`] remembers about one request. Its meaning is the owner's own.
+pub type PermitData = [u64; 3];
