@@ -10,12 +10,9 @@ use std::{fmt, mem};
 use self::cut::Cut;
 pub use self::memory::{KeyMemory, Reclaim};
 pub use self::sharding::Sharding;
-use self::slots::Slots;
+use self::slots::{GROUP, LATECOMER, Slots};
 
-/// Marks a key that came after the table last had room for all. It replaces a bit that the shard
-/// implies.
-const LATECOMER: u64 = 1 << sharding::SHARD_BIT;
-const MIN_BUCKETS: usize = 4;
+const MIN_BUCKETS: usize = GROUP;
 /// A table may grow to this size whatever is left of its [`KeyMemory`].
 const GRANTED_BUCKETS: usize = 32;
 
