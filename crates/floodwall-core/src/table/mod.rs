@@ -30,6 +30,8 @@ pub struct KeyTable<V> {
     max_keys: usize,
     memory: Option<KeyMemory>,
     reserved: usize,
+    /// The bytes that its owner needs for it, however few keys it has.
+    overhead: usize,
     evicted: u64,
     /// How many more times it runs out of room before it asks other tables for memory again.
     backoff: usize,
@@ -58,9 +60,20 @@ impl<V: Default> KeyTable<V> {
             max_keys: max_keys.max(1),
             memory,
             reserved: 0,
+            overhead: 0,
             evicted: 0,
             backoff: 0,
         }
+    }
+
+    /// Counts `bytes` against its [`KeyMemory`] for as long as the table lives.
+    #[must_use]
+    pub fn with_overhead(mut self, bytes: usize) -> Self {
+        if let Some(memory) = &self.memory {
+            memory.exchange(self.overhead, bytes);
+        }
+        self.overhead = bytes;
+        self
     }
 
     /// The state of a key.
@@ -92,8 +105,8 @@ impl<V: Default> KeyTable<V> {
         if (max_keys.max(1), &memory) == (self.max_keys, &self.memory) {
             return;
         }
-        self.release();
-        (self.max_keys, self.memory, self.room) = (max_keys.max(1), memory, 0);
+        self.set_memory(memory);
+        (self.max_keys, self.room) = (max_keys.max(1), 0);
         if !self.is_empty() {
             self.tidy(policy, None);
         }
@@ -204,6 +217,17 @@ impl<V: Default> KeyTable<V> {
 }
 
 impl<V> KeyTable<V> {
+    /// Gives all back to the old budget, and charges the overhead to the new one.
+    fn set_memory(&mut self, memory: Option<KeyMemory>) {
+        self.release();
+        if let Some(new) = &memory {
+            new.exchange(0, self.overhead);
+        }
+        if let Some(old) = mem::replace(&mut self.memory, memory) {
+            old.exchange(self.overhead, 0);
+        }
+    }
+
     fn release(&mut self) {
         let reserved = mem::take(&mut self.reserved);
         if let Some(memory) = &self.memory {
@@ -214,7 +238,7 @@ impl<V> KeyTable<V> {
 
 impl<V> Drop for KeyTable<V> {
     fn drop(&mut self) {
-        self.release();
+        self.set_memory(None);
     }
 }
 

@@ -104,7 +104,6 @@ fn read_settings(claims: &mut [Claim<'_, '_>], lines: &mut Lines, at: Timestamp)
     for (index, claim) in claims.iter_mut().enumerate() {
         let limit = &claim.limit.0;
         limit.peak.observe(&limit.store, at);
-        limit.store.prepare(claim.key.parts());
         let settings = limit.settings.load();
         let parent = claim
             .parent_before(index)

@@ -157,9 +157,7 @@ impl RateLimit {
         }
         inner.settings.store(Arc::clone(&settings));
         inner.plain.store(settings.is_plain(), Relaxed);
-        for shard in inner.store.shards() {
-            shard.lock().catch_up(&settings, inner.now());
-        }
+        inner.store.reconfigure(&settings, || inner.now());
         drop(reconfiguring);
         let RateLimitConfig {
             name, rate, mode, ..

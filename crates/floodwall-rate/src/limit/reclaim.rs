@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use floodwall_core::__private::Reclaim;
+use parking_lot::Mutex;
 
 use super::Inner;
 
@@ -17,9 +18,9 @@ impl Reclaim for Inner {
     fn sweep_next(&self) -> Option<usize> {
         let (shards, cursor) = (self.store.keyed_shards(), &self.reclaim.sweep);
         let first = cursor.load(Relaxed);
-        let mut in_turn = (first..first + shards.len()).map(|index| index % shards.len());
+        let mut in_turn = (first..first + shards).map(|index| index % shards);
         let (index, mut shard) =
-            in_turn.find_map(|index| Some((index, shards[index].try_lock()?)))?;
+            in_turn.find_map(|index| Some((index, self.store.keyed_shard(index)?.try_lock()?)))?;
         let keys = shard.forget_idle(self.now())?;
         cursor.store(index + 1, Relaxed);
         Some(keys)
@@ -27,9 +28,10 @@ impl Reclaim for Inner {
 
     fn halve_next(&self) -> bool {
         let (shards, now) = (self.store.keyed_shards(), self.now());
-        (0..shards.len()).any(|_| {
-            let index = self.reclaim.halve.fetch_add(1, Relaxed) % shards.len();
-            (shards[index].try_lock()).is_some_and(|mut shard| shard.halve(now))
+        (0..shards).any(|_| {
+            let index = self.reclaim.halve.fetch_add(1, Relaxed) % shards;
+            let shard = self.store.keyed_shard(index).and_then(Mutex::try_lock);
+            shard.is_some_and(|mut shard| shard.halve(now))
         })
     }
 }

@@ -7,34 +7,43 @@ mod shard;
 mod vault;
 
 use std::iter;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use floodwall_core::__private::{Fingerprinter, Sharding};
 use floodwall_core::KeyPart;
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 pub(crate) use self::account::Account;
 pub(crate) use self::shard::{Counts, Shard};
+use crate::algorithm::Now;
+use crate::settings::Settings;
 
 /// The fingerprint of the key with no parts.
 const SHARED: u64 = 0;
 
+type LazyShard = OnceBox<CachePadded<Mutex<Shard>>>;
+
 pub(crate) struct Store {
     shared: CachePadded<Mutex<Shard>>,
-    /// Made with the first key, so that a limit without keys stays small.
-    keyed: OnceLock<Box<[CachePadded<Mutex<Shard>>]>>,
+    /// The list is made with the first key and each shard with its own first, so that a limit with
+    /// few keys stays small.
+    keyed: OnceLock<Box<[LazyShard]>>,
+    /// The generation of the newest settings. Shards are made under its lock, so a new one either
+    /// refuses older settings or is there to be told of newer ones.
+    generation: Mutex<u64>,
     sharding: Sharding,
     fingerprinter: Fingerprinter,
 }
 
 impl Store {
     pub(crate) fn new(max_keys: usize) -> Self {
-        let sharding = Sharding::new(max_keys);
         Self {
-            shared: Mutex::new(Shard::new(None)).into(),
+            shared: Mutex::new(Shard::shared()).into(),
             keyed: OnceLock::new(),
-            sharding,
+            generation: Mutex::new(0),
+            sharding: Sharding::new(max_keys),
             fingerprinter: Fingerprinter::default(),
         }
     }
@@ -52,32 +61,52 @@ impl Store {
         if fingerprint == SHARED {
             return &self.shared;
         }
-        &self.keyed()[self.sharding.shard_of(fingerprint)]
+        let index = self.sharding.shard_of(fingerprint);
+        self.keyed_shard(index)
+            .unwrap_or_else(|| self.add_shard(index))
     }
 
-    /// Makes the shards that `key` needs. Call it before reading the settings: a change that comes
-    /// later then reaches those shards, and they cannot be left on old settings.
-    #[inline]
-    pub(crate) fn prepare(&self, key: &[KeyPart<'_>]) {
-        if !key.is_empty() {
-            self.keyed();
-        }
-    }
-
+    /// The shards that have been made.
     pub(crate) fn shards(&self) -> impl Iterator<Item = &Mutex<Shard>> {
-        let keyed = self.keyed_shards();
+        let keyed = self
+            .keyed
+            .get()
+            .into_iter()
+            .flatten()
+            .filter_map(OnceBox::get);
         iter::once(&self.shared).chain(keyed).map(|shard| &**shard)
     }
 
-    /// There are none until the first key.
-    pub(crate) fn keyed_shards(&self) -> &[CachePadded<Mutex<Shard>>] {
-        self.keyed.get().map_or(&[], |shards| shards)
+    /// How many shards there can be for keys.
+    pub(crate) fn keyed_shards(&self) -> usize {
+        self.sharding.shards()
     }
 
+    /// The shard with this index, if it has had a key.
     #[inline]
-    fn keyed(&self) -> &[CachePadded<Mutex<Shard>>] {
-        let shard = |_| Mutex::new(Shard::new(Some(self.sharding))).into();
-        self.keyed
-            .get_or_init(|| (0..self.sharding.shards()).map(shard).collect())
+    pub(crate) fn keyed_shard(&self, index: usize) -> Option<&Mutex<Shard>> {
+        Some(self.keyed.get()?.get(index)?.get()?)
+    }
+
+    /// Brings every shard up to `settings`, which requests must already be able to read.
+    pub(crate) fn reconfigure(&self, settings: &Arc<Settings>, now: impl Fn() -> Now) {
+        *self.generation.lock() = settings.generation;
+        for shard in self.shards() {
+            shard.lock().catch_up(settings, now());
+        }
+    }
+
+    #[cold]
+    fn add_shard(&self, index: usize) -> &Mutex<Shard> {
+        let generation = self.generation.lock();
+        let mut overhead = size_of::<CachePadded<Mutex<Shard>>>();
+        let keyed = self.keyed.get_or_init(|| {
+            overhead += self.keyed_shards() * size_of::<LazyShard>();
+            iter::repeat_with(OnceBox::new)
+                .take(self.keyed_shards())
+                .collect()
+        });
+        let shard = || Shard::keyed(self.sharding, *generation, overhead);
+        keyed[index].get_or_init(|| Box::new(Mutex::new(shard()).into()))
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Shard {
     pub(crate) counts: Counts,
     /// The settings that the keys follow.
     settings: Option<Arc<Settings>>,
+    /// Settings before this generation are out of date.
+    generation: u64,
     next_sweep: u64,
 }
 
@@ -42,15 +44,25 @@ pub(crate) struct Counts {
 }
 
 impl Shard {
-    pub(super) fn new(sharding: Option<Sharding>) -> Self {
+    /// The shard of the key with no parts.
+    pub(super) fn shared() -> Self {
+        Self::new(Slots::One(Slot::IDLE), 0)
+    }
+
+    /// A shard for keys, whose `overhead` in bytes counts against their memory.
+    pub(super) fn keyed(sharding: Sharding, generation: u64, overhead: usize) -> Self {
+        let table = KeyTable::new(1, None).with_overhead(overhead);
+        Self::new(Slots::Table(table, sharding), generation)
+    }
+
+    fn new(slots: Slots, generation: u64) -> Self {
         Self {
             fare: None,
-            slots: sharding.map_or(Slots::One(Slot::IDLE), |sharding| {
-                Slots::Table(KeyTable::new(1, None), sharding)
-            }),
+            slots,
             vault: Vault::default(),
             counts: Counts::default(),
             settings: None,
+            generation,
             next_sweep: 0,
         }
     }
@@ -108,13 +120,15 @@ impl Shard {
     /// Brings the shard up to `settings` and to the present. It is false if it has newer settings.
     #[inline]
     pub(crate) fn catch_up(&mut self, settings: &Arc<Settings>, now: Now) -> bool {
-        let known = self.settings.as_ref().map(|known| known.generation);
-        if known < Some(settings.generation) {
+        if settings.generation < self.generation {
+            return false;
+        }
+        if settings.generation > self.generation || self.settings.is_none() {
             self.adopt(settings, now);
         } else if let Some(packing) = self.vault.packing.filter(|p| p.has_expired(now.steady)) {
             self.repack(Some(packing.plan), now, |_| {});
         }
-        known <= Some(settings.generation)
+        true
     }
 
     /// Takes out a key's account, or a blank one. [`put`](Self::put) must follow.
@@ -191,6 +205,7 @@ impl Shard {
     /// which tells their rate.
     #[cold]
     fn adopt(&mut self, settings: &Arc<Settings>, now: Now) {
+        self.generation = settings.generation;
         let old = self.settings.replace(Arc::clone(settings));
         let old_plans = old.as_ref().map_or(&[][..], |old| &old.plans);
         if !settings.plans.is_empty() && old_plans != settings.plans.as_slice() {

@@ -149,3 +149,24 @@ fn ignoring_case_joins_a_capital_sharp_s_with_the_small_one() {
         [1, 0, 0]
     );
 }
+
+#[test]
+fn a_limit_with_one_key_is_small_and_counts_against_the_budget() {
+    let memory = KeyMemory::new(1 << 20);
+    let settings = config("1/h").key_memory(memory.clone());
+    let mut limits = Vec::with_capacity(2);
+    let mut add = || {
+        let (limit, _) = start(settings.clone());
+        assert!(limit.try_acquire_for("key").is_ok());
+        limits.push(limit);
+    };
+    // The first also pays for what the thread sets up once.
+    add();
+    let whole = allocation_counter::measure(add).bytes_current;
+    assert!(whole <= 4096, "{whole}");
+
+    let (limit, _) = start(settings);
+    let before = memory.used();
+    let for_the_key = allocation_counter::measure(|| drop(limit.try_acquire_for("key")));
+    assert_eq!(memory.used() - before, for_the_key.bytes_current as usize);
+}
