@@ -1,13 +1,21 @@
-//! Allocations for each decision, and the key table's memory.
+//! Allocations for each decision, and the memory of keys and of waiting requests.
 //!
 //! This is a program of its own because the counting allocator would slow a timed one.
 
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
 use clap::Parser;
 use floodwall::prelude::*;
 use floodwall_benches::cases::rate::{quota, token};
 use floodwall_benches::cases::{self, Case, Contender, Instrument};
 use floodwall_benches::{Filter, Report, verdict};
+use futures_util::FutureExt;
 use governor::RateLimiter;
+use http::Request;
+use tower::{Layer, Service};
 
 const CALLS: u32 = 10_000;
 const KIB: f64 = 1024.0;
@@ -58,6 +66,63 @@ fn memory(keys: u32) -> (f64, f64) {
     (ours.bytes_max as f64 / KIB, peer.bytes_max as f64 / KIB)
 }
 
+/// The bytes that each of many requests holds while it waits in `layer`, with its future.
+fn waiter<L>(layer: L) -> f64
+where
+    L: Layer<Router>,
+    L::Service: Service<Request<Body>> + Clone,
+{
+    let service = layer.layer(Router::new());
+    let start = |_| {
+        let mut service = service.clone();
+        let ready = service.poll_ready(&mut Context::from_waker(Waker::noop()));
+        assert!(ready.is_ready());
+        let mut answer = Box::pin(service.call(Request::new(Body::empty())));
+        let waits = answer.as_mut().now_or_never().is_none();
+        waits.then_some(answer)
+    };
+    assert!(start(0).is_none(), "the first request takes the quota");
+    let mut waiters = Vec::with_capacity(CALLS as usize);
+    let held = allocation_counter::measure(|| waiters.extend((0..CALLS).filter_map(start)));
+    assert_eq!(waiters.len(), CALLS as usize);
+    held.bytes_current as f64 / f64::from(CALLS)
+}
+
+fn waiters() -> Report<4> {
+    const MOST: f64 = 1500.0;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
+    let _inside = runtime.enter();
+    let limit = RateLimitConfig::new(Rate::per_second(1)).max_wait(Duration::from_secs(86_400));
+    let policy = "version = 1\nlimit.all = { rate = '1/s', max_wait = '24h' }";
+    let mut report = Report::new([
+        "A request that waits for quota",
+        "Memory",
+        "Target",
+        "Result",
+    ]);
+    for (name, bytes) in [
+        (
+            "in a plain layer",
+            waiter(limit.build().unwrap().for_server()),
+        ),
+        (
+            "in Guard",
+            waiter(Guard::from_toml(policy).unwrap().for_server()),
+        ),
+    ] {
+        report.row([
+            name.into(),
+            format!("{bytes:.0} bytes"),
+            format!("{MOST} bytes"),
+            verdict(bytes <= MOST),
+        ]);
+    }
+    report
+}
+
 fn main() {
     let mut allocations = Allocations {
         filter: Args::parse().filter,
@@ -83,4 +148,5 @@ fn main() {
         ]);
     }
     println!("{report}");
+    println!("{}", waiters());
 }

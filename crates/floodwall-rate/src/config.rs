@@ -3,13 +3,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{Clock, Code, ConfigError, KeyMemory, KeyPart, Mode, Name, QuotaHeaders};
+use floodwall_core::{Code, ConfigError, KeyMemory, KeyPart, Mode, Name, QuotaHeaders};
 
-use crate::{Algorithm, Align, Allowance, Override, Rate, RateLimit, SharedStore};
+use crate::{Algorithm, Align, Allowance, Override, Rate, SharedStore};
 
 const MAX_CELLS: u32 = 1000;
+pub(crate) const DEFAULT_PAUSE: Duration = Duration::from_secs(60);
 
-/// The settings of a [`RateLimit`].
+/// The settings of a [`RateLimit`](crate::RateLimit).
 ///
 /// ```
 /// use floodwall_rate::{Algorithm, Rate, RateLimitConfig};
@@ -81,7 +82,7 @@ impl RateLimitConfig {
             store: None,
             headers: QuotaHeaders::None,
             refusal: None,
-            respect_retry_after: Duration::from_secs(60),
+            respect_retry_after: DEFAULT_PAUSE,
             max_keys: 1_000_000,
             key_memory: None,
             basis: String::new(),
@@ -150,7 +151,7 @@ impl RateLimitConfig {
 
     /// Lets a request wait up to and including this long. [`Duration::MAX`] is for ever.
     ///
-    /// Without it, a layer refuses at once and [`RateLimit::acquire`] waits as long as it takes.
+    /// Without it, a layer refuses at once and [`acquire`](crate::RateLimit::acquire) waits as long as it takes.
     pub fn max_wait(mut self, max_wait: Duration) -> Self {
         self.max_wait = Some(max_wait);
         self
@@ -290,25 +291,6 @@ impl RateLimitConfig {
         forbid(self.cost == 0, "cost", "it must be at least 1")?;
         forbid(self.nodes == Some(0), "nodes", "it must be at least 1")?;
         forbid(self.max_keys == 0, "max_keys", "it must be at least 1")
-    }
-
-    /// Builds the limit on the system's clock.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build(self) -> Result<RateLimit, ConfigError> {
-        self.build_with_clock(Clock::system())
-    }
-
-    /// Builds the limit on `clock`. Limits that are charged together need the same clock.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<RateLimit, ConfigError> {
-        self.validate()?;
-        Ok(RateLimit::start(self, clock.into()))
     }
 
     /// The number of nodes, if it is set or counted.

@@ -25,10 +25,12 @@
 //! The feature `http` adds what needs an HTTP request: the cost of its body, and the [`Bill`] in
 //! its extensions. The feature `axum` makes that an extractor.
 
+mod acquire;
 mod algorithm;
 mod backend;
 mod charge;
 mod config;
+mod gate;
 mod limit;
 mod limits;
 mod matched;
@@ -39,10 +41,11 @@ mod settings;
 mod shared_store;
 mod store;
 
+pub use self::acquire::Receipt;
 pub use self::algorithm::{Algorithm, Align};
 pub use self::charge::Bill;
 pub use self::config::RateLimitConfig;
-pub use self::limit::{HotKey, KeyId, RateLimit, RateLimitStats, Receipt};
+pub use self::limit::{HotKey, KeyId, RateLimit, RateLimitStats};
 pub use self::limits::Limits;
 pub use self::overrides::Override;
 pub use self::rate::{Allowance, Rate};

@@ -76,6 +76,7 @@ impl<Req: ?Sized> FromIterator<Rule<Req>> for Limits<Req> {
 
 impl<Req: ?Sized + 'static> Gate<Req> for Limits<Req> {
     fn admit(&self, request: &mut Req, call: Call) -> Decision {
+        self.0.iter().for_each(|rule| rule.0.used_on(call.side()));
         admit_all(&self.0, request, call)
     }
 }

@@ -1,9 +1,9 @@
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, iter};
 
 use floodwall_core::{
     Call, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing,
-    Permit, Rejection, Selector,
+    Permit, Rejection, Selector, Side,
 };
 
 use crate::__private::Reservation;
@@ -164,6 +164,7 @@ impl Rule<floodwall_http::Head> {
 impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
     #[inline]
     fn admit(&self, request: &mut Req, call: Call) -> Decision {
+        self.0.used_on(call.side());
         let Parts { limit, key, .. } = &*self.0;
         if let [selector] = key.as_slice()
             && self.0.has_only_a_key()
@@ -229,6 +230,13 @@ impl<Req: ?Sized> Clone for Rule<Req> {
 }
 
 impl<Req: ?Sized> Parts<Req> {
+    /// Lets its limit, and those that it is within, warn of settings that do nothing on `side`.
+    #[inline]
+    pub(crate) fn used_on(&self, side: Side) {
+        let rules = iter::successors(Some(self), |rule| Some(&*rule.parent.as_ref()?.0));
+        rules.for_each(|rule| rule.limit.0.one_sided.used_on(side));
+    }
+
     /// Whether the two are one rule: clones, or the same limit with nothing added to it.
     pub(crate) fn is(&self, other: &Self) -> bool {
         let is_bare = |parts: &Self| parts.key.is_empty() && parts.has_only_a_key();

@@ -5,12 +5,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{Key, KeyMemory, KeyPart, Mode, Quota, QuotaHeaders, Reason, Rejection};
+use floodwall_core::{Key, KeyMemory, KeyPart, Mode, Reason, Rejection};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use crate::algorithm::{ExactRate, Now, Plan, Plans, Shape};
-use crate::store::Account;
+use crate::algorithm::{ExactRate, Plan, Plans, Shape};
 use crate::{Allowance, Override, Rate, RateLimitConfig};
 
 #[derive(Debug)]
@@ -100,7 +99,7 @@ impl Settings {
         settings
     }
 
-    /// Whether every key is on the same terms, and an admitted request needs nothing more.
+    /// Whether every key is on the same terms, and no answer changes a charge.
     pub(crate) fn is_plain(&self) -> bool {
         let config = &self.config;
         config.mode == Mode::Enforce
@@ -108,7 +107,6 @@ impl Settings {
             && !config.ignore_case
             && config.count.is_none()
             && config.store.is_none()
-            && config.headers == QuotaHeaders::None
             && self.plans.len() == 1
     }
 
@@ -207,18 +205,6 @@ impl Settings {
             true => Cow::Owned(self.make_plans(terms, 1)),
             false => Cow::Borrowed(&self.fleet_plans),
         }
-    }
-
-    /// What `account` has left of the rate that is tightest for this cost, unless it is unlimited.
-    pub(crate) fn quota(&self, account: &Account, cost: u64, now: Now) -> Option<Quota> {
-        let quota = |(plan, [left, reset, wait]): (&Plan, [u64; 3])| {
-            Quota::new(self.config.headers, plan.capacity, plan.refill_time())
-                .with_remaining(left, Duration::from_nanos(reset))
-                .with_cost(cost, Duration::from_nanos(wait))
-        };
-        let quotas = account.remaining(cost.max(1), now).map(quota);
-        let tightest = quotas.min_by_key(Quota::tightness)?;
-        Some(tightest.with_rule(self.config.name.clone()))
     }
 
     fn make_plans(&self, terms: &Terms, nodes: u32) -> Plans {

@@ -81,6 +81,15 @@ impl Now {
         }
     }
 
+    /// A moment for a limit that has no windows, so that nothing that matters reads UTC.
+    #[inline]
+    pub(crate) fn for_buckets(steady: u64) -> Self {
+        Self {
+            steady,
+            utc: steady,
+        }
+    }
+
     pub(crate) fn plus(self, nanos: u64) -> Self {
         Self {
             steady: self.steady.saturating_add(nanos),

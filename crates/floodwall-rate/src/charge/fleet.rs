@@ -6,17 +6,16 @@
 //! If that refuses, the store's tabs are dropped, which gives their charges back.
 
 use std::mem;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use floodwall_core::{Call, Reason, Rejection};
+use floodwall_core::{Call, Reason};
 use smallvec::SmallVec;
 
+use super::claims::SavedCharge;
 use super::line::{Line, Refusal};
-use super::{Charge, Claim, Metering, Reservation};
-use crate::SharedStore;
-use crate::algorithm::{Meter, Now, Plan, saturate};
-use crate::backend::{KeyRequest, RemoteRate, RemoteState, Reply};
+use super::store_request::Matter;
+use super::{Charge, Claim, Metering};
+use crate::algorithm::{Meter, Now};
+use crate::backend::Reply;
 use crate::store::Account;
 
 /// The retry time if the store refuses what its statement seems to allow, by a rounding.
@@ -29,22 +28,14 @@ pub(super) struct Fleet {
     set_aside: SmallVec<[(usize, Account); 1]>,
 }
 
-/// One claim's business with a store.
-#[derive(Debug)]
-pub(super) struct Matter {
-    line: usize,
-    store: SharedStore,
-    entry: Arc<KeyRequest>,
-    reply: Option<Reply>,
-}
-
 /// A charge that waits for a store's replies.
 #[derive(Debug)]
 pub(super) struct Pending {
-    charge: Charge<'static, 'static>,
-    call: Call,
+    pub(super) charge: SavedCharge,
+    pub(super) matters: Vec<Matter>,
+    pub(super) call: Call,
     /// The wait that the other limits demand.
-    after: u64,
+    pub(super) after: u64,
 }
 
 impl Fleet {
@@ -163,100 +154,12 @@ impl Fleet {
             .filter_map(|(_, line)| line.answer.ok())
             .max()
             .unwrap_or(0);
-        let mut pending = Box::new(Pending {
-            charge: charge.to_owned(),
+        Box::new(Pending {
+            charge: charge.save(),
+            matters: self.matters,
             call,
             after,
-        });
-        pending.charge.replied = self.matters;
-        pending
-    }
-}
-
-impl Matter {
-    /// `line` has a new account under the fleet's plans.
-    fn new(
-        store: SharedStore,
-        claims: &[Claim<'_, '_>],
-        index: usize,
-        line: &Line,
-        now: Now,
-        timeout: u64,
-        others_delay: bool,
-    ) -> Self {
-        let (limit, key, config) = (
-            &claims[index].limit.0,
-            claims[index].key.parts(),
-            &line.settings.config,
-        );
-        let root_parts = root(claims, index).key.parts().len();
-        let name = config.name.as_deref().unwrap_or_default();
-        let entry = Arc::new(KeyRequest {
-            address: store.0.address(name, key, root_parts),
-            gauges: line
-                .account
-                .meters
-                .iter()
-                .map(|meter| RemoteRate(meter.plan))
-                .collect(),
-            // As in memory, a key with a rate of its own changes over with its next request.
-            gauges_age: match line.terms.has_own_rate {
-                true => 0,
-                false => now.steady.saturating_sub(limit.rate_since.load(Relaxed)),
-            },
-            cost: line.cost,
-            enforced: line.is_enforced(),
-            max_wait: line.max_wait,
-            timeout,
-            others_delay,
-            ban: saturate(config.ban.as_nanos()),
-            bans_by_answers: line.settings.bans_by_answers(),
-            pause: line.account.pause(now),
-        });
-        let reply = match entry
-            .gauges
-            .iter()
-            .all(|gauge| gauge.0.fits(entry.cost.max(1)))
-        {
-            true => Arc::clone(&store.0).recall(&entry),
-            false => Some(Reply::Uncharged(RemoteState::default())),
-        };
-        Self {
-            line: index,
-            store,
-            entry,
-            reply,
-        }
-    }
-
-    fn is_open(&self) -> bool {
-        matches!(self.reply, None | Some(Reply::Remembered(_)))
-    }
-
-    fn inform(&self, line: &mut Line, now: Now) {
-        let statement = match &self.reply {
-            None | Some(Reply::Local) => return,
-            Some(reply @ (Reply::Allow | Reply::Reject)) => {
-                line.is_unavailable = matches!(reply, Reply::Reject);
-                return line.account.meters.clear();
-            }
-            Some(
-                Reply::Charged(statement, _)
-                | Reply::Uncharged(statement)
-                | Reply::Remembered(statement),
-            ) => statement,
-        };
-        let plans = self.entry.gauges.iter().map(|gauge| gauge.0);
-        let meter =
-            |(index, plan): (usize, Plan)| Meter::with_balance(plan, statement.balances.get(index));
-        line.account = Account {
-            meters: plans.enumerate().map(meter).collect(),
-            banned_until: statement.banned_until,
-            paused_until: statement.now.saturating_add(line.account.pause(now)),
-            ..Account::default()
-        };
-        line.is_counted_out = statement.begins_ban;
-        line.skew = Some(statement.now.wrapping_sub(now.steady));
+        })
     }
 }
 
@@ -271,40 +174,4 @@ impl Pending {
             )
         })
     }
-
-    /// Asks the stores, and rules again.
-    pub(super) async fn resolve(mut self: Box<Self>) -> Result<Reservation<'static>, Rejection> {
-        let matters = &mut self.charge.replied;
-        while let Some(first) = matters.iter().find(|matter| matter.is_open()) {
-            let store = first.store.clone();
-            let is_asked = |matter: &Matter| matter.is_open() && matter.store == store;
-            let asked = matters.iter().filter(|matter| is_asked(matter));
-            let entries = asked.map(|matter| Arc::clone(&matter.entry)).collect();
-            let mut replies = Arc::clone(&store.0)
-                .charge(entries, self.after)
-                .await
-                .into_iter();
-            for matter in matters.iter_mut().filter(|matter| is_asked(matter)) {
-                matter.reply = replies.next().or(Some(Reply::Local));
-            }
-        }
-        let now = self.charge.claims[0].limit.clock().now();
-        self.charge.reserve(self.call, now)
-    }
-}
-
-/// The outermost fleet claim that the one at `index` is within.
-fn root<'a, 'l, 'k>(claims: &'a [Claim<'l, 'k>], index: usize) -> &'a Claim<'l, 'k> {
-    let parent = claims[index].parent_before(index);
-    let shared = parent.filter(|&parent| {
-        claims[parent]
-            .limit
-            .0
-            .settings
-            .load()
-            .config
-            .store
-            .is_some()
-    });
-    shared.map_or(&claims[index], |parent| root(claims, parent))
 }

@@ -1,30 +1,32 @@
 use std::borrow::Cow;
-use std::mem;
 use std::time::Duration;
 
-use floodwall_core::{Call, Decision, Permit, Quota, Rejection, Timestamp, Wait};
+use floodwall_core::{Call, Permit, Quota, Timestamp};
 use smallvec::SmallVec;
 
+use super::claims::SavedCharge;
 use super::fleet::Pending;
-use super::{Bill, Charge, INLINE, Metering};
+use super::{Bill, INLINE, Metering};
 use crate::RateLimit;
 use crate::algorithm::Turn;
 use crate::backend::RemoteCharge;
 use crate::limit::Stub;
 
 /// A request that is charged to its limits and has not run yet. Dropping it gives all of it back.
+///
+/// It has room for `N` limits without allocating.
 #[derive(Debug)]
 #[must_use = "dropping a reservation cancels it"]
-pub struct Reservation<'l> {
-    pub(super) bookings: SmallVec<[Booking<'l>; INLINE]>,
+pub struct Reservation<'l, const N: usize = INLINE> {
+    pub(super) bookings: SmallVec<[Booking<'l>; N]>,
     pub(super) wait: Duration,
     pub(super) quota: Option<Quota>,
     /// What a client asks again with, should its upstream call for a pause while it waits.
-    pub(super) again: Option<Box<(Charge<'static, 'static>, Call)>>,
+    pub(super) again: Option<Box<(SavedCharge, Call)>>,
     /// All of the charge, while a store has yet to be asked.
     pub(super) pending: Option<Box<Pending>>,
-    made: Timestamp,
-    bill: Option<Bill>,
+    pub(super) made: Timestamp,
+    pub(super) bill: Option<Bill>,
 }
 
 #[derive(Debug)]
@@ -75,17 +77,6 @@ impl<'l> Reservation<'l> {
         self.wait.is_zero() && self.pending.is_none()
     }
 
-    /// Admits the request, or makes it wait. Dropping the wait cancels the reservation.
-    pub fn into_decision(mut self) -> Decision {
-        if self.is_ready() {
-            return Decision::Admit(self.confirm());
-        }
-        let reservation = self.into_owned();
-        Decision::Wait(Wait::new(async {
-            Ok(reservation.ready().await?.into_permit())
-        }))
-    }
-
     /// Lets the request go ahead without waiting. The charge now stands, except as the limits'
     /// `count` and costs say when the permit ends. If a store has yet to answer, nothing is charged.
     pub fn into_permit(mut self) -> Permit {
@@ -97,23 +88,7 @@ impl<'l> Reservation<'l> {
 
     /// The same reservation, no longer borrowing its limits.
     pub fn into_owned(mut self) -> Reservation<'static> {
-        let own = |booking: Booking<'_>| Booking {
-            limit: Cow::Owned(booking.limit.into_owned()),
-            stub: booking.stub,
-            metering: booking.metering,
-            enforced: booking.enforced,
-            turns: booking.turns,
-            tab: booking.tab,
-        };
-        Reservation {
-            bookings: self.bookings.drain(..).map(own).collect(),
-            wait: self.wait,
-            quota: self.quota.take(),
-            again: self.again.take(),
-            pending: self.pending.take(),
-            made: self.made,
-            bill: self.bill.take(),
-        }
+        self.take()
     }
 
     /// The handle with which the app settles the cost, if a claim is [settled](super::Claim::settled).
@@ -129,7 +104,10 @@ impl<'l> Reservation<'l> {
     ///
     /// If an enforced limit needs the body metered, and its type does not allow that.
     #[cfg(feature = "http")]
-    pub fn attach(&mut self, head: &mut floodwall_http::Head) -> Result<(), Rejection> {
+    pub fn attach(
+        &mut self,
+        head: &mut floodwall_http::Head,
+    ) -> Result<(), floodwall_core::Rejection> {
         if let Some(bill) = self.bill() {
             let outer = head.extensions_mut().remove::<Bill>();
             head.extensions_mut().insert(bill.inside(outer));
@@ -169,7 +147,7 @@ impl<'l> Reservation<'l> {
         needed.then(|| self.bill.get_or_insert_with(Bill::default).clone())
     }
 
-    fn confirm(&mut self) -> Permit {
+    pub(super) fn confirm(&mut self) -> Permit {
         let mut permit = self.bill.as_ref().map(Bill::permit).unwrap_or_default();
         for Booking {
             limit,
@@ -190,7 +168,7 @@ impl<'l> Reservation<'l> {
                     bill.open(limit.into_owned(), stub, metering, tab);
                     permit.join(bill.permit());
                 }
-                _ => stub.add_to(&mut permit, &limit),
+                _ => stub.add_to(&mut permit, &limit.0),
             }
         }
         if let Some(quota) = self.quota.take() {
@@ -198,75 +176,32 @@ impl<'l> Reservation<'l> {
         }
         permit
     }
+}
 
-    fn is_paused(&self) -> bool {
-        self.bookings
-            .iter()
-            .filter(|booking| booking.enforced)
-            .any(|booking| {
-                let limit = &booking.limit.0;
-                limit.with_account(booking.stub.fingerprint, |account, now| {
-                    account.pause(now) > 0
-                })
-            })
+impl<const N: usize> Reservation<'_, N> {
+    /// Moves all that it has into a reservation of another size, which owns its limits.
+    pub(super) fn take<const M: usize>(&mut self) -> Reservation<'static, M> {
+        let own = |booking: Booking<'_>| Booking {
+            limit: Cow::Owned(booking.limit.into_owned()),
+            stub: booking.stub,
+            metering: booking.metering,
+            enforced: booking.enforced,
+            turns: booking.turns,
+            tab: booking.tab,
+        };
+        Reservation {
+            bookings: self.bookings.drain(..).map(own).collect(),
+            wait: self.wait,
+            quota: self.quota.take(),
+            again: self.again.take(),
+            pending: self.pending.take(),
+            made: self.made,
+            bill: self.bill.take(),
+        }
     }
 }
 
-impl Reservation<'static> {
-    /// Waits for the answer of any store, after which [`wait`](Self::wait) is known.
-    ///
-    /// # Errors
-    ///
-    /// If a limit refuses. Nothing is charged then.
-    pub async fn decided(mut self) -> Result<Self, Rejection> {
-        while let Some(pending) = self.pending.take() {
-            let bill = self.bill.take();
-            self = pending.resolve().await?;
-            self.bill = bill;
-        }
-        Ok(self)
-    }
-
-    /// Waits for the request's turn. The reservation can still be cancelled afterwards.
-    ///
-    /// # Errors
-    ///
-    /// On a client, if the upstream meanwhile asked for a longer pause than the request may wait.
-    /// If a limit has a store, whenever a limit refuses.
-    pub async fn ready(mut self) -> Result<Self, Rejection> {
-        loop {
-            if self.pending.is_some() {
-                self = Box::pin(self.decided()).await?;
-            }
-            let Some(booking) = self.bookings.first().filter(|_| !self.wait.is_zero()) else {
-                return Ok(self);
-            };
-            let clock = booking.limit.clock().clone();
-            clock.sleep_until(self.made + self.wait).await;
-            let waited = mem::take(&mut self.wait);
-            if let Some(again) = self.again.take().filter(|_| self.is_paused()) {
-                self = self.requeue(*again, waited, clock.now())?;
-            }
-        }
-    }
-
-    fn requeue(
-        mut self,
-        (mut charge, call): (Charge<'static, 'static>, Call),
-        waited: Duration,
-        now: Timestamp,
-    ) -> Result<Self, Rejection> {
-        let bill = self.bill.take();
-        self.cancel();
-        charge.waited += waited;
-        let timeout = call.timeout().map(|timeout| timeout.saturating_sub(waited));
-        let mut next = charge.reserve(call.with_timeout(timeout), now)?;
-        next.bill = bill;
-        Ok(next)
-    }
-}
-
-impl Drop for Reservation<'_> {
+impl<const N: usize> Drop for Reservation<'_, N> {
     fn drop(&mut self) {
         for Booking {
             limit,

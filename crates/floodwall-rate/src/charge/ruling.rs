@@ -95,7 +95,7 @@ pub(super) fn rule<'l>(
         fleet.locate_refused(&charge.claims, &lines);
     }
     if call.side() == Side::Client && !reservation.wait.is_zero() {
-        reservation.again = Some(Box::new((charge.to_owned(), call)));
+        reservation.again = Some(Box::new((charge.save(), call)));
     }
     Some(refusal.map_or(Ok(()), Err))
 }
@@ -321,7 +321,7 @@ fn announced(claim: &Claim<'_, '_>, line: &Line, now: Now) -> Option<Quota> {
     if !line.is_enforced() || line.settings.config.headers == QuotaHeaders::None {
         return None;
     }
-    let quota = (line.settings).quota(&line.account, line.cost, line.time(now))?;
+    let quota = (line.account).quota(&line.settings.config, line.cost, line.time(now))?;
     Some(quota.in_bytes(claim.is_bytes))
 }
 

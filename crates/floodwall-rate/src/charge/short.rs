@@ -1,60 +1,160 @@
 //! The short path for the usual charge: plain buckets that all have room.
 //!
-//! It admits only what [`ruling`](super::ruling) would admit, and leaves all else to that.
+//! It decides as [`ruling`](super::ruling) would, and leaves all else to that.
 
 use std::ptr;
 use std::time::Duration;
 
-use floodwall_core::{Call, Mode, Side, Timestamp};
+use floodwall_core::{Call, Key, KeyPart, Mode, Permit, Quota, Rejection, Side, Timestamp};
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::{Claim, INLINE, Verdict};
+use crate::RateLimit;
 use crate::limit::Stub;
+use crate::store::{Payment, Shard};
 
-/// Charges all of `claims` and shows each charge to `paid`, or changes nothing.
+/// Paying takes a stack frame for each bucket.
+const MAX_BUCKETS: usize = 64;
+
+/// One key of a limit that has the same terms for all.
+#[derive(Clone, Copy)]
+pub(crate) struct Bucket<'l> {
+    limit: &'l RateLimit,
+    shard: &'l Mutex<Shard>,
+    pub(crate) fingerprint: u64,
+}
+
+// Always inlined, since what the caller knows of the key removes about a quarter of the instructions.
+impl<'l> Bucket<'l> {
+    /// The bucket of `key`, if `limit` is plain.
+    #[inline(always)]
+    pub(crate) fn of(limit: &'l RateLimit, key: &[KeyPart<'_>], now: Timestamp) -> Option<Self> {
+        if !limit.is_plain() {
+            return None;
+        }
+        let store = &limit.0.store;
+        limit.0.peak.observe(store, now);
+        let fingerprint = store.fingerprint(key);
+        let shard = store.shard(fingerprint);
+        Some(Self {
+            limit,
+            shard,
+            fingerprint,
+        })
+    }
+
+    /// Charges the usual cost and gives it, if there is room.
+    #[inline(always)]
+    pub(crate) fn try_spend(self, now: Timestamp) -> Option<u64> {
+        Some(self.pay(now, || true)?.1.cost)
+    }
+
+    /// Admits a request of the usual cost, if there is room.
+    #[inline(always)]
+    pub(crate) fn try_admit(self, call: Call, now: Timestamp) -> Option<Permit> {
+        let (shard, payment) = self.pay(now, || true)?;
+        let mut permit = Permit::empty();
+        if shard.announces()
+            && let Some(quota) = shard.quota_after(payment, now.as_nanos())
+        {
+            permit.set_quota(quota);
+        }
+        drop(shard);
+        self.record(payment, call, now)
+            .add_to(&mut permit, &self.limit.0);
+        Some(permit)
+    }
+
+    /// Refuses a request of the usual cost if there is no room, so that a flood costs little.
+    pub(crate) fn try_refuse(self, key: &Key<'_>, now: Timestamp) -> Option<Rejection> {
+        let rejection = self
+            .shard
+            .lock()
+            .try_refuse(self.fingerprint, now.as_nanos())?;
+        self.limit.0.hot_keys.record(self.fingerprint, key);
+        Some(rejection)
+    }
+
+    /// Pays if there is room and `others_paid`, which runs under the lock, is then true.
+    #[inline(always)]
+    fn pay(
+        self,
+        now: Timestamp,
+        others_paid: impl FnOnce() -> bool,
+    ) -> Option<(MutexGuard<'l, Shard>, Payment)> {
+        let mut shard = self.shard.lock();
+        let payment = shard.try_pay(self.fingerprint, now.as_nanos(), others_paid)?;
+        Some((shard, payment))
+    }
+
+    /// Only a client needs to hear the answer.
+    #[inline]
+    fn record(self, payment: Payment, call: Call, now: Timestamp) -> Stub {
+        let runs = self.limit.clock().utc(now).as_nanos();
+        Stub::new(self.fingerprint, payment.cost, runs)
+            .with(Stub::LISTENING, call.side() == Side::Client)
+    }
+}
+
+/// Charges all of `claims` and shows each charge to `paid`, or changes nothing and is false. It
+/// sets `quota` to the one to announce, if there is one.
+#[inline]
 pub(super) fn pay<'l>(
     claims: &mut [Claim<'l, '_>],
     call: Call,
     now: Timestamp,
+    quota: &mut Option<Quota>,
     mut paid: impl FnMut(&Claim<'l, '_>, Stub),
-) -> Option<()> {
-    let is_plain = |claim: &Claim<'_, '_>| claim.is_plain() && claim.limit.is_plain();
-    claims.iter().all(is_plain).then_some(())?;
+) -> bool {
+    if claims.len() > MAX_BUCKETS || !claims.iter().all(Claim::is_plain) {
+        return false;
+    }
+    let mut buckets = SmallVec::<[_; INLINE]>::new();
+    for (index, claim) in claims.iter().enumerate() {
+        let Some(bucket) = Bucket::of(&claim.limit, claim.key.parts(), now) else {
+            return false;
+        };
+        buckets.push((bucket, index));
+    }
+    // Shards are locked in the order of their addresses, so that no two charges deadlock.
+    buckets.sort_unstable_by_key(|(bucket, _)| ptr::from_ref(bucket.shard));
+    let mut announced = 0;
+    let all_paid = pay_all(&buckets, now, &mut |bucket, index, shard, payment| {
+        paid(&claims[index], bucket.record(payment, call, now));
+        if shard.announces()
+            && let Some(own) = shard.quota_after(payment, now.as_nanos())
+            && (quota.as_ref())
+                .is_none_or(|other| (own.tightness(), index) < (other.tightness(), announced))
+        {
+            (*quota, announced) = (Some(own), index);
+        }
+    });
+    drop(buckets);
+    if all_paid {
+        let wait = Duration::ZERO;
+        (claims.iter_mut())
+            .for_each(|claim| claim.outcome = (Mode::Enforce, Verdict::Admit { wait }));
+    }
+    all_paid
+}
 
-    let mut wanted = SmallVec::<[_; INLINE]>::new();
-    for claim in &*claims {
-        let limit = &claim.limit.0;
-        limit.peak.observe(&limit.store, now);
-        let fingerprint = limit.store.fingerprint(claim.key.parts());
-        wanted.push((limit.store.shard(fingerprint), fingerprint, claim));
-    }
-    wanted.sort_unstable_by_key(|&(shard, ..)| ptr::from_ref(shard));
-    let distinct = wanted.windows(2).all(|pair| !ptr::eq(pair[0].0, pair[1].0));
-    distinct.then_some(())?;
-
-    let mut locks = SmallVec::<[_; INLINE]>::new();
-    for &(shard, fingerprint, _) in &wanted {
-        let mut shard = shard.lock();
-        let cost = shard.payable_cost(fingerprint, now.as_nanos())?;
-        locks.push((shard, cost));
-    }
-    for (&(_, fingerprint, claim), (shard, cost)) in wanted.iter().zip(&mut locks) {
-        shard.try_pay(fingerprint, now.as_nanos());
-        let stub = Stub::new(fingerprint, *cost, claim.limit.clock().utc(now).as_nanos());
-        paid(
-            claim,
-            stub.with(Stub::LISTENING, call.side() == Side::Client),
-        );
-    }
-    drop(locks);
-    drop(wanted);
-    for claim in claims {
-        claim.outcome = (
-            Mode::Enforce,
-            Verdict::Admit {
-                wait: Duration::ZERO,
-            },
-        );
-    }
-    Some(())
+/// Each bucket stays locked until the later ones have paid, and pays only if they did.
+fn pay_all(
+    buckets: &[(Bucket<'_>, usize)],
+    now: Timestamp,
+    paid: &mut impl FnMut(Bucket<'_>, usize, &Shard, Payment),
+) -> bool {
+    let Some((&(bucket, index), later)) = buckets.split_first() else {
+        return true;
+    };
+    let others_paid = || match later.first() {
+        Some((next, _)) => !ptr::eq(next.shard, bucket.shard) && pay_all(later, now, paid),
+        None => true,
+    };
+    let Some((shard, payment)) = bucket.pay(now, others_paid) else {
+        return false;
+    };
+    paid(bucket, index, &shard, payment);
+    true
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use floodwall_core::{Key, Quota, Timestamp};
+use floodwall_core::{Key, Quota};
 
 use super::{KeyId, RateLimit};
 use crate::backend::{Address, Control};
@@ -29,7 +29,7 @@ impl RateLimit {
             if !terms.orphaned && (copy.follows(&settings.plans) || *plans != settings.plans) {
                 copy.follow(&plans, now);
             }
-            settings.quota(&copy, 1, now)
+            copy.quota(&settings.config, 1, now)
         })
     }
 
@@ -134,14 +134,5 @@ impl RateLimit {
             has_told = true;
         }
         has_told
-    }
-}
-
-impl super::Inner {
-    pub(super) fn pause(&self, fingerprint: u64, duration: Duration) {
-        self.with_account(fingerprint, |account, now| {
-            let until = Timestamp::from_nanos(now.steady) + duration;
-            account.paused_until = account.paused_until.max(until.as_nanos());
-        });
     }
 }

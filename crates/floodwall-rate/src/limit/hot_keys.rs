@@ -4,11 +4,39 @@ use std::io::Write;
 use floodwall_core::Key;
 use parking_lot::Mutex;
 
-use super::{HotKey, KeyId};
 use crate::backend::Address;
 
 const HOT_KEYS: usize = 16;
 const KEY_TEXT: usize = 96;
+
+/// A key that is often refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HotKey {
+    /// The first 96 bytes of its text. This is the caller's own, and may be a credential: mask it,
+    /// and escape it for where it goes.
+    pub key: String,
+    /// What stands for the whole key.
+    pub id: KeyId,
+    /// It was refused at least this often.
+    pub refused: u64,
+}
+
+/// Stands for one key of one limit in this process, and reveals nothing of its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KeyId(pub(super) u64);
+
+impl From<KeyId> for u64 {
+    fn from(id: KeyId) -> Self {
+        id.0
+    }
+}
+
+impl From<u64> for KeyId {
+    fn from(id: u64) -> Self {
+        Self(id)
+    }
+}
 
 /// The most refused keys, by the Space-Saving algorithm: a new key takes the place and the score of
 /// the lowest. A key with more than a sixteenth of all refusals is always among them.

@@ -1,11 +1,12 @@
 //! The handle of one limit.
 
-mod acquire;
 mod control;
 mod hot_keys;
-mod ledger;
+mod one_sided;
 mod peak;
 mod reclaim;
+mod record;
+mod state;
 mod stats;
 
 use std::fmt;
@@ -13,43 +14,26 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
-use floodwall_core::{
-    Call, Clock, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, KeyMemory,
-    KeyPart, Mechanism, Name, Permit, Rejection, Selector, Side, Timestamp,
-};
+use floodwall_core::{Clock, ConfigError, KeyMemory, Name};
 use parking_lot::Mutex;
 
-pub use self::acquire::Receipt;
 use self::hot_keys::HotKeys;
-pub(crate) use self::ledger::Stub;
+pub use self::hot_keys::{HotKey, KeyId};
+use self::one_sided::OneSided;
 use self::peak::Peak;
 use self::reclaim::ReclaimCursors;
-pub use self::stats::{HotKey, KeyId, RateLimitStats};
-use crate::__private::{Charge, Claim, Snapshot};
-use crate::algorithm::Now;
-use crate::settings::Settings;
-use crate::store::{Account, Counts, Store};
-use crate::{Limits, Rate, RateLimitConfig, Rule};
+pub(crate) use self::record::Stub;
+use self::state::Inner;
+pub use self::stats::RateLimitStats;
+use crate::settings::{Settings, Snapshot};
+use crate::store::Store;
+use crate::{Rate, RateLimitConfig};
 
 /// A rate limit, and what each key has spent of it. Clones share all state.
 ///
 /// As a layer it gives all requests one budget. [`per`](Self::per) gives each key its own.
 #[derive(Clone)]
 pub struct RateLimit(pub(crate) Arc<Inner>);
-
-pub(crate) struct Inner {
-    pub(crate) settings: ArcSwap<Settings>,
-    pub(crate) store: Store,
-    pub(crate) clock: Clock,
-    pub(crate) hot_keys: HotKeys,
-    pub(crate) peak: Peak,
-    /// When the fleet's rate last changed. A store's keys refill at the new one from then on.
-    pub(crate) rate_since: AtomicU64,
-    /// Whether the short path is worth trying. The shard has the last word.
-    plain: AtomicBool,
-    reclaim: ReclaimCursors,
-    reconfiguring: Mutex<()>,
-}
 
 impl RateLimit {
     /// A token bucket that holds the rate's count, and refuses what is over.
@@ -61,54 +45,6 @@ impl RateLimit {
             false => RateLimitConfig::new(rate),
         };
         Self::start(config, Clock::system())
-    }
-
-    /// Gives each value of `selector` a budget of its own.
-    pub fn per<Req: ?Sized + 'static>(&self, selector: impl Selector<Req>) -> Rule<Req> {
-        Rule::from(self).per(selector)
-    }
-
-    /// Covers only the requests for which `condition` holds.
-    pub fn when<Req: ?Sized + 'static>(&self, condition: impl Condition<Req>) -> Rule<Req> {
-        Rule::from(self).when(condition)
-    }
-
-    /// Leaves out the requests for which `condition` holds.
-    pub fn unless<Req: ?Sized + 'static>(&self, condition: impl Condition<Req>) -> Rule<Req> {
-        Rule::from(self).unless(condition)
-    }
-
-    /// Makes this limit a part of `parent`. See [`Rule::within`].
-    pub fn within<Req: ?Sized + 'static>(&self, parent: impl Into<Rule<Req>>) -> Rule<Req> {
-        Rule::from(self).within(parent)
-    }
-
-    /// Charges each request to this limit and to `other`, or to neither.
-    pub fn and<Req: ?Sized + 'static>(&self, other: impl Into<Rule<Req>>) -> Limits<Req> {
-        Rule::from(self).and(other)
-    }
-
-    /// Decides about one request whose key is known.
-    #[inline]
-    #[doc(hidden)]
-    pub fn admit_key(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
-        self.admit_key_under(key, None, call, now)
-    }
-
-    /// The same, with the settings that the request was [read for](Claim::made_for).
-    #[inline]
-    #[doc(hidden)]
-    pub fn admit_key_under(
-        &self,
-        key: &Key<'_>,
-        made_for: Option<&Snapshot>,
-        call: Call,
-        now: Timestamp,
-    ) -> Decision {
-        match self.try_pay(key.parts(), now) {
-            Some((fingerprint, cost)) => Decision::Admit(self.paid(fingerprint, cost, call, now)),
-            None => self.admit_in_full(key, made_for, call, now),
-        }
     }
 
     /// Its name, if it has one.
@@ -157,6 +93,9 @@ impl RateLimit {
         }
         inner.settings.store(Arc::clone(&settings));
         inner.plain.store(settings.is_plain(), Relaxed);
+        inner
+            .one_sided
+            .configured(Some(&old.config), &settings.config);
         inner.store.reconfigure(&settings, || inner.now());
         drop(reconfiguring);
         let RateLimitConfig {
@@ -169,11 +108,14 @@ impl RateLimit {
     }
 
     /// `config` must be valid.
-    pub(crate) fn start(config: RateLimitConfig, clock: Clock) -> Self {
+    fn start(config: RateLimitConfig, clock: Clock) -> Self {
         Self(Arc::new_cyclic(|limit| {
             let key_memory = own_key_memory(&config, limit);
             let settings = Settings::new(config, 0, key_memory);
+            let one_sided = OneSided::default();
+            one_sided.configured(None, &settings.config);
             Inner {
+                one_sided,
                 store: Store::new(settings.config.max_keys),
                 plain: AtomicBool::new(settings.is_plain()),
                 settings: ArcSwap::from_pointee(settings),
@@ -192,114 +134,32 @@ impl RateLimit {
     pub(crate) fn is_plain(&self) -> bool {
         self.0.plain.load(Relaxed)
     }
-
-    /// The short path: admits a request to a plain bucket that has room, and gives its key's
-    /// fingerprint and its cost. It decides as a [`Charge`] would, and leaves all else to one.
-    // Always, since what the caller knows of the key then removes about a quarter of the instructions.
-    #[inline(always)]
-    fn try_pay(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<(u64, u64)> {
-        let inner = &*self.0;
-        if !self.is_plain() {
-            return None;
-        }
-        inner.peak.observe(&inner.store, now);
-        let fingerprint = inner.store.fingerprint(key);
-        let mut shard = inner.store.shard(fingerprint).lock();
-        Some((fingerprint, shard.try_pay(fingerprint, now.as_nanos())?))
-    }
-
-    /// The short path's other half: refuses a request to a plain bucket that lacks room, so that a
-    /// flood costs little.
-    fn try_refuse(&self, key: &Key<'_>, now: Timestamp) -> Option<Rejection> {
-        let Inner {
-            store, hot_keys, ..
-        } = &*self.0;
-        let fingerprint = self.is_plain().then(|| store.fingerprint(key.parts()))?;
-        let rejection =
-            (store.shard(fingerprint).lock()).try_refuse(fingerprint, now.as_nanos())?;
-        hot_keys.record(fingerprint, key);
-        Some(rejection)
-    }
-
-    /// The permit of a request that took the short path. Only a client needs to hear the answer.
-    #[inline]
-    fn paid(&self, fingerprint: u64, cost: u64, call: Call, now: Timestamp) -> Permit {
-        let mut permit = Permit::empty();
-        Stub::new(fingerprint, cost, self.0.clock.utc(now).as_nanos())
-            .with(Stub::LISTENING, call.side() == Side::Client)
-            .add_to(&mut permit, self);
-        permit
-    }
-
-    #[inline(never)]
-    fn admit_in_full(
-        &self,
-        key: &Key<'_>,
-        made_for: Option<&Snapshot>,
-        call: Call,
-        now: Timestamp,
-    ) -> Decision {
-        if let Some(rejection) = self.try_refuse(key, now) {
-            return Decision::Reject(rejection);
-        }
-        let mut charge = Charge::new();
-        let claim = Claim::new(self, key.clone());
-        charge.add(made_for.into_iter().fold(claim, Claim::made_for));
-        charge.decide(call, now)
-    }
 }
 
-impl Inner {
-    pub(crate) fn now(&self) -> Now {
-        Now::at(self.clock.now(), &self.clock)
+impl RateLimitConfig {
+    /// Builds the limit on the system's clock.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<RateLimit, ConfigError> {
+        self.build_with_clock(Clock::system())
     }
 
-    /// Changes the statistics that a key's requests go into.
-    pub(crate) fn tally(&self, fingerprint: u64, change: impl FnOnce(&mut Counts)) {
-        change(&mut self.store.shard(fingerprint).lock().counts);
-    }
-
-    /// Works on one key's account. A key that is not known gets the usual plans.
-    pub(crate) fn with_account<T>(
-        &self,
-        fingerprint: u64,
-        work: impl FnOnce(&mut Account, Now) -> T,
-    ) -> T {
-        let mut shard = self.store.shard(fingerprint).lock();
-        let (settings, now) = (self.settings.load(), self.now());
-        shard.catch_up(&settings, now);
-        let mut account = shard.take(fingerprint);
-        if account.meters.is_empty() {
-            account.follow(&settings.plans, now);
-        }
-        let result = work(&mut account, now);
-        shard.put(fingerprint, account, now);
-        result
+    /// Builds the limit on `clock`. Limits that are charged together need the same clock.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<RateLimit, ConfigError> {
+        self.validate()?;
+        Ok(RateLimit::start(self, clock.into()))
     }
 }
 
 fn own_key_memory(config: &RateLimitConfig, limit: &Weak<Inner>) -> Option<KeyMemory> {
     Some(config.key_memory.as_ref()?.owned_by(limit.clone()))
 }
-
-impl<Req: ?Sized> Gate<Req> for RateLimit {
-    #[inline]
-    fn admit(&self, _: &mut Req, call: Call) -> Decision {
-        self.admit_key(&Key::new(), call, self.0.clock.now())
-    }
-}
-
-floodwall_core::needs_protocol!(RateLimit);
-
-impl Mechanism for RateLimit {
-    type Layer<P> = GateLayer<Self, P>;
-
-    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
-        GateLayer::new(self.clone(), protocol)
-    }
-}
-
-impl ForService for RateLimit {}
 
 impl fmt::Debug for RateLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

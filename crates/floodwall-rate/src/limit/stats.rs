@@ -1,6 +1,6 @@
 use floodwall_core::{Mode, Name};
 
-use super::RateLimit;
+use super::{HotKey, RateLimit};
 use crate::{Algorithm, Allowance, Rate};
 
 /// What a [`RateLimit`] is set to, and what it has done since it was built.
@@ -43,35 +43,6 @@ pub struct RateLimitStats {
     pub evicted: u64,
     /// Up to 16 of the keys that were refused most, or would have been. The worst is first.
     pub hardest_hit: Vec<HotKey>,
-}
-
-/// A key that is often refused.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct HotKey {
-    /// The first 96 bytes of its text. This is the caller's own, and may be a credential: mask it,
-    /// and escape it for where it goes.
-    pub key: String,
-    /// What stands for the whole key.
-    pub id: KeyId,
-    /// It was refused at least this often.
-    pub refused: u64,
-}
-
-/// Stands for one key of one limit in this process, and reveals nothing of its text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct KeyId(pub(super) u64);
-
-impl From<KeyId> for u64 {
-    fn from(id: KeyId) -> Self {
-        id.0
-    }
-}
-
-impl From<u64> for KeyId {
-    fn from(id: u64) -> Self {
-        Self(id)
-    }
 }
 
 impl RateLimit {

@@ -1,8 +1,11 @@
 use std::mem;
+use std::time::Duration;
 
+use floodwall_core::Quota;
 use smallvec::SmallVec;
 
 use super::ban::BanRecord;
+use crate::RateLimitConfig;
 use crate::algorithm::{Debts, Meter, Now, Plan, Turn};
 
 /// The weight of a key whose capacity is all spent. Debts weigh up to 64 times that.
@@ -162,9 +165,21 @@ impl Account {
         self.banned_until.saturating_sub(now.steady)
     }
 
+    /// What it has left of the rate that is tightest for this cost, unless it is unlimited.
+    pub(crate) fn quota(&self, config: &RateLimitConfig, cost: u64, now: Now) -> Option<Quota> {
+        let quota = |(plan, [left, reset, wait]): (&Plan, [u64; 3])| {
+            Quota::new(config.headers, plan.capacity, plan.refill_time())
+                .with_remaining(left, Duration::from_nanos(reset))
+                .with_cost(cost, Duration::from_nanos(wait))
+        };
+        let quotas = self.remaining(cost.max(1), now).map(quota);
+        let tightest = quotas.min_by_key(Quota::tightness)?;
+        Some(tightest.with_rule(config.name.clone()))
+    }
+
     /// For each rate: what is left of it, the time until there is more, and the time until it has
     /// room for `cost`.
-    pub(crate) fn remaining(&self, cost: u64, now: Now) -> impl Iterator<Item = (&Plan, [u64; 3])> {
+    fn remaining(&self, cost: u64, now: Now) -> impl Iterator<Item = (&Plan, [u64; 3])> {
         let blocked = self.ban(now).max(self.pause(now));
         self.meters.iter().map(move |meter| {
             let (left, reset) = meter.remaining(now);

@@ -16,7 +16,7 @@ use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 pub(crate) use self::account::Account;
-pub(crate) use self::shard::{Counts, Shard};
+pub(crate) use self::shard::{Counts, Payment, Shard};
 use crate::algorithm::Now;
 use crate::settings::Settings;
 

@@ -2,7 +2,7 @@ use std::mem;
 use std::sync::Arc;
 
 use floodwall_core::__private::{KeyTable, Sharding};
-use floodwall_core::{Reason, Rejection};
+use floodwall_core::{Quota, QuotaHeaders, Reason, Rejection};
 
 use super::Account;
 use super::packing::{Fare, Packing, Slot};
@@ -15,6 +15,7 @@ use crate::settings::Settings;
 pub(crate) struct Shard {
     /// What a request pays, if it needs no look at the settings.
     fare: Option<Fare>,
+    announces: bool,
     slots: Slots,
     vault: Vault,
     pub(crate) counts: Counts,
@@ -29,6 +30,13 @@ enum Slots {
     /// The shared budget, which needs no table.
     One(Slot),
     Table(KeyTable<Slot>, Sharding),
+}
+
+/// What a request has paid to a packed bucket.
+#[derive(Clone, Copy)]
+pub(crate) struct Payment {
+    pub(crate) cost: u64,
+    after: Slot,
 }
 
 /// Statistics. A request holds its shard's lock anyway, so counting here costs it nothing more.
@@ -58,6 +66,7 @@ impl Shard {
     fn new(slots: Slots, generation: u64) -> Self {
         Self {
             fare: None,
+            announces: false,
             slots,
             vault: Vault::default(),
             counts: Counts::default(),
@@ -67,54 +76,64 @@ impl Shard {
         }
     }
 
-    /// Admits a request of the usual cost to a packed bucket, if it can pass at once, and gives
-    /// that cost.
-    #[inline]
-    pub(crate) fn try_pay(&mut self, fingerprint: u64, now: u64) -> Option<u64> {
+    /// Admits a request of the usual cost to a packed bucket, if it can pass at once and
+    /// `others_paid` is then true.
+    #[inline(always)]
+    pub(crate) fn try_pay(
+        &mut self,
+        fingerprint: u64,
+        now: u64,
+        others_paid: impl FnOnce() -> bool,
+    ) -> Option<Payment> {
         let (fare, packing) = (self.fare?, self.vault.packing.as_ref()?);
         let slot = self.slots.get_mut(fingerprint);
         let before = slot.as_deref().copied().unwrap_or(Slot::IDLE);
-        let paid = packing.pay(before, fare, now)?;
+        let after = packing.pay(before, fare, now).filter(|_| others_paid())?;
         match slot {
-            Some(slot) => *slot = paid,
-            // The limit is a bucket, so nothing that matters reads UTC.
-            None => self.insert(
-                fingerprint,
-                paid,
-                Now {
-                    steady: now,
-                    utc: now,
-                },
-            ),
+            Some(slot) => *slot = after,
+            None => self.insert(fingerprint, after, Now::for_buckets(now)),
         }
         self.counts.admitted += 1;
-        Some(fare.cost)
+        Some(Payment {
+            cost: fare.cost,
+            after,
+        })
     }
 
     /// Refuses a request of the usual cost to a packed bucket that lacks room, unless the limit
     /// might let it wait or ban it.
     pub(crate) fn try_refuse(&mut self, fingerprint: u64, now: u64) -> Option<Rejection> {
         let (fare, packing) = (self.fare?, self.vault.packing.as_ref()?);
-        let settings = self
-            .settings
-            .as_ref()
-            .filter(|settings| settings.only_refuses())?;
+        let settings = (self.settings.as_ref()).filter(|settings| settings.only_refuses())?;
         let slot = self.slots.get_mut(fingerprint)?;
         let (refused, retry_after) = packing.refuse(*slot, fare, now)?;
         *slot = refused;
         self.counts.refused += 1;
-        Some(settings.rejection(Reason::RateLimited, Some(retry_after)))
+        let rejection = settings.rejection(Reason::RateLimited, Some(retry_after));
+        Some(
+            match self
+                .announces
+                .then(|| self.quota(refused, fare.cost, now))
+                .flatten()
+            {
+                Some(quota) => rejection.with_quota(quota),
+                None => rejection,
+            },
+        )
     }
 
-    /// The usual cost, if [`try_pay`](Self::try_pay) would admit it.
+    /// Whether responses tell what is left of the quota.
     #[inline]
-    pub(crate) fn payable_cost(&mut self, fingerprint: u64, now: u64) -> Option<u64> {
-        let (fare, packing) = (self.fare?, self.vault.packing.as_ref()?);
-        let slot = self
-            .slots
-            .get_mut(fingerprint)
-            .map_or(Slot::IDLE, |slot| *slot);
-        packing.pay(slot, fare, now).map(|_| fare.cost)
+    pub(crate) fn announces(&self) -> bool {
+        self.announces
+    }
+
+    /// What a payment that has just been made leaves of its key's quota.
+    pub(crate) fn quota_after(&self, payment: Payment, now: u64) -> Option<Quota> {
+        Some(
+            self.quota(payment.after, payment.cost, now)?
+                .with_charge(payment.cost),
+        )
     }
 
     /// Brings the shard up to `settings` and to the present. It is false if it has newer settings.
@@ -194,6 +213,11 @@ impl Shard {
         }
     }
 
+    fn quota(&self, packed: Slot, cost: u64, now: u64) -> Option<Quota> {
+        let account = self.vault.packing.as_ref()?.unpack(packed);
+        account.quota(&self.settings.as_ref()?.config, cost, Now::for_buckets(now))
+    }
+
     #[inline(never)]
     fn insert(&mut self, fingerprint: u64, slot: Slot, now: Now) {
         if let Slots::Table(table, _) = &mut self.slots {
@@ -218,6 +242,7 @@ impl Shard {
             });
         }
         let config = &settings.config;
+        self.announces = config.headers != QuotaHeaders::None;
         let usual = |packing: &Packing| settings.is_plain() && settings.plans[0] == packing.plan;
         self.fare = self
             .vault

@@ -1,11 +1,12 @@
 //! What happens to a charge after its request is admitted.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use floodwall_core::__private::{PermitData, PermitOwner};
 use floodwall_core::{Outcome, Permit, Report, Until};
 
-use super::{Inner, RateLimit};
+use super::state::Inner;
 use crate::algorithm::{Debts, saturate};
 use crate::store::Account;
 
@@ -63,10 +64,10 @@ impl Stub {
 
     /// Has `permit` tell `limit` what it needs to hear about the request.
     #[inline]
-    pub(crate) fn add_to(self, permit: &mut Permit, limit: &RateLimit) {
+    pub(crate) fn add_to(self, permit: &mut Permit, limit: &Arc<Inner>) {
         match self.flags {
-            0 => permit.refund_if_unserved(&limit.0, self.into()),
-            _ => permit.join(Permit::new(limit.0.clone(), self.into(), Until::Body)),
+            0 => permit.refund_if_unserved(limit, self.into()),
+            _ => permit.join(Permit::new(limit.clone(), self.into(), Until::Body)),
         }
     }
 

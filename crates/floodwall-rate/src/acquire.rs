@@ -3,11 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use floodwall_core::{Call, Key, Rejection, Side, Timestamp};
+use floodwall_core::{Call, Key, KeyPart, Rejection, Side, Timestamp};
 
-use super::{RateLimit, Stub};
-use crate::__private::{Charge, Claim, Reservation};
+use crate::RateLimit;
 use crate::backend::RemoteCharge;
+use crate::charge::{Bucket, Charge, Claim, Reservation};
+use crate::limit::Stub;
 
 const AT_ONCE: Call = Call::new(Side::Server).with_timeout(Some(Duration::ZERO));
 
@@ -42,8 +43,8 @@ impl RateLimit {
     #[inline]
     pub fn try_acquire(&self) -> Result<Receipt<'_>, Rejection> {
         let now = self.0.clock.now();
-        match self.try_pay(&[], now) {
-            Some((key, cost)) => Ok(self.receipt(Paid::Usual { key, cost, now })),
+        match self.try_bucket(&[], now) {
+            Some(receipt) => Ok(receipt),
             None => self.try_claim(&Key::new(), None, now),
         }
     }
@@ -57,8 +58,8 @@ impl RateLimit {
     pub fn try_acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Receipt<'_>, Rejection> {
         let now = self.0.clock.now();
         let key = key.into();
-        match self.try_pay(key.parts(), now) {
-            Some((key, cost)) => Ok(self.receipt(Paid::Usual { key, cost, now })),
+        match self.try_bucket(key.parts(), now) {
+            Some(receipt) => Ok(receipt),
             None => self.try_claim(&key, None, now),
         }
     }
@@ -119,14 +120,18 @@ impl RateLimit {
         key: impl Into<Key<'k>>,
         cost: u64,
     ) -> Result<Receipt<'_>, Rejection> {
-        let reserved = self
+        let answer = self
             .charge(key.into(), Some(cost))
-            .reserve(AT_ONCE, self.0.clock.now());
-        let pending = match reserved? {
-            ready if ready.is_ready() => return Ok(self.receipt_of(ready)),
-            pending => pending.into_owned(),
-        };
-        Ok(self.receipt_of(pending.decided().await?))
+            .reserve(AT_ONCE, self.0.clock.now())?
+            .decided();
+        Ok(self.receipt_of(answer.await?))
+    }
+
+    #[inline(always)]
+    fn try_bucket(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<Receipt<'_>> {
+        let bucket = Bucket::of(self, key, now)?;
+        let (key, cost) = (bucket.fingerprint, bucket.try_spend(now)?);
+        Some(self.receipt(Paid::Usual { key, cost, now }))
     }
 
     #[inline(never)]
@@ -137,7 +142,8 @@ impl RateLimit {
         now: Timestamp,
     ) -> Result<Receipt<'_>, Rejection> {
         if cost.is_none()
-            && let Some(rejection) = self.try_refuse(key, now)
+            && let Some(bucket) = Bucket::of(self, key.parts(), now)
+            && let Some(rejection) = bucket.try_refuse(key, now)
         {
             return Err(rejection);
         }
@@ -148,14 +154,14 @@ impl RateLimit {
     }
 
     async fn wait_for(&self, key: Key<'_>, cost: Option<u64>) -> Result<Receipt<'_>, Rejection> {
-        let reservation = {
+        let turn = {
             let mut charge = self.charge(key, cost);
             charge.wait_by_default();
             charge
                 .reserve(Call::new(Side::Client), self.0.clock.now())?
-                .into_owned()
+                .ready()
         };
-        Ok(self.receipt_of(reservation.ready().await?))
+        Ok(self.receipt_of(turn.await?))
     }
 
     fn charge<'k>(&self, key: Key<'k>, cost: Option<u64>) -> Charge<'_, 'k> {
