@@ -1,7 +1,7 @@
 use std::error::Error as StdError;
-use std::{fmt, iter};
+use std::fmt;
 
-use crate::Rejection;
+use crate::rejection::{Rejection, chain};
 
 /// Any error, as tower passes them around.
 pub type BoxError = Box<dyn StdError + Send + Sync>;
@@ -37,13 +37,6 @@ impl Error {
     pub fn find<E: StdError + 'static>(&self) -> Option<&E> {
         chain(self).find_map(|error| error.downcast_ref())
     }
-}
-
-/// `error`, followed by its sources.
-pub(crate) fn chain<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    iter::successors(Some(error), |&error| error.source())
 }
 
 impl From<Rejection> for Error {

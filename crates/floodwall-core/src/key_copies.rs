@@ -1,4 +1,4 @@
-use crate::{Key, NoKey};
+use crate::Key;
 
 /// The keys of a request that repeats a value with different contents: one for each combination.
 ///
@@ -14,7 +14,7 @@ impl<'a> KeyCopies<'a> {
     /// The keys that `select` finds, or `None` if the request cannot be charged under all that it
     /// has. A selector that does not show its copies leaves the shared key.
     #[cold]
-    pub fn find(select: impl FnOnce(&mut Self) -> Result<(), NoKey>) -> Option<Vec<Key<'a>>> {
+    pub fn find<E>(select: impl FnOnce(&mut Self) -> Result<(), E>) -> Option<Vec<Key<'a>>> {
         let mut copies = Self(Some(vec![Key::new()]));
         match select(&mut copies) {
             Ok(()) => copies.0,

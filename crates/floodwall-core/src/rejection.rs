@@ -1,10 +1,10 @@
 use std::any::Any;
 use std::error::Error as StdError;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, iter};
 
-use crate::{Name, Quota, error};
+use crate::{Name, Quota};
 
 /// A gate's refusal: why, by which rule, and when to come back.
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ impl Rejection {
     ///
     /// This tells floodwall's refusals from a server's own, in a `tonic::Status` or a `BoxError`.
     pub fn find<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Self> {
-        error::chain(error).find_map(|error| error.downcast_ref())
+        chain(error).find_map(|error| error.downcast_ref())
     }
 
     /// Names the rule that refused.
@@ -192,4 +192,11 @@ impl Reason {
             Self::Misconfigured => ("misconfigured", "a rule cannot be applied in this stack"),
         }
     }
+}
+
+/// `error`, followed by its sources.
+pub(crate) fn chain<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
 }

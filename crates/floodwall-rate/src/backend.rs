@@ -5,7 +5,6 @@
 //! nanoseconds.
 
 use std::fmt;
-use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +12,7 @@ use std::time::Duration;
 use floodwall_core::KeyPart;
 use smallvec::SmallVec;
 
+pub use crate::algorithm::Balance;
 use crate::algorithm::{Plan, Shape};
 use crate::rate::Period;
 use crate::{Algorithm, Align};
@@ -99,29 +99,6 @@ pub struct RemoteState {
     pub begins_ban: bool,
     /// What it has spent of each gauge.
     pub balances: Arc<[Balance]>,
-}
-
-/// What one key has spent of one rate.
-#[derive(Debug)]
-pub enum Balance {
-    /// Under a bucket or the smooth limiter, in ticks.
-    Paced {
-        /// Where the schedule ends.
-        end: u128,
-        /// What is taken from a warm-up's store.
-        warmth: u128,
-        /// Turns that waiters gave up.
-        gaps: Vec<Range<u128>>,
-    },
-    /// Under a window.
-    Windowed {
-        /// The latest time seen.
-        present: u64,
-        /// When the first request ran.
-        origin: u64,
-        /// Until when how much counts, in order of time.
-        steps: Vec<(u64, u64)>,
-    },
 }
 
 /// A charge in a store. Dropping it gives the charge back, unless it was kept.

@@ -9,8 +9,8 @@ use floodwall_core::{Key, KeyMemory, KeyPart, Mode, Reason, Rejection};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use crate::algorithm::{ExactRate, Plan, Plans, Shape};
-use crate::{Allowance, Override, Rate, RateLimitConfig};
+use crate::algorithm::{ExactRate, Plan, Plans, Shape, saturate};
+use crate::{Algorithm, Allowance, Override, Rate, RateLimitConfig};
 
 #[derive(Debug)]
 pub(crate) struct Settings {
@@ -82,7 +82,7 @@ impl Settings {
         let mut settings = Self {
             strongest_mode: (config.overrides.values().filter_map(|with| with.mode))
                 .fold(config.mode, Mode::max),
-            shape: Shape::of(&config),
+            shape: shape_of(&config),
             config,
             generation,
             key_memory,
@@ -237,6 +237,20 @@ impl Terms {
             usual: false,
             ..self
         }
+    }
+}
+
+fn shape_of(config: &RateLimitConfig) -> Shape {
+    match config.algorithm {
+        Algorithm::TokenBucket => Shape::TokenBucket,
+        Algorithm::LeakyBucket => Shape::LeakyBucket,
+        Algorithm::FixedWindow => Shape::FixedWindow(config.align.unwrap_or_default()),
+        Algorithm::SlidingWindow => Shape::SlidingWindow {
+            cells: config.cells.unwrap_or(10),
+        },
+        Algorithm::Smooth => Shape::Smooth {
+            warmup: saturate(config.warmup.unwrap_or_default().as_nanos()),
+        },
     }
 }
 

@@ -1,15 +1,14 @@
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use floodwall_core::{Clock, ConfigError};
+use floodwall_core::ConfigError;
 
-use crate::RedisStore;
 use crate::client::Endpoint;
+use crate::location::{Location, Secret};
 
 const LONGEST: Duration = Duration::from_secs(3600);
 
-/// The settings of a [`RedisStore`]. Its `Debug` shows no secret.
+/// The settings of a [`RedisStore`](crate::RedisStore). Its `Debug` shows no secret.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct RedisConfig {
@@ -36,18 +35,6 @@ pub enum OnError {
     /// The limit refuses with [`Reason::StoreUnavailable`](floodwall_core::Reason), which is a 503.
     Reject,
 }
-
-/// The settings that a connection depends on.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Location {
-    pub(crate) url: Secret,
-    pub(crate) ca_file: Option<PathBuf>,
-    pub(crate) cluster: bool,
-    pub(crate) seeds: Vec<String>,
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub(crate) struct Secret(String);
 
 impl RedisConfig {
     /// A store at `redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]`, or `rediss://` for TLS.
@@ -151,25 +138,6 @@ impl RedisConfig {
         self.endpoint().map(drop)
     }
 
-    /// Builds the store, whether or not the server is up. See [`RedisStore`] for its task.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build(self) -> Result<RedisStore, ConfigError> {
-        self.build_with_clock(Clock::system())
-    }
-
-    /// Builds the store with leases and remembered refusals on `clock`. Limits go by the store's
-    /// own clock, and timeouts by tokio's.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<RedisStore, ConfigError> {
-        Ok(RedisStore::with(self.endpoint()?, self, clock.into()))
-    }
-
     pub(crate) fn endpoint(&self) -> Result<Endpoint, ConfigError> {
         if self.prefix.is_empty() || self.prefix.contains(['{', '}']) {
             let problem = "it must not be empty, nor hold braces, which choose a cluster's slot";
@@ -196,19 +164,5 @@ impl OnError {
             Self::Allow => "allow",
             Self::Reject => "reject",
         }
-    }
-}
-
-impl std::ops::Deref for Secret {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<hidden>")
     }
 }

@@ -1,58 +1,47 @@
-//! Leases: a node pays for a batch of a hot key's quota in advance, and admits from it.
-//!
-//! A batch is as large as the node's recent demand, so little of it goes unused. Its term counts
-//! from before it was asked for, so the node stops using it before the store takes it to be over.
+//! One key's demand on this node, and the batch of quota that it has leased.
 
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::Timestamp;
-use floodwall_rate::__private::backend::{KeyRequest, RemoteRate, RemoteState, Reply};
+use floodwall_rate::__private::backend::{KeyRequest, RemoteRate, RemoteState};
 use floodwall_rate::Algorithm;
-use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use parking_lot::Mutex;
-use tokio::time::{Instant, timeout_at};
 
-use crate::engine::Engine;
-use crate::memo::Memo;
-use crate::script::{Action, Booking, MICRO};
-use crate::stats::Count;
-use crate::tab::RedisCharge;
+use crate::script::{Booking, MICRO};
 
 /// A key is hot from this many requests in one term.
-const HOT: u64 = 8;
+pub(crate) const HOT: u64 = 8;
+
 /// A batch is at most one such part of a burst or a window's count.
 const PARTS: u64 = 10;
-/// How many renewals a request waits for before it asks for itself.
-const MAX_RENEWALS: usize = 4;
 
 /// One key's demand on this node, and its batch.
 #[derive(Default)]
 pub(crate) struct Leasing {
-    term_ends: Timestamp,
-    demand: Demand,
-    last_demand: Demand,
-    batch: Option<Batch>,
-    renewal: Option<Shared<BoxFuture<'static, ()>>>,
+    pub(crate) term_ends: Timestamp,
+    pub(crate) demand: Demand,
+    pub(crate) last_demand: Demand,
+    pub(crate) batch: Option<Batch>,
+    pub(crate) renewal: Option<Shared<BoxFuture<'static, ()>>>,
     /// The store had next to nothing to give, and is not asked for a batch until then.
-    barren_until: Timestamp,
+    pub(crate) barren_until: Timestamp,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Demand {
-    requests: u64,
-    units: u64,
+pub(crate) struct Demand {
+    pub(crate) requests: u64,
+    pub(crate) units: u64,
 }
 
-struct Batch {
-    id: u64,
-    entry: Arc<KeyRequest>,
-    statement: RemoteState,
-    left: u64,
-    asked: Timestamp,
-    ends: Timestamp,
+pub(crate) struct Batch {
+    pub(crate) id: u64,
+    pub(crate) entry: Arc<KeyRequest>,
+    pub(crate) statement: RemoteState,
+    pub(crate) left: u64,
+    pub(crate) asked: Timestamp,
+    pub(crate) ends: Timestamp,
 }
 
 /// How long a batch for `entry` may last, if its algorithm has room for batches.
@@ -71,155 +60,6 @@ pub(crate) fn term(entry: &KeyRequest, lease: Duration) -> Option<Duration> {
         })
 }
 
-impl Engine {
-    /// Counts the request as demand, and pays for it from the key's batch if that can.
-    pub(crate) fn draw(
-        self: &Arc<Self>,
-        entry: &Arc<KeyRequest>,
-        lease: Duration,
-    ) -> Option<Reply> {
-        let (term, now) = (term(entry, lease)?, self.clock.now());
-        let memo = self.memos.of(&entry.address);
-        let leasing = &mut memo.lock().leasing;
-        leasing.count(entry.cost, term, now);
-        self.pay(leasing, entry, now)
-    }
-
-    /// Pays from a new batch, if the key is hot. All its requests wait for one call.
-    pub(crate) async fn renew_and_draw(
-        self: &Arc<Self>,
-        entry: &Arc<KeyRequest>,
-        lease: Duration,
-        deadline: Instant,
-    ) -> Option<Reply> {
-        let term = term(entry, lease)?;
-        let memo = self.memos.of(&entry.address);
-        for _ in 0..MAX_RENEWALS {
-            let renewal = {
-                let (leasing, now) = (&mut memo.lock().leasing, self.clock.now());
-                if let Some(reply) = self.pay(leasing, entry, now) {
-                    return Some(reply);
-                }
-                let units = leasing.wanted(entry, now)?;
-                let renew = || {
-                    let renewal = Arc::clone(self).renew(
-                        Arc::clone(&memo),
-                        Arc::clone(entry),
-                        units,
-                        term,
-                        deadline,
-                    );
-                    tokio::spawn(renewal).map(drop).boxed().shared()
-                };
-                leasing.renewal.take_if(|renewal| renewal.peek().is_some());
-                leasing.renewal.get_or_insert_with(renew).clone()
-            };
-            if timeout_at(deadline, renewal.clone()).await.is_err() {
-                // Later requests must make calls of their own, which the breaker hears of and skips.
-                let leasing = &mut memo.lock().leasing;
-                leasing.renewal.take_if(|pending| pending.ptr_eq(&renewal));
-                return None;
-            }
-        }
-        self.pay(&mut memo.lock().leasing, entry, self.clock.now())
-    }
-
-    fn pay(
-        self: &Arc<Self>,
-        leasing: &mut Leasing,
-        entry: &Arc<KeyRequest>,
-        now: Timestamp,
-    ) -> Option<Reply> {
-        let batch = leasing.batch.as_mut()?;
-        if now >= batch.ends || batch.left < entry.cost.max(1) || batch.entry.gauges != entry.gauges
-        {
-            return None;
-        }
-        batch.left -= entry.cost;
-        self.record.add(Count::Leased, 1);
-        let tab = RedisCharge::new(
-            Arc::clone(self),
-            Arc::clone(entry),
-            batch.booking(entry.cost),
-            &batch.statement,
-        );
-        Some(Reply::Charged(
-            batch.statement.clone(),
-            Box::new(tab.paid_from(batch.id)),
-        ))
-    }
-
-    async fn renew(
-        self: Arc<Self>,
-        memo: Arc<Mutex<Memo>>,
-        entry: Arc<KeyRequest>,
-        units: u64,
-        term: Duration,
-        deadline: Instant,
-    ) {
-        let asked = self.clock.now();
-        let order = self.order(Action::Lease, term.as_nanos() as u64).with(
-            &entry,
-            units,
-            &Booking::default(),
-        );
-        let answers = self
-            .run(&order, std::slice::from_ref(&entry), deadline)
-            .await;
-        let batch = answers.and_then(|mut answers| {
-            let answer = answers.pop()?;
-            let booking = answer.booking?;
-            let lasts = (booking.runs * MICRO).saturating_sub(answer.statement.now);
-            Some(Batch {
-                id: fastrand::u64(..),
-                entry: Arc::clone(&entry),
-                statement: answer.statement,
-                left: booking.units,
-                asked,
-                ends: asked + Duration::from_nanos(lasts),
-            })
-        });
-        if let Some(batch) = &batch {
-            tokio::spawn(Arc::clone(&self).expire(Arc::clone(&memo), batch.id, batch.ends));
-        }
-        let old = {
-            let leasing = &mut memo.lock().leasing;
-            let worth_a_call = units.min(entry.cost.max(1).saturating_mul(HOT));
-            if batch.as_ref().is_none_or(|batch| batch.left < worth_a_call) {
-                leasing.barren_until = asked + term / 2;
-            }
-            leasing.renewal = None;
-            mem::replace(&mut leasing.batch, batch)
-        };
-        self.give_back(old);
-    }
-
-    async fn expire(self: Arc<Self>, memo: Arc<Mutex<Memo>>, id: u64, ends: Timestamp) {
-        self.clock.sleep_until(ends).await;
-        let batch = memo.lock().leasing.batch.take_if(|batch| batch.id == id);
-        self.give_back(batch);
-    }
-
-    /// A bucket that refilled meanwhile has had that much back already.
-    fn give_back(self: &Arc<Self>, batch: Option<Batch>) {
-        let Some(batch) = batch else { return };
-        let held = self.clock.now().since(batch.asked) + self.setup.load().config.timeout;
-        let buckets = batch.entry.gauges.iter().filter(|gauge| !gauge.is_window());
-        let refilled =
-            buckets.map(|gauge| gauge.ticks(held.as_nanos() as u64).div_ceil(gauge.price(1)));
-        let units = u128::from(batch.left).saturating_sub(refilled.max().unwrap_or(0)) as u64;
-        if units > 0 {
-            self.correct(
-                Action::Refund,
-                &batch.entry,
-                units,
-                &batch.booking(units),
-                0,
-            );
-        }
-    }
-}
-
 impl Leasing {
     pub(crate) fn is_hot(&self) -> bool {
         self.demand.requests.max(self.last_demand.requests) >= HOT
@@ -230,7 +70,7 @@ impl Leasing {
         batch.map(|batch| batch.left += units).is_some()
     }
 
-    fn count(&mut self, cost: u64, term: Duration, now: Timestamp) {
+    pub(crate) fn count(&mut self, cost: u64, term: Duration, now: Timestamp) {
         if now >= self.term_ends {
             let ended = mem::take(&mut self.demand);
             self.last_demand = if now < self.term_ends + term {
@@ -245,7 +85,7 @@ impl Leasing {
     }
 
     /// The size of the next batch, if one is worth a call.
-    fn wanted(&self, entry: &KeyRequest, now: Timestamp) -> Option<u64> {
+    pub(crate) fn wanted(&self, entry: &KeyRequest, now: Timestamp) -> Option<u64> {
         let most = entry.gauges.iter().map(RemoteRate::capacity).min()? / PARTS;
         let units = self.demand.units.max(self.last_demand.units).min(most);
         (self.is_hot() && now >= self.barren_until && units / 2 >= entry.cost.max(1))
@@ -254,7 +94,7 @@ impl Leasing {
 }
 
 impl Batch {
-    fn booking(&self, units: u64) -> Booking {
+    pub(crate) fn booking(&self, units: u64) -> Booking {
         Booking {
             units,
             runs: self.statement.now / MICRO,

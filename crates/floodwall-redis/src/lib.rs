@@ -27,11 +27,11 @@ mod corrections;
 mod engine;
 mod heartbeat;
 mod lease;
+mod location;
 mod memo;
 mod script;
 mod stats;
 mod store;
-mod tab;
 
 pub use self::config::{OnError, RedisConfig};
 pub use self::stats::{Health, RedisStats, ServerStats};

@@ -77,11 +77,32 @@ impl RedisStore {
         Ok(())
     }
 
-    pub(crate) fn with(endpoint: Endpoint, config: RedisConfig, clock: Clock) -> Self {
+    fn with(endpoint: Endpoint, config: RedisConfig, clock: Clock) -> Self {
         let client = Arc::new(Client::new(endpoint, config.location.cluster));
         let store = Self(Arc::new(Engine::new(Setup { config, client }, clock)));
         store.start();
         store
+    }
+}
+
+impl RedisConfig {
+    /// Builds the store, whether or not the server is up. See [`RedisStore`] for its task.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<RedisStore, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// Builds the store with leases and remembered refusals on `clock`. Limits go by the store's
+    /// own clock, and timeouts by tokio's.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<RedisStore, ConfigError> {
+        Ok(RedisStore::with(self.endpoint()?, self, clock.into()))
     }
 }
 

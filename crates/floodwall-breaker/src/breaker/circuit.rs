@@ -1,16 +1,16 @@
 //! One circuit: its state machine under a lock, and what lets a closed one do without the lock.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use floodwall_core::__private::{PermitData, PermitOwner};
-use floodwall_core::{Report, Timestamp};
+use floodwall_core::__private::{Counters, PermitData, PermitOwner};
+use floodwall_core::{Clock, Report, Timestamp};
 use parking_lot::Mutex;
 
-use super::common::{Common, Count};
 use super::hangs::HangDetector;
 use super::machine::{Change, Entry, Hold, Machine, Phase};
 use super::stub::Stub;
@@ -71,6 +71,20 @@ impl fmt::Debug for Circuit {
             .field("key", &self.key())
             .finish_non_exhaustive()
     }
+}
+
+/// A circuit's change of state, as [listeners](super::Breaker::on_change) hear of it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Transition {
+    /// The circuit, which may have changed again since.
+    pub circuit: Circuit,
+    /// The state it left.
+    pub from: State,
+    /// The state it entered.
+    pub to: State,
+    /// Why.
+    pub cause: Cause,
 }
 
 pub(super) struct Core {
@@ -298,5 +312,59 @@ impl Period {
             config,
             tally,
         })
+    }
+}
+
+pub(super) type Listener = Arc<dyn Fn(&Transition) + Send + Sync>;
+
+/// What all the circuits of one breaker share.
+pub(super) struct Common {
+    pub(super) config: ArcSwap<BreakerConfig>,
+    pub(super) clock: Clock,
+    pub(super) counters: Counters<7>,
+    pub(super) listeners: Mutex<Vec<Listener>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Count {
+    Admitted,
+    Refused,
+    WouldRefuse,
+    Failed,
+    Slow,
+    Opened,
+    Unguarded,
+}
+
+impl Common {
+    #[inline]
+    pub(super) fn count(&self, count: Count) {
+        self.counters.increment(count as usize);
+    }
+
+    pub(super) fn announce(&self, circuit: Circuit, Change { from, to, cause }: Change) {
+        let config = self.config.load_full();
+        let (breaker, mode) = (config.name.as_deref(), config.mode.as_str());
+        // The key is a caller's text, so it is logged escaped.
+        let key = circuit.key().map(tracing::field::debug);
+        if to == State::Open {
+            self.count(Count::Opened);
+            tracing::warn!(breaker, key, mode, %from, %cause, "circuit is open");
+        } else {
+            tracing::info!(breaker, key, mode, %from, %cause, "circuit is {to}");
+        }
+        let transition = Transition {
+            circuit,
+            from,
+            to,
+            cause,
+        };
+        let listeners = self.listeners.lock().clone();
+        for listener in listeners {
+            // The listener runs inside some request, which is not to blame.
+            if catch_unwind(AssertUnwindSafe(|| listener(&transition))).is_err() {
+                tracing::error!(breaker, "a circuit's listener panicked");
+            }
+        }
     }
 }

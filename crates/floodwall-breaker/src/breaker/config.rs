@@ -1,8 +1,7 @@
 use std::time::Duration;
 
-use floodwall_core::{Clock, ConfigError, Mode, Name};
+use floodwall_core::{ConfigError, Mode, Name};
 
-use super::Breaker;
 use crate::{Failure, table};
 
 const DEFAULT_MAX_OPEN_FOR: Duration = Duration::from_secs(60);
@@ -12,7 +11,7 @@ const SHORTEST_WINDOW: Duration = Duration::from_millis(1);
 const MOST_WINDOW_CALLS: u32 = 10_000;
 const MOST_PROBES: u32 = 1_000;
 
-/// The settings of a [`Breaker`].
+/// The settings of a [`Breaker`](crate::Breaker).
 ///
 /// ```
 /// use std::time::Duration;
@@ -48,7 +47,7 @@ pub struct BreakerConfig {
     pub(super) max_keys: usize,
 }
 
-/// The calls over which a [`Breaker`] measures its rates.
+/// The calls over which a [`Breaker`](crate::Breaker) measures its rates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Window {
@@ -216,26 +215,6 @@ impl BreakerConfig {
         require(holds, "probes", "it must be from 1 to 1000")?;
         table::check_max_keys(self.max_keys)?;
         self.validate_window()
-    }
-
-    /// A breaker with these settings.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build(self) -> Result<Breaker, ConfigError> {
-        self.build_with_clock(Clock::system())
-    }
-
-    /// A breaker with these settings that reads `clock`.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Breaker, ConfigError> {
-        self.validate()?;
-        self.warn_of_unused_settings();
-        Ok(Breaker::from_valid(self, clock.into()))
     }
 
     pub(super) fn longest_open(&self) -> Duration {

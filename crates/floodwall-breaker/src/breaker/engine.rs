@@ -11,8 +11,7 @@ use floodwall_core::{
 };
 use parking_lot::Mutex;
 
-use super::circuit::Core;
-use super::common::{Common, Count};
+use super::circuit::{Common, Core, Count};
 use super::machine::{Entry, Hold, Machine};
 use super::stub::Stub;
 use super::{BreakerConfig, BreakerStats, Circuit, State};

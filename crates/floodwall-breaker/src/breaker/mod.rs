@@ -1,7 +1,6 @@
 //! The circuit breaker.
 
 mod circuit;
-mod common;
 mod config;
 mod engine;
 mod hangs;
@@ -21,13 +20,11 @@ use floodwall_core::{
     Key, Mechanism, Missing, Only, PerKey, Permit, Rejection, Selector, Shared, Side, Timestamp,
 };
 
-pub use self::circuit::Circuit;
+pub use self::circuit::{Circuit, Transition};
 pub use self::config::{BreakerConfig, Window};
 use self::engine::{Blocked, Engine};
 use self::machine::{Hold, Machine};
-pub use self::status::{
-    BreakerStats, Cause, CircuitStats, Force, ManualOverride, State, Transition,
-};
+pub use self::status::{BreakerStats, Cause, CircuitStats, Force, ManualOverride, State};
 
 /// How often [`Breaker::acquire`] looks again, so that it sees a freed place or a reset.
 const RECHECK: Duration = Duration::from_millis(100);
@@ -51,6 +48,28 @@ const RECHECK: Duration = Duration::from_millis(100);
 pub struct Breaker<K = Shared, C = Always> {
     engine: Arc<Engine>,
     scope: Scope<K, C>,
+}
+
+impl BreakerConfig {
+    /// A breaker with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<Breaker, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// A breaker with these settings that reads `clock`.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Breaker, ConfigError> {
+        self.validate()?;
+        self.warn_of_unused_settings();
+        Ok(Breaker::from_valid(self, clock.into()))
+    }
 }
 
 impl Breaker {

@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use floodwall_core::{Mode, Name};
 
-use super::Circuit;
-
 /// Whether a circuit lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
@@ -62,20 +60,6 @@ pub struct ManualOverride {
     pub force: Force,
     /// How much longer, unless it is until cleared.
     pub expires_in: Option<Duration>,
-}
-
-/// A circuit's change of state, as [listeners](super::Breaker::on_change) hear of it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Transition {
-    /// The circuit, which may have changed again since.
-    pub circuit: Circuit,
-    /// The state it left.
-    pub from: State,
-    /// The state it entered.
-    pub to: State,
-    /// Why.
-    pub cause: Cause,
 }
 
 /// Why a circuit changed its state.
@@ -159,7 +143,7 @@ pub struct BreakerStats {
     pub unguarded: u64,
 }
 
-/// A snapshot of one [`Circuit`].
+/// A snapshot of one [`Circuit`](crate::Circuit).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CircuitStats {

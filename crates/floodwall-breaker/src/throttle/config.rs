@@ -1,11 +1,10 @@
 use std::time::Duration;
 
-use floodwall_core::{Clock, ConfigError, Mode, Name};
+use floodwall_core::{ConfigError, Mode, Name};
 
-use super::Throttle;
 use crate::{Failure, table};
 
-/// The settings of a [`Throttle`].
+/// The settings of a [`Throttle`](crate::Throttle).
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct ThrottleConfig {
@@ -96,25 +95,6 @@ impl ThrottleConfig {
             }
         }
         table::check_max_keys(self.max_keys)
-    }
-
-    /// A throttle with these settings.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build(self) -> Result<Throttle, ConfigError> {
-        self.build_with_clock(Clock::system())
-    }
-
-    /// A throttle with these settings that reads `clock`.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Throttle, ConfigError> {
-        self.validate()?;
-        Ok(Throttle::from_valid(self, clock.into()))
     }
 }
 

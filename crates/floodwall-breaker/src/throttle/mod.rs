@@ -78,6 +78,27 @@ struct Engine {
     keyed: Table<Upstream>,
 }
 
+impl ThrottleConfig {
+    /// A throttle with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<Throttle, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// A throttle with these settings that reads `clock`.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Throttle, ConfigError> {
+        self.validate()?;
+        Ok(Throttle::from_valid(self, clock.into()))
+    }
+}
+
 impl Throttle {
     fn from_valid(config: ThrottleConfig, clock: Clock) -> Self {
         let common = Arc::new(Common {

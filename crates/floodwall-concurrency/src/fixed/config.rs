@@ -2,11 +2,9 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use floodwall_core::{Clock, ConfigError, KeyPart, Mode, Name, Until};
+use floodwall_core::{ConfigError, KeyPart, Mode, Name, Until};
 
-use super::ConcurrencyLimit;
-
-/// The settings of a [`ConcurrencyLimit`].
+/// The settings of a [`ConcurrencyLimit`](crate::ConcurrencyLimit).
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct ConcurrencyLimitConfig {
@@ -115,28 +113,6 @@ impl ConcurrencyLimitConfig {
         Ok(())
     }
 
-    /// A limit with these settings.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build(self) -> Result<ConcurrencyLimit, ConfigError> {
-        self.build_with_clock(Clock::system())
-    }
-
-    /// A limit with these settings, which times waits by `clock`.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build_with_clock(
-        self,
-        clock: impl Into<Clock>,
-    ) -> Result<ConcurrencyLimit, ConfigError> {
-        self.validate()?;
-        Ok(ConcurrencyLimit::from_valid(self, clock.into()))
-    }
-
     /// The slots and mode of a key that ends in `last`. What is `given` comes first.
     #[inline]
     pub(super) fn terms(&self, last: Option<&KeyPart<'_>>, given: Override) -> (usize, Mode) {
@@ -149,7 +125,7 @@ impl ConcurrencyLimitConfig {
     }
 }
 
-/// How one key differs from the rest of its [`ConcurrencyLimit`]. The default changes nothing.
+/// How one key differs from the rest of its [`ConcurrencyLimit`](crate::ConcurrencyLimit). The default changes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Override {

@@ -18,7 +18,7 @@ use floodwall_core::{
 use self::common::{Ask, Common};
 pub use self::config::{ConcurrencyLimitConfig, Override};
 use self::keyed::KeyedSlots;
-use self::shared::SharedSlots;
+use self::shared::{Inner, SharedSlots};
 
 /// A fixed limit on requests in flight, shared or [for each key](Self::per). Clones, and
 /// the handles made by `per`, [`when`](Self::when) and [`unless`](Self::unless), share all state.
@@ -56,12 +56,28 @@ pub struct ConcurrencyLimit<K = Shared, C = Always> {
     scope: Scope<K, C>,
 }
 
-// The shared slots come first, on the cache line of the `Arc`'s count: a request writes to both.
-#[repr(C)]
-struct Inner {
-    shared: SharedSlots,
-    common: Arc<Common>,
-    keyed: KeyedSlots,
+impl ConcurrencyLimitConfig {
+    /// A limit with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<ConcurrencyLimit, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// A limit with these settings, which times waits by `clock`.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(
+        self,
+        clock: impl Into<Clock>,
+    ) -> Result<ConcurrencyLimit, ConfigError> {
+        self.validate()?;
+        Ok(ConcurrencyLimit::from_valid(self, clock.into()))
+    }
 }
 
 impl ConcurrencyLimit {

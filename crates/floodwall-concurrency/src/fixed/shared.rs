@@ -8,10 +8,20 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use floodwall_core::__private::{PermitData, PermitOwner};
 use floodwall_core::{Decision, Mode, Permit, Reason, Report, Until};
 
-use super::common::{Ask, Count, Entry, Terms};
-use super::{ConcurrencyLimitConfig, Inner};
+use super::ConcurrencyLimitConfig;
+use super::common::{Ask, Common, Count, Entry, Terms};
+use super::keyed::KeyedSlots;
 use crate::slots::{SlotOwner, Slots, WaiterId, Waiters};
 use crate::sync::{AtomicU64, Mutex};
+
+/// What the handles of one limit share.
+// The shared slots come first, on the cache line of the `Arc`'s count: a request writes to both.
+#[repr(C)]
+pub(super) struct Inner {
+    pub(super) shared: SharedSlots,
+    pub(super) common: Arc<Common>,
+    pub(super) keyed: KeyedSlots,
+}
 
 #[repr(C)]
 pub(super) struct SharedSlots {

@@ -7,7 +7,7 @@ mod span;
 mod system;
 mod timestamp;
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 pub use self::manual::ManualClock;
 pub use self::parse::parse_duration;
@@ -69,16 +69,6 @@ impl Clock {
             Source::System(clock) => clock.utc(now),
             Source::Tokio { .. } | Source::Manual(_) => now,
         }
-    }
-
-    /// Waits until `deadline`. Unless the clock is manual, polling needs a tokio runtime.
-    pub fn sleep_until(&self, deadline: Timestamp) -> Sleep {
-        Sleep::new(self.clone(), deadline)
-    }
-
-    /// Waits for `duration`, counted from this call.
-    pub fn sleep(&self, duration: Duration) -> Sleep {
-        self.sleep_until(self.now() + duration)
     }
 }
 

@@ -1,5 +1,6 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use super::{Clock, Source, Timestamp};
 
@@ -15,8 +16,20 @@ pub struct Sleep {
     timer: Option<Pin<Box<tokio::time::Sleep>>>,
 }
 
+impl Clock {
+    /// Waits until `deadline`. Unless the clock is manual, polling needs a tokio runtime.
+    pub fn sleep_until(&self, deadline: Timestamp) -> Sleep {
+        Sleep::new(self.clone(), deadline)
+    }
+
+    /// Waits for `duration`, counted from this call.
+    pub fn sleep(&self, duration: Duration) -> Sleep {
+        self.sleep_until(self.now() + duration)
+    }
+}
+
 impl Sleep {
-    pub(super) fn new(clock: Clock, deadline: Timestamp) -> Self {
+    fn new(clock: Clock, deadline: Timestamp) -> Self {
         Self {
             clock,
             deadline,

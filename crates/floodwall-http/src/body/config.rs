@@ -1,8 +1,6 @@
 use std::time::Duration;
 
-use floodwall_core::{Clock, ConfigError};
-
-use super::BodyReader;
+use floodwall_core::ConfigError;
 
 /// The bounds on reading request bodies.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,25 +63,6 @@ impl BodyReaderConfig {
             return Err(ConfigError::new("body_memory", problem));
         }
         Ok(())
-    }
-
-    /// Builds a reader that times bodies on tokio's clock.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build(self) -> Result<BodyReader, ConfigError> {
-        self.build_with_clock(Clock::tokio())
-    }
-
-    /// Builds a reader that times bodies on `clock`.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<BodyReader, ConfigError> {
-        self.validate()?;
-        Ok(BodyReader::from_valid(self, clock.into()))
     }
 }
 

@@ -54,7 +54,7 @@ impl BodyReader {
         SHARED.clone()
     }
 
-    pub(super) fn from_valid(config: BodyReaderConfig, clock: Clock) -> Self {
+    fn from_valid(config: BodyReaderConfig, clock: Clock) -> Self {
         Self(Arc::new(State {
             config: ArcSwap::from_pointee(config),
             clock,
@@ -229,6 +229,27 @@ impl BodyReader {
             Poll::Ready(())
         })
         .await;
+    }
+}
+
+impl BodyReaderConfig {
+    /// Builds a reader that times bodies on tokio's clock.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<BodyReader, ConfigError> {
+        self.build_with_clock(Clock::tokio())
+    }
+
+    /// Builds a reader that times bodies on `clock`.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<BodyReader, ConfigError> {
+        self.validate()?;
+        Ok(BodyReader::from_valid(self, clock.into()))
     }
 }
 

@@ -2,7 +2,7 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use floodwall_core::{Key, NoKey, Selector};
+use floodwall_core::{ConfigError, Key, NoKey, Selector};
 
 use super::{ClientIpConfig, forwarded, translated};
 use crate::head::{self, Head};
@@ -36,7 +36,7 @@ struct State {
 }
 
 impl ClientIp {
-    pub(super) fn from_valid(config: ClientIpConfig) -> Self {
+    fn from_valid(config: ClientIpConfig) -> Self {
         Self(Arc::new(State {
             config,
             ..State::default()
@@ -149,6 +149,18 @@ impl ClientIp {
                  extensions"
             );
         }
+    }
+}
+
+impl ClientIpConfig {
+    /// Builds the selector.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<ClientIp, ConfigError> {
+        self.validate()?;
+        Ok(ClientIp::from_valid(self))
     }
 }
 

@@ -1,7 +1,7 @@
 use floodwall_core::ConfigError;
 use http::HeaderName;
 
-use super::{ClientIp, IpRange};
+use super::IpRange;
 
 /// How to find the client's address. By default it is the peer's, and no header is believed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -71,16 +71,6 @@ impl ClientIpConfig {
             return Err(ConfigError::new("ipv6_prefix", problem));
         }
         Ok(())
-    }
-
-    /// Builds the selector.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build(self) -> Result<ClientIp, ConfigError> {
-        self.validate()?;
-        Ok(ClientIp::from_valid(self))
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::exchange::BodyPermit;
+use super::body_permit::BodyPermit;
 
 pin_project! {
     /// The body of a response that has come through a floodwall layer: the service's own, or one

@@ -1,11 +1,11 @@
-use std::mem;
 use std::time::Duration;
 
-use floodwall_core::{Call, Code, Outcome, Permit, Report, Side};
+use floodwall_core::{Call, Outcome, Permit, Report, Side};
 use http::{HeaderMap, Response};
 use http_body::Body;
 
 use super::ResponseBody;
+use super::body_permit::BodyPermit;
 use super::grpc::{self, Flavor};
 use super::judge::{self, Classifier};
 
@@ -78,56 +78,5 @@ impl Exchange {
         }
         let code = judge::code_of(response)?;
         Some(self.judge.report(code, response.headers()))
-    }
-}
-
-/// A permit that lasts as long as a response body.
-#[derive(Debug)]
-pub(super) struct BodyPermit {
-    permit: Permit,
-    /// How the request went, if the head told that. Only a body that fails can change it.
-    verdict: Option<Report>,
-    judge: Classifier,
-}
-
-impl BodyPermit {
-    /// Takes over the permit of another watch on the same response.
-    pub(super) fn join(mut self, mut other: Self) -> Self {
-        self.permit.join(mem::take(&mut other.permit));
-        self
-    }
-
-    #[inline]
-    pub(super) fn streamed(&mut self, bytes: usize) {
-        self.permit.streamed(bytes as u64);
-    }
-
-    #[inline]
-    pub(super) fn ended(mut self, trailers: Option<&HeaderMap>) {
-        if self.verdict.is_none() {
-            self.verdict = Some(self.judge_trailers(trailers));
-        }
-    }
-
-    pub(super) fn failed(mut self) {
-        let is_ours = |report: &Report| report.outcome() == Outcome::Ignored;
-        self.verdict = (self.verdict.filter(is_ours)).or_else(|| Some(self.judge.broken()));
-    }
-
-    fn judge_trailers(&self, trailers: Option<&HeaderMap>) -> Report {
-        let none = HeaderMap::new();
-        let trailers = trailers.unwrap_or(&none);
-        let code = grpc::status(trailers).unwrap_or(grpc::UNKNOWN);
-        self.judge.report(Code::Grpc(code), trailers)
-    }
-}
-
-/// hyper drops many bodies that went well without polling them to the end, so a verdict stands.
-impl Drop for BodyPermit {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(report) = self.verdict {
-            mem::take(&mut self.permit).finish(report);
-        }
     }
 }

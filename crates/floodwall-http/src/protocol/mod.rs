@@ -1,6 +1,7 @@
 //! How decisions reach HTTP and gRPC callers, and how answers are judged.
 
 mod body;
+mod body_permit;
 mod client;
 mod exchange;
 pub mod grpc;

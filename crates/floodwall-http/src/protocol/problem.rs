@@ -8,8 +8,6 @@ use floodwall_core::{Reason, Rejection};
 use http::{HeaderValue, StatusCode};
 use serde::Serialize;
 
-use super::refusal::status_for;
-
 pub(super) const CONTENT_TYPE: HeaderValue = HeaderValue::from_static("application/problem+json");
 const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
 const REDUCED_CAPACITY: &str =
@@ -61,6 +59,18 @@ pub(super) fn body(status: StatusCode, rejection: &Rejection) -> Bytes {
         body
     };
     (RECENT.try_with(recall)).unwrap_or_else(|_| write(status, reason, rule))
+}
+
+pub(super) fn status_for(reason: Reason) -> StatusCode {
+    match reason {
+        _ if reason.is_quota() => StatusCode::TOO_MANY_REQUESTS,
+        Reason::MissingKey | Reason::BodyBroken => StatusCode::BAD_REQUEST,
+        Reason::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Reason::BodyTimeout => StatusCode::REQUEST_TIMEOUT,
+        Reason::BodyCompressed => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        Reason::Misconfigured => StatusCode::INTERNAL_SERVER_ERROR,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
 }
 
 #[cold]

@@ -1,5 +1,5 @@
 use bytes::Bytes;
-use floodwall_core::{Reason, Rejection};
+use floodwall_core::Rejection;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
@@ -45,7 +45,7 @@ impl Refusal {
     pub(super) fn into_response(self, rejection: &Rejection) -> Response<Bytes> {
         let status = self
             .status
-            .unwrap_or_else(|| status_for(rejection.reason()));
+            .unwrap_or_else(|| problem::status_for(rejection.reason()));
         let (content_type, body) = self
             .content
             .unwrap_or_else(|| (problem::CONTENT_TYPE, problem::body(status, rejection)));
@@ -61,17 +61,5 @@ impl Refusal {
             headers.insert(RETRY_AFTER, whole_seconds(wait).into());
         }
         response
-    }
-}
-
-pub(super) fn status_for(reason: Reason) -> StatusCode {
-    match reason {
-        _ if reason.is_quota() => StatusCode::TOO_MANY_REQUESTS,
-        Reason::MissingKey | Reason::BodyBroken => StatusCode::BAD_REQUEST,
-        Reason::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Reason::BodyTimeout => StatusCode::REQUEST_TIMEOUT,
-        Reason::BodyCompressed => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-        Reason::Misconfigured => StatusCode::INTERNAL_SERVER_ERROR,
-        _ => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

@@ -3,7 +3,7 @@ use floodwall_core::{ConfigError, Key, KeyPart, NoKey, Selector, Unready};
 use smallvec::{SmallVec, smallvec};
 
 use super::choice::Choice;
-use super::{Fields, Source};
+use super::{FieldKind, Source};
 use crate::{BodyReader, ClientIp, Head, IpRange};
 
 /// Selects one value from a request: what [`header`](crate::header), [`json`](crate::json) and the
@@ -25,34 +25,6 @@ pub struct Field {
     pub(super) choices: SmallVec<[Choice; 1]>,
 }
 
-/// Where in a request a [`Field`] looks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum FieldKind {
-    /// [`client_ip`](crate::client_ip)
-    Ip,
-    /// [`method`](crate::method)
-    Method,
-    /// [`host`](crate::host)
-    Host,
-    /// [`path`](crate::path)
-    Path,
-    /// [`route`](crate::route)
-    Route,
-    /// [`header`](crate::header)
-    Header,
-    /// [`cookie`](crate::cookie)
-    Cookie,
-    /// [`query`](crate::query)
-    Query,
-    /// [`json`](crate::json)
-    Json,
-    /// [`form`](crate::form)
-    Form,
-    /// [`attr`](crate::attr)
-    Attr,
-}
-
 impl Field {
     pub(super) fn new(source: Source) -> Self {
         let folds_case = false;
@@ -66,11 +38,6 @@ impl Field {
     pub fn or(mut self, other: impl Into<Self>) -> Self {
         self.choices.extend(other.into().choices);
         self
-    }
-
-    /// Selects both values: one budget for each combination.
-    pub fn and(self, other: impl Into<Self>) -> Fields {
-        Fields::from(self).and(other)
     }
 
     /// Folds the value's case, so `Ada` and `ada` are one.

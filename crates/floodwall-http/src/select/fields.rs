@@ -12,6 +12,13 @@ use crate::{BodyReader, ClientIp, Head};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fields(Vec<Field>);
 
+impl Field {
+    /// Selects both values: one budget for each combination.
+    pub fn and(self, other: impl Into<Self>) -> Fields {
+        Fields::from(self).and(other)
+    }
+}
+
 impl Fields {
     /// Adds a part to the key.
     #[must_use]

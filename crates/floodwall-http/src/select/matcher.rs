@@ -5,7 +5,7 @@ use floodwall_core::KeyPart;
 use smallvec::SmallVec;
 
 use super::pattern_set::PatternSet;
-use super::{Field, Pattern, Source, decode, path};
+use super::{Field, Pattern, Source, Strictness, decode, path};
 use crate::{Head, ip};
 
 /// Finds which of any number of patterns a field's value fits. Clones share the patterns.
@@ -14,15 +14,6 @@ pub struct Matcher {
     pub(super) field: Field,
     /// One for each of the field's choices.
     sets: Arc<[PatternSet]>,
-}
-
-/// What counts as a match when a request can be read in several ways.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Strictness {
-    /// For a restriction: any copy of the value, in any spelling that the app may take it for.
-    Loose,
-    /// For a privilege: every copy, as it stands.
-    Strict,
 }
 
 impl Matcher {

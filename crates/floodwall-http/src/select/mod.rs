@@ -13,6 +13,7 @@ mod path_pattern;
 mod path_tree;
 mod pattern;
 mod pattern_set;
+mod regex;
 mod regexes;
 mod source;
 mod substrings;
@@ -20,14 +21,14 @@ mod table_index;
 mod when;
 
 pub use self::entry::FieldMatch;
-pub use self::field::{Field, FieldKind};
+pub use self::field::Field;
 pub use self::fields::Fields;
 pub use self::matcher::Matcher;
-use self::matcher::Strictness;
 pub use self::path_pattern::PathPattern;
+use self::pattern::Strictness;
 pub use self::pattern::{Pattern, PatternKind};
 use self::source::Source;
-pub use self::source::UNMATCHED_ROUTE;
+pub use self::source::{FieldKind, UNMATCHED_ROUTE};
 pub use self::when::When;
 use crate::ClientIp;
 

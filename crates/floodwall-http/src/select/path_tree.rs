@@ -1,6 +1,10 @@
+use indexmap::IndexMap;
+
 use super::path_pattern::Segment;
-use super::pattern_set::Map;
 use super::{PathPattern, Strictness};
+
+/// With one entry, which is usual, it compares and does not hash.
+pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
 /// Path patterns by their segments. Unlike a router it finds all that fit, not the best one.
 pub(super) struct PathTree {

@@ -2,7 +2,7 @@ use std::fmt;
 
 use floodwall_core::ConfigError;
 
-use super::{Field, FieldKind, PathPattern, regexes};
+use super::{Field, FieldKind, PathPattern, regex};
 use crate::IpRange;
 
 /// The most memory that all the regular expressions of one list or policy may compile to.
@@ -36,6 +36,15 @@ pub enum PatternKind {
     Regex,
 }
 
+/// What counts as a match when a request can be read in several ways.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Strictness {
+    /// For a restriction: any copy of the value, in any spelling that the app may take it for.
+    Loose,
+    /// For a privilege: every copy, as it stands.
+    Strict,
+}
+
 impl Pattern {
     /// A pattern for `field`.
     ///
@@ -52,7 +61,7 @@ impl Pattern {
         let verdicts = field.kinds().map(|place| kind.check(place, text));
         verdicts.reduce(Result::or).transpose()?;
         let compiled_size = match kind {
-            PatternKind::Regex => regexes::compiled_size(text, ignores_case)?,
+            PatternKind::Regex => regex::compiled_size(text, ignores_case)?,
             _ => 0,
         };
         Ok(Self {

@@ -1,17 +1,13 @@
 use std::net::IpAddr;
 
-use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::choice::Choice;
-use super::path_tree::PathTree;
+use super::path_tree::{Map, PathTree};
 use super::regexes::Regexes;
 use super::substrings::Substrings;
 use super::{Pattern, PatternKind, Source, Strictness, decode, path};
 use crate::IpRange;
-
-/// With one entry, which is usual, it compares and does not hash.
-pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
 type Numbers = SmallVec<[usize; 1]>;
 

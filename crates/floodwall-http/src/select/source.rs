@@ -4,7 +4,7 @@ use floodwall_core::{ConfigError, KeyPart, Unready};
 use http::HeaderName;
 use http::header::{COOKIE, HOST};
 
-use super::{FieldKind, decode, path};
+use super::{decode, path};
 use crate::body::{self, Pointer};
 use crate::{BodyReader, ClientIp, Head};
 
@@ -25,6 +25,34 @@ pub(super) enum Source {
     Json(Pointer, BodyReader),
     Form(Arc<str>, BodyReader),
     Attr(Arc<str>),
+}
+
+/// Where in a request a [`Field`] looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FieldKind {
+    /// [`client_ip`](crate::client_ip)
+    Ip,
+    /// [`method`](crate::method)
+    Method,
+    /// [`host`](crate::host)
+    Host,
+    /// [`path`](crate::path)
+    Path,
+    /// [`route`](crate::route)
+    Route,
+    /// [`header`](crate::header)
+    Header,
+    /// [`cookie`](crate::cookie)
+    Cookie,
+    /// [`query`](crate::query)
+    Query,
+    /// [`json`](crate::json)
+    Json,
+    /// [`form`](crate::form)
+    Form,
+    /// [`attr`](crate::attr)
+    Attr,
 }
 
 impl Source {

@@ -1,6 +1,6 @@
 use foldhash::{HashMap, HashSet};
 
-use super::pattern_set::Map;
+use super::path_tree::Map;
 use super::{FieldMatch, Matcher, Pattern};
 use crate::Head;
 

@@ -3,11 +3,4 @@
 //! Idle time saves nothing up. A request of any cost passes when the one before it has drained,
 //! and holds back the next for as many intervals as it cost.
 
-use super::Plan;
-
 pub(super) const TOLERANCE: u128 = 0;
-
-/// The wait of the last of `queue` requests.
-pub(super) fn max_wait(plan: &Plan, queue: u64) -> u64 {
-    plan.nanos(plan.price(queue))
-}

@@ -3,7 +3,6 @@ use std::ops::Range;
 use super::paced::Paced;
 use super::windowed::Windowed;
 use super::{Debts, Now, Plan, saturate};
-use crate::backend::Balance;
 
 /// What one key has spent of one rate. Waits are in nanoseconds.
 #[derive(Clone, Debug)]
@@ -16,6 +15,29 @@ pub(crate) struct Meter {
 enum State {
     Paced(Paced),
     Windowed(Windowed),
+}
+
+/// What one key has spent of one rate.
+#[derive(Debug)]
+pub enum Balance {
+    /// Under a bucket or the smooth limiter, in ticks.
+    Paced {
+        /// Where the schedule ends.
+        end: u128,
+        /// What is taken from a warm-up's store.
+        warmth: u128,
+        /// Turns that waiters gave up.
+        gaps: Vec<Range<u128>>,
+    },
+    /// Under a window.
+    Windowed {
+        /// The latest time seen.
+        present: u64,
+        /// When the first request ran.
+        origin: u64,
+        /// Until when how much counts, in order of time.
+        steps: Vec<(u64, u64)>,
+    },
 }
 
 /// A waiter's place on a schedule. It means nothing under another plan.

@@ -20,6 +20,7 @@ mod windowed;
 use floodwall_core::{Clock, Timestamp};
 
 pub(crate) use self::debts::Debts;
+pub use self::meter::Balance;
 pub(crate) use self::meter::{Meter, Turn};
 pub(crate) use self::plan::{ExactRate, Plan, Plans, Shape};
 

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Algorithm, Align, leaky_bucket, saturate, smooth, token_bucket};
+use super::{Align, leaky_bucket, saturate, smooth, token_bucket};
+use crate::Rate;
 use crate::rate::{Period, SECOND};
-use crate::{Rate, RateLimitConfig};
 
 /// A cost that would take longer than a century to pay for is a mistake, and would block its key.
 const MAX_DEBT: u64 = 100 * 365 * 86_400 * SECOND;
@@ -78,9 +78,9 @@ impl Plan {
     /// How far ahead of the present a schedule may be when a request of this cost passes.
     pub(crate) fn tolerance(&self, cost: u64) -> u128 {
         match self.shape {
-            Shape::Smooth { warmup } => smooth::tolerance(self, warmup),
+            Shape::Smooth { warmup } => self.ticks(smooth::tolerance(warmup)),
             Shape::LeakyBucket => leaky_bucket::TOLERANCE,
-            _ => token_bucket::tolerance(self, cost),
+            _ => self.price(token_bucket::tolerance(self.capacity, cost)),
         }
     }
 
@@ -91,7 +91,7 @@ impl Plan {
 
     /// How long `queue` requests wait in a leaky bucket.
     pub(crate) fn queue_time(&self, queue: u64) -> u64 {
-        leaky_bucket::max_wait(self, queue)
+        self.nanos(self.price(queue))
     }
 
     /// The time in which the capacity comes back.
@@ -115,22 +115,6 @@ impl Plan {
         match ticks {
             0 => 0,
             _ => saturate(ticks.div_ceil(self.ticks_per_nano.into())),
-        }
-    }
-}
-
-impl Shape {
-    pub(crate) fn of(config: &RateLimitConfig) -> Self {
-        match config.algorithm {
-            Algorithm::TokenBucket => Self::TokenBucket,
-            Algorithm::LeakyBucket => Self::LeakyBucket,
-            Algorithm::FixedWindow => Self::FixedWindow(config.align.unwrap_or_default()),
-            Algorithm::SlidingWindow => Self::SlidingWindow {
-                cells: config.cells.unwrap_or(10),
-            },
-            Algorithm::Smooth => Self::Smooth {
-                warmup: saturate(config.warmup.unwrap_or_default().as_nanos()),
-            },
         }
     }
 }

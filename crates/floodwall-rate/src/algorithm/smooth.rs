@@ -4,12 +4,12 @@
 //! the warm-up has intervals, and they are dear: three intervals each when the store is full,
 //! falling linearly to one when it is half full. *Warmth* is what has been taken from that store.
 
-use super::Plan;
 use crate::rate::SECOND;
 
-pub(super) fn tolerance(plan: &Plan, warmup: u64) -> u128 {
+/// The nanoseconds of permits that are free.
+pub(super) fn tolerance(warmup: u64) -> u64 {
     match warmup {
-        0 => plan.ticks(SECOND),
+        0 => SECOND,
         _ => 0,
     }
 }

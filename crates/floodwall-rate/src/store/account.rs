@@ -4,7 +4,6 @@ use std::time::Duration;
 use floodwall_core::Quota;
 use smallvec::SmallVec;
 
-use super::ban::BanRecord;
 use crate::RateLimitConfig;
 use crate::algorithm::{Debts, Meter, Now, Plan, Turn};
 
@@ -28,6 +27,19 @@ pub(crate) struct Account {
     pub(crate) open: Option<u32>,
     /// Whether the key has been refused since it was last idle.
     pub(crate) refused: bool,
+}
+
+/// What a limit with a `ban` knows about a key, besides its spending.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BanRecord {
+    /// Under `count`: what the answers that counted have spent.
+    pub(super) counted: Account,
+    /// Under `count`: the cost of a refused request whose ban waits for answers, or else 0.
+    pub(super) refused_cost: u64,
+    /// Without `count`: how much the request that began the ban lacked.
+    pub(super) shortfall: u64,
+    /// When that was, in UTC.
+    pub(super) began: u64,
 }
 
 impl Account {

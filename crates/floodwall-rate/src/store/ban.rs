@@ -7,19 +7,6 @@
 use super::Account;
 use crate::algorithm::{Meter, Now, Plans};
 
-/// What a limit with a `ban` knows about a key, besides its spending.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct BanRecord {
-    /// Under `count`: what the answers that counted have spent.
-    pub(super) counted: Account,
-    /// Under `count`: the cost of a refused request whose ban waits for answers, or else 0.
-    refused_cost: u64,
-    /// Without `count`: how much the request that began the ban lacked.
-    shortfall: u64,
-    /// When that was, in UTC.
-    began: u64,
-}
-
 impl Account {
     /// Whether the answers that counted leave no room for `cost`.
     pub(crate) fn counted_out(&self, cost: u64, now: Now) -> bool {

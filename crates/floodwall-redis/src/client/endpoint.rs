@@ -8,11 +8,8 @@ use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisError, TlsC
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::Failure;
-use crate::config::Location;
-
-/// A server's host and port.
-pub(crate) type Host = (String, u16);
+use super::{Failure, Host};
+use crate::location::Location;
 
 /// How to connect and log in to any of the store's servers. It holds the password.
 #[derive(Clone)]

@@ -6,10 +6,10 @@
 
 mod connection;
 mod endpoint;
+mod failure;
 mod server;
 
 use std::collections::HashMap;
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,7 +23,8 @@ use tokio::time::{Instant, sleep};
 
 pub(crate) use self::connection::Command;
 pub(crate) use self::endpoint::Endpoint;
-use self::endpoint::Host;
+pub(crate) use self::failure::Failure;
+use self::failure::Host;
 pub(crate) use self::server::Server;
 
 const MAX_REDIRECTIONS: usize = 16;
@@ -48,23 +49,6 @@ struct Map {
     ranges: Vec<(RangeInclusive<u16>, Host)>,
     holders: HashMap<Slot, Arc<Server>>,
     masters: Vec<Arc<Server>>,
-}
-
-/// Why a call has no reply.
-#[derive(Clone, Debug)]
-pub(crate) enum Failure {
-    /// The server's breaker is open, or it has too many calls in flight.
-    Skipped,
-    Timeout,
-    Error(Arc<str>),
-    /// One key holds something else. The server is well.
-    BadKey(Arc<str>),
-    Redirected {
-        to: Host,
-        asking: bool,
-    },
-    /// Some of the keys have moved, and others not yet.
-    Resharding,
 }
 
 impl Client {
@@ -213,16 +197,5 @@ impl Client {
         let mut servers = self.servers.lock();
         let new = |host: &Host| Server::new(host.clone(), self.endpoint.clone());
         Arc::clone(servers.entry(host).or_insert_with_key(new))
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Skipped => "the server is skipped",
-            Self::Timeout => "no answer in time",
-            Self::Error(text) | Self::BadKey(text) => text,
-            Self::Redirected { .. } | Self::Resharding => "the keys are moving between servers",
-        })
     }
 }

@@ -12,8 +12,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connection::Connection;
-use super::endpoint::{Endpoint, Host, parse_host};
-use super::{Command, Failure};
+use super::endpoint::{Endpoint, parse_host};
+use super::{Command, Failure, Host};
 use crate::Health;
 
 /// Connecting goes on this long, though no request waits past its own deadline.

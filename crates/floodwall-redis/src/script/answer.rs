@@ -3,7 +3,6 @@ use std::sync::Arc;
 use bytes::Buf;
 use floodwall_rate::__private::backend::{Balance, KeyRequest, RemoteRate, RemoteState};
 
-use super::order::micro;
 use super::{MICRO, PLAN_FIELDS, TURN_BYTES};
 
 /// What the script found under one key, and what it did.
@@ -32,6 +31,11 @@ pub(crate) fn read_answers(reply: &[u8], entries: &[Arc<KeyRequest>]) -> Option<
     let (_clock, now) = (reader.number()?, reader.nanos()?);
     let answers = entries.iter().map(|entry| reader.answer(entry, now));
     answers.collect()
+}
+
+/// The ticks in a microsecond.
+pub(super) fn micro(gauge: &RemoteRate) -> u128 {
+    gauge.ticks(MICRO)
 }
 
 struct Reader<'a>(&'a [u8]);

@@ -3,6 +3,7 @@ use floodwall_core::Timestamp;
 use floodwall_rate::__private::backend::{Address, KeyRequest, RemoteRate};
 use floodwall_rate::{Algorithm, Align};
 
+use super::answer::micro;
 use super::{Booking, MICRO, PLAN_FIELDS, TURN_BYTES};
 
 /// What the script is to do. All but a charge take one key.
@@ -77,11 +78,6 @@ impl Order {
             self.body.put_f64_le(field as f64);
         }
     }
-}
-
-/// The ticks in a microsecond.
-pub(super) fn micro(gauge: &RemoteRate) -> u128 {
-    gauge.ticks(MICRO)
 }
 
 fn plan(gauge: &RemoteRate) -> [u128; PLAN_FIELDS] {

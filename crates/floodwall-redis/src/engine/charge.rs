@@ -7,8 +7,8 @@ use floodwall_rate::__private::backend::{
     KeyRequest, OnBan, RemoteCharge, RemoteRate, RemoteState,
 };
 
+use super::Engine;
 use crate::corrections::Correction;
-use crate::engine::Engine;
 use crate::script::{Action, Booking, MICRO};
 
 /// A stream's bytes are sent this often, and not chunk by chunk.

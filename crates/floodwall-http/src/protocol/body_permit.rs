@@ -1,0 +1,58 @@
+use std::mem;
+
+use floodwall_core::{Code, Outcome, Permit, Report};
+use http::HeaderMap;
+
+use super::grpc;
+use super::judge::Classifier;
+
+/// A permit that lasts as long as a response body.
+#[derive(Debug)]
+pub(super) struct BodyPermit {
+    pub(super) permit: Permit,
+    /// How the request went, if the head told that. Only a body that fails can change it.
+    pub(super) verdict: Option<Report>,
+    pub(super) judge: Classifier,
+}
+
+impl BodyPermit {
+    /// Takes over the permit of another watch on the same response.
+    pub(super) fn join(mut self, mut other: Self) -> Self {
+        self.permit.join(mem::take(&mut other.permit));
+        self
+    }
+
+    #[inline]
+    pub(super) fn streamed(&mut self, bytes: usize) {
+        self.permit.streamed(bytes as u64);
+    }
+
+    #[inline]
+    pub(super) fn ended(mut self, trailers: Option<&HeaderMap>) {
+        if self.verdict.is_none() {
+            self.verdict = Some(self.judge_trailers(trailers));
+        }
+    }
+
+    pub(super) fn failed(mut self) {
+        let is_ours = |report: &Report| report.outcome() == Outcome::Ignored;
+        self.verdict = (self.verdict.filter(is_ours)).or_else(|| Some(self.judge.broken()));
+    }
+
+    fn judge_trailers(&self, trailers: Option<&HeaderMap>) -> Report {
+        let none = HeaderMap::new();
+        let trailers = trailers.unwrap_or(&none);
+        let code = grpc::status(trailers).unwrap_or(grpc::UNKNOWN);
+        self.judge.report(Code::Grpc(code), trailers)
+    }
+}
+
+/// hyper drops many bodies that went well without polling them to the end, so a verdict stands.
+impl Drop for BodyPermit {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(report) = self.verdict {
+            mem::take(&mut self.permit).finish(report);
+        }
+    }
+}
