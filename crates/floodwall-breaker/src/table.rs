@@ -18,7 +18,7 @@ const SHARDS: usize = 1024;
 const SAMPLE: usize = 64;
 const LABEL_CHARS: usize = 256;
 
-pub(crate) trait Entry {
+pub(crate) trait Evictable {
     /// How much is lost by forgetting this, with ties broken by when it was last used. `None` if it
     /// must be kept.
     fn worth(&self, now: Timestamp) -> Option<(u64, Timestamp)>;
@@ -35,7 +35,7 @@ pub(crate) struct Table<T> {
     writer: Mutex<usize>,
 }
 
-impl<T: Entry> Table<T> {
+impl<T: Evictable> Table<T> {
     pub(crate) fn new() -> Self {
         let empty = Arc::new(Vec::new());
         Self {

@@ -179,7 +179,7 @@ impl Permit {
         caches_owner: bool,
     ) -> Self {
         // `push` would build it on the stack, and copying it from there stalls the processor.
-        contents.holds.extend(iter::once_with(|| Hold {
+        contents.holds.extend(iter::once_with(|| Holding {
             owner,
             data,
             until,
@@ -189,7 +189,7 @@ impl Permit {
     }
 
     #[inline]
-    fn each_hold(&mut self, visit: impl FnMut(&mut Hold)) {
+    fn each_hold(&mut self, visit: impl FnMut(&mut Holding)) {
         if let Some(contents) = &mut self.0 {
             contents.holds.iter_mut().for_each(visit);
         }
@@ -227,7 +227,7 @@ fn unfinished() -> Report {
 /// register, and each thread reuses the boxes so that admitting allocates nothing.
 #[derive(Default)]
 struct Contents {
-    holds: Vec<Hold>,
+    holds: Vec<Holding>,
     refunds: Refunds,
     quota: Option<Quota>,
     rank: Option<Rank>,
@@ -237,7 +237,7 @@ struct Contents {
     following: usize,
 }
 
-struct Hold {
+struct Holding {
     owner: Arc<dyn PermitOwner>,
     data: PermitData,
     until: Until,
@@ -293,7 +293,7 @@ impl Contents {
     }
 
     #[inline]
-    fn finish_hold(&mut self, hold: Hold, report: &Report) {
+    fn finish_hold(&mut self, hold: Holding, report: &Report) {
         hold.owner.finish(hold.data, report);
         if hold.caches_owner {
             self.cached_owner = Some(hold.owner);

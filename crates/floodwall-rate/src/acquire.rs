@@ -8,7 +8,7 @@ use floodwall_core::{Call, Key, KeyPart, Rejection, Side, Timestamp};
 use crate::RateLimit;
 use crate::backend::RemoteCharge;
 use crate::charge::{Bucket, Charge, Claim, Reservation};
-use crate::limit::Stub;
+use crate::limit::ChargeRecord;
 
 const AT_ONCE: Call = Call::new(Side::Server).with_timeout(Some(Duration::ZERO));
 
@@ -27,7 +27,7 @@ enum Paid {
         cost: u64,
         now: Timestamp,
     },
-    Stub(Stub),
+    ChargeRecord(ChargeRecord),
     Shared(Box<dyn RemoteCharge>),
 }
 
@@ -175,10 +175,10 @@ impl RateLimit {
     }
 
     fn receipt_of(&self, reservation: Reservation<'_>) -> Receipt<'_> {
-        self.receipt(match reservation.into_stub() {
+        self.receipt(match reservation.into_record() {
             None => Paid::Nothing,
-            Some((_, Some(tab))) => Paid::Shared(tab),
-            Some((stub, None)) => Paid::Stub(stub),
+            Some((_, Some(remote))) => Paid::Shared(remote),
+            Some((record, None)) => Paid::ChargeRecord(record),
         })
     }
 
@@ -192,13 +192,15 @@ impl Receipt<'_> {
     /// Replaces the charge with the true cost. A higher one may leave a debt.
     pub fn settle(self, cost: u64) {
         let inner = &self.limit.0;
-        let mut stub = match self.paid {
+        let mut record = match self.paid {
             Paid::Nothing => return,
-            Paid::Shared(mut tab) => return tab.settle(cost),
-            Paid::Stub(stub) => stub,
-            Paid::Usual { key, cost, now } => Stub::new(key, cost, inner.clock.utc(now).as_nanos()),
+            Paid::Shared(mut remote) => return remote.settle(cost),
+            Paid::ChargeRecord(record) => record,
+            Paid::Usual { key, cost, now } => {
+                ChargeRecord::new(key, cost, inner.clock.utc(now).as_nanos())
+            }
         };
-        stub.settle(inner, cost, None);
+        record.settle(inner, cost, None);
     }
 
     /// Gives the whole charge back.

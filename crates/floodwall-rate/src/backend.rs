@@ -50,9 +50,9 @@ pub struct KeyRequest {
     /// The key.
     pub address: Address,
     /// The whole fleet's rates. There is at least one, and the cost fits all.
-    pub gauges: SmallVec<[RemoteRate; 1]>,
+    pub rates: SmallVec<[RemoteRate; 1]>,
     /// How long those have been in force.
-    pub gauges_age: u64,
+    pub rates_age: u64,
     /// The units to charge.
     pub cost: u64,
     /// Whether its refusal is the request's.
@@ -97,13 +97,13 @@ pub struct RemoteState {
     pub banned_until: u64,
     /// Whether the request that was told this has begun a ban.
     pub begins_ban: bool,
-    /// What it has spent of each gauge.
+    /// What it has spent of each rate.
     pub balances: Arc<[Balance]>,
 }
 
 /// A charge in a store. Dropping it gives the charge back, unless it was kept.
 pub trait RemoteCharge: fmt::Debug + Send + Sync {
-    /// The request runs this long after the statement, as another limit may demand.
+    /// The request runs this long after the reply, as another limit may demand.
     fn delay(&mut self, wait: u64);
 
     /// The request goes ahead.

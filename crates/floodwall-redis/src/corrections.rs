@@ -5,7 +5,7 @@ use std::sync::Arc;
 use floodwall_rate::__private::backend::{KeyRequest, OnBan};
 use parking_lot::Mutex;
 
-use crate::script::Order;
+use crate::script::ScriptCall;
 
 #[derive(Default)]
 pub(crate) struct Corrections {
@@ -15,9 +15,9 @@ pub(crate) struct Corrections {
 }
 
 pub(crate) enum Correction {
-    Script(Order),
+    Script(ScriptCall),
     /// An answer that counts towards a ban of the entry's key.
-    Count(Order, Arc<KeyRequest>, OnBan),
+    Count(ScriptCall, Arc<KeyRequest>, OnBan),
     /// Deletes the keys that match a pattern.
     DeleteAll(String),
 }

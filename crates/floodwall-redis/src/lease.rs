@@ -38,7 +38,7 @@ pub(crate) struct Demand {
 pub(crate) struct Batch {
     pub(crate) id: u64,
     pub(crate) entry: Arc<KeyRequest>,
-    pub(crate) statement: RemoteState,
+    pub(crate) state: RemoteState,
     pub(crate) left: u64,
     pub(crate) asked: Timestamp,
     pub(crate) ends: Timestamp,
@@ -47,14 +47,14 @@ pub(crate) struct Batch {
 /// How long a batch for `entry` may last, if its algorithm has room for batches.
 pub(crate) fn term(entry: &KeyRequest, lease: Duration) -> Option<Duration> {
     entry
-        .gauges
+        .rates
         .iter()
-        .try_fold(lease, |term, gauge| match gauge.algorithm() {
-            _ if gauge.capacity() < 2 * PARTS => None,
+        .try_fold(lease, |term, rate| match rate.algorithm() {
+            _ if rate.capacity() < 2 * PARTS => None,
             // A batch says nothing of the room in the window that the request would run in.
             Algorithm::FixedWindow | Algorithm::SlidingWindow if entry.others_delay => None,
             Algorithm::TokenBucket | Algorithm::FixedWindow | Algorithm::SlidingWindow => {
-                Some(term.min(gauge.refill_time() / 4))
+                Some(term.min(rate.refill_time() / 4))
             }
             _ => None,
         })
@@ -86,7 +86,7 @@ impl Leasing {
 
     /// The size of the next batch, if one is worth a call.
     pub(crate) fn wanted(&self, entry: &KeyRequest, now: Timestamp) -> Option<u64> {
-        let most = entry.gauges.iter().map(RemoteRate::capacity).min()? / PARTS;
+        let most = entry.rates.iter().map(RemoteRate::capacity).min()? / PARTS;
         let units = self.demand.units.max(self.last_demand.units).min(most);
         (self.is_hot() && now >= self.barren_until && units / 2 >= entry.cost.max(1))
             .then_some(units)
@@ -97,7 +97,7 @@ impl Batch {
     pub(crate) fn booking(&self, units: u64) -> Booking {
         Booking {
             units,
-            runs: self.statement.now / MICRO,
+            runs: self.state.now / MICRO,
             turns: Vec::new(),
         }
     }

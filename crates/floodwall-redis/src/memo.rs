@@ -26,7 +26,7 @@ pub(crate) struct Memo {
 /// which it would refuse needs no call.
 pub(crate) struct Refusal {
     pub(crate) entry: Arc<KeyRequest>,
-    pub(crate) statement: RemoteState,
+    pub(crate) state: RemoteState,
     pub(crate) heard: Timestamp,
     /// Under leases a hot key's time stands still this long, so that a batch can build up.
     pub(crate) still_for: Duration,

@@ -95,12 +95,12 @@ pub(crate) enum Count {
 }
 
 #[derive(Default)]
-pub(crate) struct Record {
+pub(crate) struct Recorder {
     pub(crate) counters: Counters<9>,
     pub(crate) last_error: Mutex<Option<(Failure, SystemTime)>>,
 }
 
-impl Record {
+impl Recorder {
     pub(crate) fn add(&self, count: Count, amount: u64) {
         self.counters.add(count as usize, amount);
     }

@@ -5,7 +5,7 @@ use floodwall_core::{Clock, ConfigError};
 use floodwall_rate::SharedStore;
 
 use crate::client::{Client, Endpoint};
-use crate::engine::{Engine, Setup};
+use crate::engine::{Setup, StoreState};
 use crate::{RedisConfig, RedisStats};
 
 /// A Redis or Valkey server, or a Redis Cluster, that holds the quota of a fleet's limits. Clones
@@ -20,7 +20,7 @@ use crate::{RedisConfig, RedisStats};
 /// watches the servers until the store and its limits are dropped. That one starts when the store
 /// is built, if a runtime is running, or else with [`start`](Self::start) or the first request.
 #[derive(Clone)]
-pub struct RedisStore(Arc<Engine>);
+pub struct RedisStore(Arc<StoreState>);
 
 impl RedisStore {
     /// A store at `url`, with the default settings.
@@ -79,7 +79,7 @@ impl RedisStore {
 
     fn with(endpoint: Endpoint, config: RedisConfig, clock: Clock) -> Self {
         let client = Arc::new(Client::new(endpoint, config.location.cluster));
-        let store = Self(Arc::new(Engine::new(Setup { config, client }, clock)));
+        let store = Self(Arc::new(StoreState::new(Setup { config, client }, clock)));
         store.start();
         store
     }

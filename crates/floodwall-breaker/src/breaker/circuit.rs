@@ -12,8 +12,8 @@ use floodwall_core::{Clock, Report, Timestamp};
 use parking_lot::Mutex;
 
 use super::hangs::HangDetector;
-use super::machine::{Change, Entry, Hold, Machine, Phase};
-use super::stub::Stub;
+use super::machine::{Change, Forced, Machine, Phase, Verdict};
+use super::record::CallRecord;
 use super::window::{Sample, Tally};
 use super::{BreakerConfig, Cause, CircuitStats, Force, State};
 use crate::table;
@@ -22,7 +22,7 @@ use crate::table;
 ///
 /// It is a handle. If a full table forgets the circuit, the handle no longer affects any call.
 #[derive(Clone)]
-pub struct Circuit(pub(super) Arc<Core>);
+pub struct Circuit(pub(super) Arc<CircuitState>);
 
 impl Circuit {
     /// Its key as text, cut to 256 characters, or `None` for the circuit of calls with no key.
@@ -48,7 +48,7 @@ impl Circuit {
     /// starts afresh, closed.
     pub fn force(&self, force: Force, ttl: Option<Duration>) {
         let now = self.0.common.clock.now();
-        let hold = Hold::new(force, ttl, now);
+        let hold = Forced::new(force, ttl, now);
         self.0.update(now, |machine, _| machine.force(hold));
     }
 
@@ -87,7 +87,7 @@ pub struct Transition {
     pub cause: Cause,
 }
 
-pub(super) struct Core {
+pub(super) struct CircuitState {
     /// The machine's epoch, above a bit that is set while every call passes.
     mirror: AtomicU64,
     period: ArcSwap<Period>,
@@ -106,7 +106,7 @@ struct Period {
     tally: Arc<Tally>,
 }
 
-impl Core {
+impl CircuitState {
     pub(super) fn new(common: Arc<Common>, key: Option<Box<str>>, now: Timestamp) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             mirror: AtomicU64::new(1),
@@ -120,10 +120,10 @@ impl Core {
     }
 
     #[inline]
-    pub(super) fn admit(&self, now: Timestamp) -> Entry {
+    pub(super) fn admit(&self, now: Timestamp) -> Verdict {
         let mirror = self.mirror.load(Ordering::Acquire);
         match mirror & 1 {
-            1 => Entry::Counted { epoch: mirror >> 1 },
+            1 => Verdict::Counted { epoch: mirror >> 1 },
             _ => self.update(now, |machine, config| machine.admit(config, now)),
         }
     }
@@ -199,7 +199,7 @@ impl Core {
     }
 
     #[inline]
-    fn settle(&self, stub: Stub, sample: Option<Sample>, period: &Period, now: Timestamp) {
+    fn settle(&self, record: CallRecord, sample: Option<Sample>, period: &Period, now: Timestamp) {
         let Sample { failed, slow } = sample.unwrap_or_default();
         if failed {
             self.common.count(Count::Failed);
@@ -207,8 +207,8 @@ impl Core {
         if slow {
             self.common.count(Count::Slow);
         }
-        let epoch = stub.epoch;
-        if let Some(id) = stub.probe() {
+        let epoch = record.epoch;
+        if let Some(id) = record.probe() {
             self.update(now, |machine, config| {
                 machine.probe_ended((epoch, id), sample, config, now);
             });
@@ -248,7 +248,7 @@ impl Core {
             }
             Phase::Forced(hold) => {
                 stats.forced = hold.at(now);
-                if let Entry::Refused { retry_after } = hold.entry(now) {
+                if let Verdict::Refused { retry_after } = hold.entry(now) {
                     stats.retry_after = retry_after;
                 }
             }
@@ -257,25 +257,27 @@ impl Core {
     }
 }
 
-impl PermitOwner for Core {
+impl PermitOwner for CircuitState {
     fn resumed(&self, data: &mut PermitData) {
-        *data = Stub::from(*data).restarted(self.common.clock.now()).into();
+        *data = CallRecord::from(*data)
+            .restarted(self.common.clock.now())
+            .into();
     }
 
     fn answered(&self, data: &mut PermitData, report: &Report) {
-        let mut stub = Stub::from(*data);
-        if stub.is_settled() {
+        let mut record = CallRecord::from(*data);
+        if record.is_settled() {
             return;
         }
         let (period, now) = (self.period.load(), self.common.clock.now());
-        let sample = stub.judge(report, &period.config, &self.hangs, now);
-        stub.note_head(sample);
-        *data = stub.into();
-        if stub.is_settled() {
-            self.settle(stub, sample, &period, now);
-        } else if let (Some(id), Some(sample)) = (stub.probe(), sample) {
+        let sample = record.judge(report, &period.config, &self.hangs, now);
+        record.note_head(sample);
+        *data = record.into();
+        if record.is_settled() {
+            self.settle(record, sample, &period, now);
+        } else if let (Some(id), Some(sample)) = (record.probe(), sample) {
             self.update(now, |machine, _| {
-                if let Some(probes) = machine.probes(stub.epoch) {
+                if let Some(probes) = machine.probes(record.epoch) {
                     probes.answered(id, sample.slow, now);
                 }
             });
@@ -283,16 +285,16 @@ impl PermitOwner for Core {
     }
 
     fn finish(&self, data: PermitData, report: &Report) {
-        let stub = Stub::from(data);
-        if !stub.is_settled() {
+        let record = CallRecord::from(data);
+        if !record.is_settled() {
             let (period, now) = (self.period.load(), self.common.clock.now());
-            let sample = stub.judge(report, &period.config, &self.hangs, now);
-            self.settle(stub, sample, &period, now);
+            let sample = record.judge(report, &period.config, &self.hangs, now);
+            self.settle(record, sample, &period, now);
         }
     }
 }
 
-impl table::Entry for Core {
+impl table::Evictable for CircuitState {
     fn worth(&self, now: Timestamp) -> Option<(u64, Timestamp)> {
         let period = self.period.load();
         let closed = self.mirror.load(Ordering::Acquire) & 1 == 1;

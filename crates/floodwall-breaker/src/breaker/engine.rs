@@ -11,28 +11,28 @@ use floodwall_core::{
 };
 use parking_lot::Mutex;
 
-use super::circuit::{Common, Core, Count};
-use super::machine::{Entry, Hold, Machine};
-use super::stub::Stub;
+use super::circuit::{CircuitState, Common, Count};
+use super::machine::{Forced, Machine, Verdict};
+use super::record::CallRecord;
 use super::{BreakerConfig, BreakerStats, Circuit, State};
 use crate::table::{self, Table};
 
 // Aligned so that the count of handles, which each request writes, has a cache line of its own.
 #[repr(align(128))]
-pub(super) struct Engine {
+pub(super) struct Circuits {
     pub(super) common: Arc<Common>,
-    unkeyed: Arc<Core>,
-    keyed: Table<Core>,
+    unkeyed: Arc<CircuitState>,
+    keyed: Table<CircuitState>,
     off: AtomicBool,
     /// The override on all circuits. It is locked to add a circuit or to change them all, so that
     /// none is missed.
-    hold: Mutex<Option<Hold>>,
+    hold: Mutex<Option<Forced>>,
 }
 
 /// A call that may not pass, and how long that will be so.
 pub(super) struct Blocked(pub(super) Option<Duration>);
 
-impl Engine {
+impl Circuits {
     pub(super) fn new(config: BreakerConfig, clock: Clock) -> Self {
         let (now, off) = (clock.now(), config.mode == Mode::Off);
         let common = Arc::new(Common {
@@ -42,7 +42,7 @@ impl Engine {
             listeners: Mutex::default(),
         });
         Self {
-            unkeyed: Core::new(common.clone(), None, now),
+            unkeyed: CircuitState::new(common.clone(), None, now),
             keyed: Table::new(),
             off: AtomicBool::new(off),
             hold: Mutex::new(None),
@@ -69,13 +69,13 @@ impl Engine {
             Ok(core) => core,
             Err(entry) => return self.pass_unjudged(entry),
         };
-        let stub = match core.admit(now) {
-            Entry::Counted { epoch } => Stub::new(epoch, None, side, now),
-            Entry::Probe { epoch, id } => Stub::new(epoch, Some(id), side, now),
+        let record = match core.admit(now) {
+            Verdict::Counted { epoch } => CallRecord::new(epoch, None, side, now),
+            Verdict::Probe { epoch, id } => CallRecord::new(epoch, Some(id), side, now),
             entry => return self.pass_unjudged(entry),
         };
         self.common.count(Count::Admitted);
-        Ok(Permit::new(core, stub.into(), Until::Body))
+        Ok(Permit::new(core, record.into(), Until::Body))
     }
 
     #[cold]
@@ -99,7 +99,7 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn find(&self, key: &Key<'_>) -> Option<Arc<Core>> {
+    pub(super) fn find(&self, key: &Key<'_>) -> Option<Arc<CircuitState>> {
         match key.parts() {
             [] => Some(self.unkeyed.clone()),
             _ => self.keyed.get(key),
@@ -128,11 +128,11 @@ impl Engine {
     }
 
     /// Sets the override for new circuits, and does `work` on all the present ones.
-    pub(super) fn steer(&self, hold: Option<Hold>, work: impl Fn(&mut Machine)) {
+    pub(super) fn steer(&self, hold: Option<Forced>, work: impl Fn(&mut Machine)) {
         let now = self.common.clock.now();
         let mut held = self.hold.lock();
         *held = hold;
-        let update = |core: Arc<Core>| {
+        let update = |core: Arc<CircuitState>| {
             let ((), changes) = core.update_quietly(now, |machine, _| work(machine));
             (core, changes)
         };
@@ -175,28 +175,33 @@ impl Engine {
         }
     }
 
-    fn cores(&self) -> impl Iterator<Item = Arc<Core>> {
+    fn cores(&self) -> impl Iterator<Item = Arc<CircuitState>> {
         let keyed = self.keyed.entries();
         keyed.into_iter().chain([self.unkeyed.clone()])
     }
 
     /// Makes a circuit for a call, or says what becomes of the call without one.
     #[cold]
-    fn add(&self, key: &Key<'_>, now: Timestamp) -> Result<Arc<Core>, Entry> {
+    fn add(&self, key: &Key<'_>, now: Timestamp) -> Result<Arc<CircuitState>, Verdict> {
         let held = self.hold.lock();
         if let Some(hold) = held.filter(|hold| hold.at(now).is_some()) {
             return Err(hold.entry(now));
         }
         self.insert(key, None, now).ok_or_else(|| {
             self.common.count(Count::Unguarded);
-            Entry::Unjudged
+            Verdict::Unjudged
         })
     }
 
-    fn insert(&self, key: &Key<'_>, hold: Option<Hold>, now: Timestamp) -> Option<Arc<Core>> {
+    fn insert(
+        &self,
+        key: &Key<'_>,
+        hold: Option<Forced>,
+        now: Timestamp,
+    ) -> Option<Arc<CircuitState>> {
         let max_keys = self.common.config.load().max_keys;
         self.keyed.get_or_insert(key, max_keys, now, || {
-            let core = Core::new(self.common.clone(), Some(table::label(key)), now);
+            let core = CircuitState::new(self.common.clone(), Some(table::label(key)), now);
             if let Some(hold) = hold.filter(|hold| hold.at(now).is_some()) {
                 // It starts out forced, which is no change to announce.
                 core.update_quietly(now, |machine, _| machine.force(hold));
@@ -206,9 +211,9 @@ impl Engine {
     }
 
     #[cold]
-    fn pass_unjudged(&self, entry: Entry) -> Result<Permit, Blocked> {
+    fn pass_unjudged(&self, entry: Verdict) -> Result<Permit, Blocked> {
         self.common.count(match entry {
-            Entry::Refused { retry_after } => match self.common.config.load().mode {
+            Verdict::Refused { retry_after } => match self.common.config.load().mode {
                 Mode::Enforce => return Err(Blocked(retry_after)),
                 _ => Count::WouldRefuse,
             },

@@ -38,12 +38,12 @@ pub(super) enum Phase {
         until: Timestamp,
     },
     HalfOpen(Probes),
-    Forced(Hold),
+    Forced(Forced),
 }
 
 /// An override, with the time at which it ends.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Hold {
+pub(super) struct Forced {
     pub(super) force: Force,
     pub(super) until: Option<Timestamp>,
 }
@@ -56,7 +56,7 @@ pub(super) struct Change {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Entry {
+pub(super) enum Verdict {
     Counted { epoch: u64 },
     Probe { epoch: u64, id: u64 },
     Unjudged,
@@ -121,11 +121,11 @@ impl Machine {
         }
     }
 
-    pub(super) fn admit(&mut self, config: &BreakerConfig, now: Timestamp) -> Entry {
-        const NOT_NOW: Entry = Entry::Refused { retry_after: None };
+    pub(super) fn admit(&mut self, config: &BreakerConfig, now: Timestamp) -> Verdict {
+        const NOT_NOW: Verdict = Verdict::Refused { retry_after: None };
         let epoch = self.epoch;
         match &mut self.phase {
-            Phase::Closed => Entry::Counted { epoch },
+            Phase::Closed => Verdict::Counted { epoch },
             Phase::Ramping { since, credit } => {
                 let ramp = config.ramp.unwrap_or(Duration::MAX);
                 *credit +=
@@ -134,15 +134,15 @@ impl Machine {
                     return NOT_NOW;
                 }
                 *credit -= 1.0;
-                Entry::Counted { epoch }
+                Verdict::Counted { epoch }
             }
-            Phase::Open { until } => Entry::Refused {
+            Phase::Open { until } => Verdict::Refused {
                 retry_after: Some(until.since(now)),
             },
             Phase::HalfOpen(probes) => {
                 self.last_active = now;
                 let id = probes.start(config, now);
-                id.map_or(NOT_NOW, |id| Entry::Probe { epoch, id })
+                id.map_or(NOT_NOW, |id| Verdict::Probe { epoch, id })
             }
             Phase::Forced(hold) => hold.entry(now),
         }
@@ -197,7 +197,7 @@ impl Machine {
         }
     }
 
-    pub(super) fn force(&mut self, hold: Hold) {
+    pub(super) fn force(&mut self, hold: Forced) {
         self.enter(Phase::Forced(hold), Cause::Forced);
     }
 
@@ -244,7 +244,7 @@ impl Machine {
     }
 }
 
-impl Hold {
+impl Forced {
     pub(super) fn new(force: Force, lasting: Option<Duration>, now: Timestamp) -> Self {
         let until = lasting.map(|time| now + time);
         Self { force, until }
@@ -259,10 +259,10 @@ impl Hold {
         })
     }
 
-    pub(super) fn entry(self, now: Timestamp) -> Entry {
+    pub(super) fn entry(self, now: Timestamp) -> Verdict {
         match self.force {
-            Force::Closed => Entry::Unjudged,
-            Force::Open => Entry::Refused {
+            Force::Closed => Verdict::Unjudged,
+            Force::Open => Verdict::Refused {
                 retry_after: self.until.map(|until| until.since(now)),
             },
         }

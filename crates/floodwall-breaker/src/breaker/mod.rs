@@ -6,8 +6,8 @@ mod engine;
 mod hangs;
 mod machine;
 mod probes;
+mod record;
 mod status;
-mod stub;
 mod window;
 
 use std::fmt;
@@ -22,8 +22,8 @@ use floodwall_core::{
 
 pub use self::circuit::{Circuit, Transition};
 pub use self::config::{BreakerConfig, Window};
-use self::engine::{Blocked, Engine};
-use self::machine::{Hold, Machine};
+use self::engine::{Blocked, Circuits};
+use self::machine::{Forced, Machine};
 pub use self::status::{BreakerStats, Cause, CircuitStats, Force, ManualOverride, State};
 
 /// How often [`Breaker::acquire`] looks again, so that it sees a freed place or a reset.
@@ -46,7 +46,7 @@ const RECHECK: Duration = Duration::from_millis(100);
 /// is ignored if its caller was only impatient. Either way a probe gives up its place.
 #[derive(Clone)]
 pub struct Breaker<K = Shared, C = Always> {
-    engine: Arc<Engine>,
+    engine: Arc<Circuits>,
     scope: Scope<K, C>,
 }
 
@@ -75,7 +75,7 @@ impl BreakerConfig {
 impl Breaker {
     fn from_valid(config: BreakerConfig, clock: Clock) -> Self {
         Self {
-            engine: Arc::new(Engine::new(config, clock)),
+            engine: Arc::new(Circuits::new(config, clock)),
             scope: Scope::ALL,
         }
     }
@@ -219,7 +219,7 @@ impl<K, C> Breaker<K, C> {
     /// Holds every circuit open or closed, new ones too, for `ttl` or with `None` until that is
     /// cleared. Afterwards they start afresh, closed.
     pub fn force(&self, force: Force, ttl: Option<Duration>) {
-        let hold = Hold::new(force, ttl, self.now());
+        let hold = Forced::new(force, ttl, self.now());
         self.engine.steer(Some(hold), |machine| machine.force(hold));
     }
 

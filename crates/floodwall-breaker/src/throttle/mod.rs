@@ -43,7 +43,7 @@ use crate::table::Table;
 /// ```
 #[derive(Clone)]
 pub struct Throttle<K = Shared, C = Always, R = Inherited> {
-    engine: Arc<Engine>,
+    engine: Arc<Upstreams>,
     scope: Scope<K, C>,
     ranker: R,
 }
@@ -72,7 +72,7 @@ pub struct ThrottleStats {
     pub evicted: u64,
 }
 
-struct Engine {
+struct Upstreams {
     common: Arc<Common>,
     unkeyed: Arc<Upstream>,
     keyed: Table<Upstream>,
@@ -106,7 +106,7 @@ impl Throttle {
             clock,
             counters: Counters::default(),
         });
-        let engine = Engine {
+        let engine = Upstreams {
             unkeyed: Upstream::new(common.clone(), common.clock.now()),
             keyed: Table::new(),
             common,
@@ -190,7 +190,7 @@ impl<K, C, R> Throttle<K, C, R> {
 
     /// A snapshot. It visits every key.
     pub fn stats(&self) -> ThrottleStats {
-        let Engine {
+        let Upstreams {
             common,
             unkeyed,
             keyed,
@@ -277,7 +277,7 @@ impl<K, C, R> fmt::Debug for Throttle<K, C, R> {
     }
 }
 
-impl Engine {
+impl Upstreams {
     fn admit(&self, key: &Key<'_>, rank: Rank, now: Timestamp) -> Result<Permit, Rejection> {
         let config = self.common.config.load();
         let new = || Upstream::new(self.common.clone(), now);

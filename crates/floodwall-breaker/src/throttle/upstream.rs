@@ -113,7 +113,7 @@ impl PermitOwner for Upstream {
     }
 }
 
-impl table::Entry for Upstream {
+impl table::Evictable for Upstream {
     fn worth(&self, now: Timestamp) -> Option<(u64, Timestamp)> {
         let percent = (100.0 * self.refusing(now)).ceil() as u64;
         Some((percent, self.history.lock().last_sent()))

@@ -38,8 +38,8 @@ pub(super) enum Ask {
     Patiently,
 }
 
-/// What became of a request under a owner's lock.
-pub(super) enum Entry {
+/// What became of a request under an owner's lock.
+pub(super) enum SlotResult {
     Taken,
     Queued(WaiterId),
     Full(Reason),
@@ -80,22 +80,24 @@ impl Common {
         self.counters.increment(count as usize);
     }
 
-    /// Turns what became of a request in `line` into the gate's answer.
+    /// Turns what became of a request in `queue` into the gate's answer.
     #[inline]
     pub(super) fn decide<H: SlotOwner>(
         self: &Arc<Self>,
         owner: &Arc<H>,
-        line: u64,
-        entry: Entry,
+        queue: u64,
+        entry: SlotResult,
         terms: Terms,
     ) -> Decision {
         match entry {
-            Entry::Taken => {
+            SlotResult::Taken => {
                 self.count(Count::Admitted);
-                Decision::Admit(Permit::new(owner.clone(), [line, 0, 0], terms.hold))
+                Decision::Admit(Permit::new(owner.clone(), [queue, 0, 0], terms.hold))
             }
-            Entry::Queued(waiter) => self.clone().wait(Waiter::new(owner.clone(), waiter), terms),
-            Entry::Full(reason) => self.turn_away(Rejection::new(reason), terms.mode),
+            SlotResult::Queued(waiter) => {
+                self.clone().wait(Waiter::new(owner.clone(), waiter), terms)
+            }
+            SlotResult::Full(reason) => self.turn_away(Rejection::new(reason), terms.mode),
         }
     }
 

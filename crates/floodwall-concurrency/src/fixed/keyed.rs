@@ -10,7 +10,7 @@ use floodwall_core::__private::{Fingerprinter, PermitData, PermitOwner};
 use floodwall_core::{Decision, KeyPart, Mode, Permit, Reason, Report};
 use foldhash::{HashMap, HashMapExt};
 
-use super::common::{Ask, Common, Entry, Terms};
+use super::common::{Ask, Common, SlotResult, Terms};
 use super::{ConcurrencyLimitConfig, Override};
 use crate::slots::{SlotOwner, Slots, WaiterId, Waiters};
 use crate::sync::Mutex;
@@ -20,7 +20,7 @@ const SHARDS: usize = 16;
 const KEPT_CAPACITY: usize = 1024;
 const MOST_SPARE_PLACES: usize = 64;
 
-pub(super) struct KeyedSlots {
+pub(super) struct PerKeySlots {
     fingerprinter: Fingerprinter,
     shards: [Arc<Shard>; SHARDS],
 }
@@ -28,7 +28,7 @@ pub(super) struct KeyedSlots {
 // Aligned so that no two shards share a cache line.
 #[repr(align(128))]
 struct Shard {
-    lines: Mutex<Slots<Lines>>,
+    keys: Mutex<Slots<KeyMap>>,
     /// Places under `max_keys` that it keeps from keys which have gone. With these, keys come and go
     /// without writing to the count that all shards share.
     spare_places: AtomicUsize,
@@ -43,10 +43,10 @@ pub(super) struct Load {
     pub(super) queued: usize,
 }
 
-type Lines = HashMap<u64, Line>;
+type KeyMap = HashMap<u64, KeySlots>;
 
 #[derive(Default)]
-struct Line {
+struct KeySlots {
     in_flight: usize,
     queue: Option<Box<Queue>>,
 }
@@ -58,11 +58,11 @@ struct Queue {
     given: Override,
 }
 
-impl KeyedSlots {
+impl PerKeySlots {
     pub(super) fn new(common: &Arc<Common>) -> Self {
         let shard = |_| {
             Arc::new(Shard {
-                lines: Mutex::new(Slots::new(Lines::with_capacity(3))),
+                keys: Mutex::new(Slots::new(KeyMap::with_capacity(3))),
                 spare_places: AtomicUsize::new(0),
                 common: common.clone(),
             })
@@ -82,27 +82,27 @@ impl KeyedSlots {
             return Decision::Admit(Permit::empty());
         }
         let terms = Terms::new(&config, mode, ask);
-        let entry = shard.update(|lines, waiters| {
-            let line = match self.line(shard, lines, id, limit, config.max_keys) {
-                Ok(line) => line,
-                Err(reason) => return Entry::Full(reason),
+        let entry = shard.update(|keys, waiters| {
+            let slots = match self.slots(shard, keys, id, limit, config.max_keys) {
+                Ok(slots) => slots,
+                Err(reason) => return SlotResult::Full(reason),
             };
-            if let Some(queue) = &mut line.queue {
+            if let Some(queue) = &mut slots.queue {
                 queue.given = given;
-                line.pass_on(&shard.common.config.load(), waiters);
+                slots.pass_on(&shard.common.config.load(), waiters);
             }
-            if line.in_flight < limit && line.queue.is_none() {
-                line.in_flight += 1;
-                return Entry::Taken;
+            if slots.in_flight < limit && slots.queue.is_none() {
+                slots.in_flight += 1;
+                return SlotResult::Taken;
             }
-            if !terms.may_wait() || line.waiting() >= config.queue {
-                return Entry::Full(Reason::TooManyInFlight);
+            if !terms.may_wait() || slots.waiting() >= config.queue {
+                return SlotResult::Full(Reason::TooManyInFlight);
             }
             let waiter = waiters.add(id);
-            line.enqueue(waiter, key.last(), given);
+            slots.enqueue(waiter, key.last(), given);
             // The limit may have been raised since it was read, with nobody here to be told.
-            line.pass_on(&shard.common.config.load(), waiters);
-            Entry::Queued(waiter)
+            slots.pass_on(&shard.common.config.load(), waiters);
+            SlotResult::Queued(waiter)
         });
         shard.common.decide(shard, id, entry, terms)
     }
@@ -110,10 +110,10 @@ impl KeyedSlots {
     /// Applies changed settings to those who wait.
     pub(super) fn reconfigured(&self) {
         for shard in &self.shards {
-            shard.update(|lines, waiters| {
+            shard.update(|keys, waiters| {
                 let config = shard.common.config.load();
-                for line in lines.values_mut() {
-                    line.pass_on(&config, waiters);
+                for slots in keys.values_mut() {
+                    slots.pass_on(&config, waiters);
                 }
             });
         }
@@ -122,33 +122,35 @@ impl KeyedSlots {
     pub(super) fn load(&self) -> Load {
         let mut load = Load::default();
         for shard in &self.shards {
-            shard.update(|lines, _| {
-                for line in lines.values() {
+            shard.update(|keys, _| {
+                for slots in keys.values() {
                     load.keys += 1;
-                    load.in_flight += line.in_flight;
-                    load.queued += line.waiting();
+                    load.in_flight += slots.in_flight;
+                    load.queued += slots.waiting();
                 }
             });
         }
         load
     }
 
-    /// The line of key `id`. A new one is made only for a request that will take a slot in it.
-    fn line<'a>(
+    /// The slots of key `id`. A new one is made only for a request that will take one of them.
+    fn slots<'a>(
         &self,
         shard: &Shard,
-        lines: &'a mut Lines,
+        keys: &'a mut KeyMap,
         id: u64,
         limit: usize,
         max_keys: usize,
-    ) -> Result<&'a mut Line, Reason> {
+    ) -> Result<&'a mut KeySlots, Reason> {
         use std::collections::hash_map::Entry::{Occupied, Vacant};
         if limit == 0 {
             return Err(Reason::TooManyInFlight);
         }
-        match lines.entry(id) {
-            Occupied(line) => Ok(line.into_mut()),
-            Vacant(line) if self.take_place(shard, max_keys) => Ok(line.insert(Line::default())),
+        match keys.entry(id) {
+            Occupied(slots) => Ok(slots.into_mut()),
+            Vacant(slots) if self.take_place(shard, max_keys) => {
+                Ok(slots.insert(KeySlots::default()))
+            }
             Vacant(_) => Err(Reason::Overloaded),
         }
     }
@@ -188,7 +190,7 @@ impl Shard {
     }
 }
 
-impl Line {
+impl KeySlots {
     fn waiting(&self) -> usize {
         self.queue.as_ref().map_or(0, |queue| queue.ids.len())
     }
@@ -204,7 +206,7 @@ impl Line {
         queue.ids.insert(waiter);
     }
 
-    /// Gives the free slots to those who have waited longest. Afterwards, a line that has waiters
+    /// Gives the free slots to those who have waited longest. Afterwards, a key that has waiters
     /// also has work in flight, whose end brings this round again.
     fn pass_on(&mut self, config: &ConcurrencyLimitConfig, waiters: &mut Waiters) {
         let Some(queue) = &mut self.queue else { return };
@@ -226,19 +228,19 @@ impl Line {
 
 impl PermitOwner for Shard {
     fn finish(&self, [id, ..]: PermitData, _: &Report) {
-        self.update(|lines, waiters| {
-            let Some(line) = lines.get_mut(&id) else {
+        self.update(|keys, waiters| {
+            let Some(slots) = keys.get_mut(&id) else {
                 return;
             };
-            line.in_flight -= 1;
-            if line.queue.is_some() {
-                line.pass_on(&self.common.config.load(), waiters);
+            slots.in_flight -= 1;
+            if slots.queue.is_some() {
+                slots.pass_on(&self.common.config.load(), waiters);
             }
-            if line.in_flight == 0 {
-                lines.remove(&id);
+            if slots.in_flight == 0 {
+                keys.remove(&id);
                 self.free_place();
-                if lines.capacity() > 2 * KEPT_CAPACITY.max(4 * lines.len()) {
-                    lines.shrink_to(KEPT_CAPACITY.max(2 * lines.len()));
+                if keys.capacity() > 2 * KEPT_CAPACITY.max(4 * keys.len()) {
+                    keys.shrink_to(KEPT_CAPACITY.max(2 * keys.len()));
                 }
             }
         });
@@ -246,19 +248,19 @@ impl PermitOwner for Shard {
 }
 
 impl SlotOwner for Shard {
-    type State = Lines;
+    type State = KeyMap;
 
-    fn lock(&self) -> impl DerefMut<Target = Slots<Lines>> {
-        self.lines.lock()
+    fn lock(&self) -> impl DerefMut<Target = Slots<KeyMap>> {
+        self.keys.lock()
     }
 
-    fn leave(&self, lines: &mut Lines, waiter: WaiterId, _: &mut Waiters) {
-        self.expire(lines, waiter);
+    fn leave(&self, keys: &mut KeyMap, waiter: WaiterId, _: &mut Waiters) {
+        self.expire(keys, waiter);
     }
 
-    fn expire(&self, lines: &mut Lines, waiter: WaiterId) -> Reason {
-        if let Some(line) = lines.get_mut(&waiter.queue()) {
-            line.queue.take_if(|queue| {
+    fn expire(&self, keys: &mut KeyMap, waiter: WaiterId) -> Reason {
+        if let Some(slots) = keys.get_mut(&waiter.queue()) {
+            slots.queue.take_if(|queue| {
                 queue.ids.remove(&waiter);
                 queue.ids.is_empty()
             });

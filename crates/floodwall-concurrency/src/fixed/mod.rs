@@ -17,8 +17,8 @@ use floodwall_core::{
 
 use self::common::{Ask, Common};
 pub use self::config::{ConcurrencyLimitConfig, Override};
-use self::keyed::KeyedSlots;
-use self::shared::{Inner, SharedSlots};
+use self::keyed::PerKeySlots;
+use self::shared::{LimitState, SharedSlots};
 
 /// A fixed limit on requests in flight, shared or [for each key](Self::per). Clones, and
 /// the handles made by `per`, [`when`](Self::when) and [`unless`](Self::unless), share all state.
@@ -52,7 +52,7 @@ use self::shared::{Inner, SharedSlots};
 /// ```
 #[derive(Clone)]
 pub struct ConcurrencyLimit<K = Shared, C = Always> {
-    inner: Arc<Inner>,
+    inner: Arc<LimitState>,
     scope: Scope<K, C>,
 }
 
@@ -94,9 +94,9 @@ impl ConcurrencyLimit {
             places: AtomicUsize::new(0).into(),
             counters: Counters::default(),
         });
-        let keyed = KeyedSlots::new(&common);
+        let keyed = PerKeySlots::new(&common);
         Self {
-            inner: Arc::new(Inner {
+            inner: Arc::new(LimitState {
                 common,
                 shared,
                 keyed,
@@ -226,7 +226,7 @@ impl<K, C> ConcurrencyLimit<K, C> {
 
     /// What the limit is doing, and has done since it was built.
     pub fn stats(&self) -> ConcurrencyLimitStats {
-        let Inner { common, keyed, .. } = &*self.inner;
+        let LimitState { common, keyed, .. } = &*self.inner;
         let config = common.config.load();
         let [admitted, delayed, refused, would_have_refused] = common.counters.totals();
         let (shared, keyed) = (self.inner.shared_load(), keyed.load());

@@ -9,18 +9,18 @@ use floodwall_core::__private::{PermitData, PermitOwner};
 use floodwall_core::{Decision, Mode, Permit, Reason, Report, Until};
 
 use super::ConcurrencyLimitConfig;
-use super::common::{Ask, Common, Count, Entry, Terms};
-use super::keyed::KeyedSlots;
+use super::common::{Ask, Common, Count, SlotResult, Terms};
+use super::keyed::PerKeySlots;
 use crate::slots::{SlotOwner, Slots, WaiterId, Waiters};
 use crate::sync::{AtomicU64, Mutex};
 
 /// What the handles of one limit share.
 // The shared slots come first, on the cache line of the `Arc`'s count: a request writes to both.
 #[repr(C)]
-pub(super) struct Inner {
+pub(super) struct LimitState {
     pub(super) shared: SharedSlots,
     pub(super) common: Arc<Common>,
-    pub(super) keyed: KeyedSlots,
+    pub(super) keyed: PerKeySlots,
 }
 
 #[repr(C)]
@@ -40,7 +40,7 @@ const OFF: u64 = 1 << 62;
 /// only under the lock.
 const QUEUED: u64 = 1 << 63;
 
-impl Inner {
+impl LimitState {
     #[inline]
     pub(super) fn admit_shared(self: &Arc<Self>, ask: Ask) -> Decision {
         let word = match self.shared.take_unless(QUEUED | OFF) {
@@ -90,7 +90,7 @@ impl Inner {
         let terms = Terms::new(&config, config.mode, ask);
         let entry = match terms.may_wait() && config.concurrency > 0 {
             true => self.update(|queue, waiters| self.shared.enter(queue, config.queue, waiters)),
-            false => Entry::Full(Reason::Overloaded),
+            false => SlotResult::Full(Reason::Overloaded),
         };
         self.common.decide(self, 0, entry, terms)
     }
@@ -109,20 +109,25 @@ impl SharedSlots {
         }
     }
 
-    fn enter(&self, queue: &mut BTreeSet<WaiterId>, bound: usize, waiters: &mut Waiters) -> Entry {
+    fn enter(
+        &self,
+        queue: &mut BTreeSet<WaiterId>,
+        bound: usize,
+        waiters: &mut Waiters,
+    ) -> SlotResult {
         self.pass_on(queue, waiters);
         if self.take_unless(QUEUED).is_ok() {
-            return Entry::Taken;
+            return SlotResult::Taken;
         }
         if queue.len() >= bound {
-            return Entry::Full(Reason::Overloaded);
+            return SlotResult::Full(Reason::Overloaded);
         }
         let waiter = waiters.add(0);
         queue.insert(waiter);
         self.word.fetch_or(QUEUED, AcqRel);
         // A slot that was freed before the bit was set has nobody else to pass it on.
         self.pass_on(queue, waiters);
-        Entry::Queued(waiter)
+        SlotResult::Queued(waiter)
     }
 
     /// Gives the free slots to those who have waited longest.
@@ -148,7 +153,7 @@ impl SharedSlots {
     }
 }
 
-impl PermitOwner for Inner {
+impl PermitOwner for LimitState {
     #[inline]
     fn finish(&self, _: PermitData, _: &Report) {
         if self.shared.word.fetch_sub(1, AcqRel) & QUEUED != 0 {
@@ -157,7 +162,7 @@ impl PermitOwner for Inner {
     }
 }
 
-impl SlotOwner for Inner {
+impl SlotOwner for LimitState {
     type State = BTreeSet<WaiterId>;
 
     fn lock(&self) -> impl DerefMut<Target = Slots<Self::State>> {

@@ -11,7 +11,7 @@ use floodwall_core::{BoxError, Reason};
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 
-use super::memory::Lease;
+use super::memory::Reserved;
 use super::sniff::{Format, Sniffer};
 use super::types::Taken;
 
@@ -49,23 +49,23 @@ pub(super) struct Buffer {
     /// Why no more is read. It lasts, so that each further rule does not wait again.
     pub(super) failure: Option<Reason>,
     pub(super) waited: Duration,
-    pub(super) lease: Lease,
+    pub(super) reserved: Reserved,
     sniffer: Sniffer,
 }
 
 impl Buffer {
-    pub(super) fn new(body: Taken, lease: Lease) -> Self {
+    pub(super) fn new(body: Taken, reserved: Reserved) -> Self {
         Self {
             has_exact_length: body.size_hint().exact().is_some(),
             rest: Some(body),
             is_whole: false,
             is_standing_in: true,
-            ..Self::whole(Bytes::new(), lease)
+            ..Self::whole(Bytes::new(), reserved)
         }
     }
 
     /// A body that was in memory already.
-    pub(super) fn whole(bytes: Bytes, lease: Lease) -> Self {
+    pub(super) fn whole(bytes: Bytes, reserved: Reserved) -> Self {
         let mut sniffer = Sniffer::default();
         sniffer.feed(&bytes);
         Self {
@@ -78,7 +78,7 @@ impl Buffer {
             is_standing_in: false,
             failure: None,
             waited: Duration::ZERO,
-            lease,
+            reserved,
             sniffer,
         }
     }
@@ -113,7 +113,7 @@ impl Buffer {
     }
 
     pub(super) fn len(&self) -> u64 {
-        self.sniffer.seen()
+        self.sniffer.buffered()
     }
 
     fn verdict(&self, need: Need) -> Option<Result<Read, Reason>> {
@@ -149,7 +149,7 @@ impl Buffer {
 
     fn keep_data(&mut self, data: Bytes, need: Need) {
         self.sniffer.feed(&data);
-        if !self.lease.grow(data.len(), need.body_memory) {
+        if !self.reserved.grow(data.len(), need.body_memory) {
             self.failure = Some(Reason::Overloaded);
         }
         let previous = mem::replace(&mut self.latest, data);
@@ -174,7 +174,7 @@ impl Body for Playback {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let buffer = &mut *self.0.lock();
         buffer.is_standing_in = false;
-        buffer.lease.release();
+        buffer.reserved.release();
         let data = match buffer.earlier.is_empty() {
             true => mem::take(&mut buffer.latest),
             false => mem::take(&mut buffer.earlier).freeze(),
@@ -215,7 +215,7 @@ impl Drop for Playback {
     fn drop(&mut self) {
         let mut buffer = self.0.lock();
         buffer.is_standing_in = false;
-        buffer.lease.release();
+        buffer.reserved.release();
         (buffer.earlier, buffer.latest) = Default::default();
         let rest = buffer.rest.take();
         drop(buffer);

@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 
-use super::seen::BufferedBody;
+use super::buffered::BufferedBody;
 use super::types::{self, Taken};
 
 const MAX_BYTES: u64 = 64 << 20;

@@ -10,8 +10,8 @@ impl Memory {
         self.0.load(Relaxed)
     }
 
-    pub(super) fn lease(&self) -> Lease {
-        Lease {
+    pub(super) fn reserve(&self) -> Reserved {
+        Reserved {
             memory: self.clone(),
             bytes: 0,
         }
@@ -20,12 +20,12 @@ impl Memory {
 
 /// One request's share of a [`Memory`], given back when it is dropped.
 #[derive(Debug)]
-pub(super) struct Lease {
+pub(super) struct Reserved {
     memory: Memory,
     bytes: u64,
 }
 
-impl Lease {
+impl Reserved {
     /// Takes `bytes` more, unless all leases together would then pass `limit`.
     pub(super) fn grow(&mut self, bytes: usize, limit: u64) -> bool {
         let bytes = bytes as u64;
@@ -43,7 +43,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for Reserved {
     fn drop(&mut self) {
         self.release();
     }

@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 
 use super::BodyReaderConfig;
 use super::buffer::{Buffer, Need, Playback, Read};
+use super::buffered::{self, BufferedBody};
 use super::json::{self, Pointer};
 use super::memory::Memory;
-use super::seen::{self, BufferedBody};
 use super::sniff::Format;
 use super::types::{InMemory, Streaming};
 use crate::Head;
@@ -100,8 +100,10 @@ impl BodyReader {
             max_body: limit,
             ..self.need(Format::Raw)
         };
-        let seen = self.load(head, need)?;
-        Ok(seen.and_then(|seen| seen.whole.clone()).unwrap_or_default())
+        let buffered = self.load(head, need)?;
+        Ok(buffered
+            .and_then(|buffered| buffered.whole.clone())
+            .unwrap_or_default())
     }
 
     pub(crate) fn prepare_form(&self, head: &mut Head) -> Result<(), Unready> {
@@ -111,24 +113,29 @@ impl BodyReader {
 
     pub(crate) fn prepare_json(&self, head: &mut Head, pointer: &Pointer) -> Result<(), Unready> {
         let need = self.need(Format::Json);
-        let Some(seen) = self.load_plain(head, need)? else {
+        let Some(buffered) = self.load_plain(head, need)? else {
             return Ok(());
         };
-        if seen.json_copies(pointer).is_some() {
+        if buffered.json_copies(pointer).is_some() {
             return Ok(());
         }
         let known = self.remember(pointer);
-        let pointers = match seen.json.is_empty() && known.contains(pointer) {
+        let pointers = match buffered.json.is_empty() && known.contains(pointer) {
             true => known.as_slice(),
             false => slice::from_ref(pointer),
         };
-        let body = seen::without_bom(seen.whole.as_deref().unwrap_or_default());
+        let body = buffered::without_bom(buffered.whole.as_deref().unwrap_or_default());
         let found = json::find(body, pointers);
         let extra = found.iter().map(json::Copies::extra_size).sum();
-        if !seen.buffer.lock().lease.grow(extra, need.body_memory) {
+        if !buffered
+            .buffer
+            .lock()
+            .reserved
+            .grow(extra, need.body_memory)
+        {
             return Err(failed(Reason::Overloaded));
         }
-        seen.json.extend(pointers.iter().cloned().zip(found));
+        buffered.json.extend(pointers.iter().cloned().zip(found));
         Ok(())
     }
 
@@ -157,7 +164,7 @@ impl BodyReader {
         head: &'a mut Head,
         need: Need,
     ) -> Result<Option<&'a mut BufferedBody>, Unready> {
-        if seen::is_compressed(head) && head.body_len() != Some(0) {
+        if buffered::is_compressed(head) && head.body_len() != Some(0) {
             return Err(failed(Reason::BodyCompressed));
         }
         self.load(head, need)
@@ -172,35 +179,35 @@ impl BodyReader {
         if !BufferedBody::is_current(head) {
             head.extensions_mut().remove::<BufferedBody>();
             if head.body_len() != Some(0) {
-                let seen = self.begin(head).map_err(Unready::Failed)?;
-                head.extensions_mut().insert(seen);
+                let buffered = self.begin(head).map_err(Unready::Failed)?;
+                head.extensions_mut().insert(buffered);
             }
         }
-        let Some(seen) = head.extensions_mut().get_mut::<BufferedBody>() else {
+        let Some(buffered) = head.extensions_mut().get_mut::<BufferedBody>() else {
             return Ok(None);
         };
-        let mut buffer = seen.buffer.lock();
+        let mut buffer = buffered.buffer.lock();
         match buffer.poll_read(need, &mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Ok(Read::Whole)) => seen.whole.get_or_insert_with(|| buffer.bytes()),
+            Poll::Ready(Ok(Read::Whole)) => buffered.whole.get_or_insert_with(|| buffer.bytes()),
             Poll::Ready(Ok(Read::OtherFormat)) => return Ok(None),
             Poll::Ready(Err(reason)) => return Err(failed(reason)),
             Poll::Pending => {
-                let wait = self.clone().wait(seen.buffer.clone(), need);
+                let wait = self.clone().wait(buffered.buffer.clone(), need);
                 return Err(Unready::Pending(Pause::new(wait)));
             }
         };
         drop(buffer);
-        Ok(Some(seen))
+        Ok(Some(buffered))
     }
 
     fn begin(&self, head: &mut Head) -> Result<BufferedBody, Rejection> {
-        let lease = self.0.memory.lease();
+        let reserved = self.0.memory.reserve();
         let body = head.body_as_any();
         let buffer = if let Some(bytes) = InMemory::of(body) {
-            Arc::new(Mutex::new(Buffer::whole(bytes.into_bytes(), lease)))
+            Arc::new(Mutex::new(Buffer::whole(bytes.into_bytes(), reserved)))
         } else {
             let kind = Streaming::of(body, &self.0.logged_type)?;
-            let buffer = Arc::new(Mutex::new(Buffer::new((kind.take)(body), lease)));
+            let buffer = Arc::new(Mutex::new(Buffer::new((kind.take)(body), reserved)));
             (kind.put)(body, Playback(buffer.clone()).boxed());
             buffer
         };
@@ -208,7 +215,7 @@ impl BodyReader {
             buffer,
             whole: None,
             json: Vec::new(),
-            is_compressed: seen::is_compressed(head),
+            is_compressed: buffered::is_compressed(head),
             body_len: head.body_len(),
         })
     }

@@ -30,7 +30,7 @@ impl Format {
 /// Follows a body piece by piece.
 #[derive(Debug, Default)]
 pub(super) struct Sniffer {
-    seen: u64,
+    buffered: u64,
     json: JsonState,
     depth: u64,
     not_json_at: Option<u64>,
@@ -54,19 +54,19 @@ impl Sniffer {
             && let Some((at, can_be_form)) = end_of_first_name(piece)
         {
             self.is_past_first_name = true;
-            self.not_form_at = (!can_be_form).then_some(self.seen + at as u64);
+            self.not_form_at = (!can_be_form).then_some(self.buffered + at as u64);
         }
         if self.not_json_at.is_none() {
-            let mut bytes = (self.seen..).zip(piece);
+            let mut bytes = (self.buffered..).zip(piece);
             let stray = bytes.find(|&(at, &byte)| !self.continues_json(at, byte));
             self.not_json_at = stray.map(|(at, _)| at);
         }
-        self.seen += piece.len() as u64;
+        self.buffered += piece.len() as u64;
     }
 
     /// How many bytes it has been fed.
-    pub(super) fn seen(&self) -> u64 {
-        self.seen
+    pub(super) fn buffered(&self) -> u64 {
+        self.buffered
     }
 
     /// Whether the first `limit` bytes show that the body is not in this format.

@@ -3,8 +3,8 @@
 mod choice;
 mod conditions;
 mod decode;
-mod entry;
 mod field;
+mod field_match;
 mod fields;
 mod matcher;
 mod parse;
@@ -20,8 +20,8 @@ mod substrings;
 mod table_index;
 mod when;
 
-pub use self::entry::FieldMatch;
 pub use self::field::Field;
+pub use self::field_match::FieldMatch;
 pub use self::fields::Fields;
 pub use self::matcher::Matcher;
 pub use self::path_pattern::PathPattern;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::Metering;
 use crate::algorithm::Debts;
-use crate::limit::Stub;
+use crate::limit::ChargeRecord;
 use crate::{RateLimit, backend};
 
 /// Settles what a request really cost, such as the tokens of an LLM call.
@@ -20,7 +20,7 @@ use crate::{RateLimit, backend};
 /// no such rule covers the request, so a rule can be switched off without breaking the handler.
 #[derive(Clone, Default)]
 pub struct Bill {
-    tabs: Arc<OpenCharges>,
+    charges: Arc<OpenCharges>,
     /// The bill of a layer further out.
     outer: Option<Arc<Self>>,
 }
@@ -28,16 +28,16 @@ pub struct Bill {
 #[derive(Default)]
 struct OpenCharges {
     open: Mutex<Vec<OpenCharge>>,
-    /// A body that is in memory is counted before the request goes ahead and its tabs open.
+    /// A body that is in memory is counted before the request goes ahead and its charges open.
     request_bytes: AtomicU64,
 }
 
 struct OpenCharge {
     limit: RateLimit,
-    stub: Stub,
+    record: ChargeRecord,
     metering: Metering,
     debts: Debts,
-    /// The charge, if it is in a shared store. The stub then only keeps count.
+    /// The charge, if it is in a shared store. The record then only keeps count.
     shared: Option<Box<dyn backend::RemoteCharge>>,
 }
 
@@ -46,9 +46,9 @@ impl OpenCharge {
         let Some(shared) = &mut self.shared else {
             return;
         };
-        shared.settle(self.stub.cost);
-        if self.stub.take_strike() {
-            let (limit, key) = (self.limit.clone(), self.stub.fingerprint);
+        shared.settle(self.record.cost);
+        if self.record.take_strike() {
+            let (limit, key) = (self.limit.clone(), self.record.fingerprint);
             shared.count_answer(Box::new(move || {
                 limit.0.tally(key, |counts| counts.bans += 1)
             }));
@@ -58,19 +58,27 @@ impl OpenCharge {
     fn meter_shared(&mut self) {
         self.shared
             .iter_mut()
-            .for_each(|shared| shared.meter(self.stub.cost));
+            .for_each(|shared| shared.meter(self.record.cost));
     }
 }
 
 impl Bill {
     /// Replaces what has been charged so far with `cost`. A higher one may leave a debt.
     pub fn settle(&self, cost: u64) {
-        self.each_settled(|tab| tab.stub.settle(&tab.limit.0, cost, Some(&mut tab.debts)));
+        self.each_settled(|charge| {
+            charge
+                .record
+                .settle(&charge.limit.0, cost, Some(&mut charge.debts))
+        });
     }
 
     /// Charges `cost` on top of what has been charged so far.
     pub fn add(&self, cost: u64) {
-        self.each_settled(|tab| tab.stub.add(&tab.limit.0, cost, Some(&mut tab.debts)));
+        self.each_settled(|charge| {
+            charge
+                .record
+                .add(&charge.limit.0, cost, Some(&mut charge.debts))
+        });
     }
 
     /// Gives back all that has been charged so far.
@@ -87,32 +95,32 @@ impl Bill {
     pub(super) fn open(
         &self,
         limit: RateLimit,
-        stub: Stub,
+        record: ChargeRecord,
         metering: Metering,
         shared: Option<Box<dyn backend::RemoteCharge>>,
     ) {
-        let mut stub = stub.with(Stub::SHARED, shared.is_some());
+        let mut record = record.with(ChargeRecord::SHARED, shared.is_some());
         let mut debts = Debts::default();
         if metering.request_bytes {
-            stub.add(
+            record.add(
                 &limit.0,
-                self.tabs.request_bytes.load(Relaxed),
+                self.charges.request_bytes.load(Relaxed),
                 Some(&mut debts),
             );
         }
-        let mut tab = OpenCharge {
+        let mut charge = OpenCharge {
             limit,
-            stub,
+            record,
             metering,
             debts,
             shared,
         };
-        tab.settle_shared();
-        self.tabs.open.lock().push(tab);
+        charge.settle_shared();
+        self.charges.open.lock().push(charge);
     }
 
     pub(super) fn permit(&self) -> Permit {
-        Permit::new(self.tabs.clone(), PermitData::default(), Until::Body)
+        Permit::new(self.charges.clone(), PermitData::default(), Until::Body)
     }
 
     #[cfg(feature = "http")]
@@ -123,22 +131,28 @@ impl Bill {
 
     #[cfg(feature = "http")]
     pub(super) fn add_request_bytes(&self, bytes: u64) {
-        self.tabs.request_bytes.fetch_add(bytes, Relaxed);
-        let mut tabs = self.tabs.open.lock();
-        for tab in tabs.iter_mut().filter(|tab| tab.metering.request_bytes) {
-            tab.stub.add(&tab.limit.0, bytes, Some(&mut tab.debts));
-            tab.meter_shared();
+        self.charges.request_bytes.fetch_add(bytes, Relaxed);
+        let mut charges = self.charges.open.lock();
+        for charge in charges
+            .iter_mut()
+            .filter(|charge| charge.metering.request_bytes)
+        {
+            charge
+                .record
+                .add(&charge.limit.0, bytes, Some(&mut charge.debts));
+            charge.meter_shared();
         }
     }
 
     fn each_settled(&self, change: impl Fn(&mut OpenCharge)) {
         for bill in iter::successors(Some(self), |bill| bill.outer.as_deref()) {
-            let mut tabs = bill.tabs.open.lock();
-            tabs.iter_mut()
-                .filter(|tab| tab.metering.settled)
-                .for_each(|tab| {
-                    change(tab);
-                    tab.settle_shared();
+            let mut charges = bill.charges.open.lock();
+            charges
+                .iter_mut()
+                .filter(|charge| charge.metering.settled)
+                .for_each(|charge| {
+                    change(charge);
+                    charge.settle_shared();
                 });
         }
     }
@@ -147,33 +161,40 @@ impl Bill {
 impl PermitOwner for OpenCharges {
     fn finish(&self, _: PermitData, report: &Report) {
         // A request's body can outlast its response, and its bytes still count.
-        self.open.lock().retain_mut(|tab| {
-            tab.stub.finish(&tab.limit.0, report, Some(&mut tab.debts));
-            tab.settle_shared();
-            tab.metering.settled = false;
-            tab.metering.request_bytes
+        self.open.lock().retain_mut(|charge| {
+            charge
+                .record
+                .finish(&charge.limit.0, report, Some(&mut charge.debts));
+            charge.settle_shared();
+            charge.metering.settled = false;
+            charge.metering.request_bytes
         });
     }
 
     fn unserved(&self, _: &mut PermitData) {
-        for tab in self.open.lock().iter_mut() {
-            tab.stub.unserved(&tab.limit.0, Some(&mut tab.debts));
-            tab.shared.iter_mut().for_each(|shared| shared.cancel());
+        for charge in self.open.lock().iter_mut() {
+            charge
+                .record
+                .unserved(&charge.limit.0, Some(&mut charge.debts));
+            charge.shared.iter_mut().for_each(|shared| shared.cancel());
         }
     }
 
     fn answered(&self, _: &mut PermitData, report: &Report) {
-        for tab in self.open.lock().iter_mut() {
-            tab.stub
-                .answered(&tab.limit.0, report, Some(&mut tab.debts));
-            tab.settle_shared();
+        for charge in self.open.lock().iter_mut() {
+            charge
+                .record
+                .answered(&charge.limit.0, report, Some(&mut charge.debts));
+            charge.settle_shared();
         }
     }
 
     fn streamed(&self, _: &mut PermitData, bytes: u64) {
-        for tab in self.open.lock().iter_mut() {
-            tab.stub.streamed(&tab.limit.0, bytes, Some(&mut tab.debts));
-            tab.meter_shared();
+        for charge in self.open.lock().iter_mut() {
+            charge
+                .record
+                .streamed(&charge.limit.0, bytes, Some(&mut charge.debts));
+            charge.meter_shared();
         }
     }
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use floodwall_core::Mode;
 use smallvec::SmallVec;
 
-use super::store_request::Matter;
+use super::store_request::StoreRequest;
 use super::{Claim, ClaimId, INLINE, Verdict};
 use crate::RateLimit;
 use crate::settings::Terms;
@@ -42,7 +42,7 @@ pub struct Charge<'l, 'k> {
     /// Whether fleet limits go by the node's share, because the caller cannot wait for a store.
     pub(super) alone: bool,
     /// What stores have replied since the last ruling.
-    pub(super) replied: Vec<Matter>,
+    pub(super) replied: Vec<StoreRequest>,
 }
 
 /// A [`Charge`] that is put aside while its request waits, in no more memory than its claims need.

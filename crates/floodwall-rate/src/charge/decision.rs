@@ -8,10 +8,10 @@ use floodwall_core::{Call, Decision, Permit, Rejection, Timestamp, Wait};
 
 use super::claims::SavedCharge;
 use super::fleet::Pending;
-use super::store_request::Matter;
+use super::store_request::StoreRequest;
 use super::{Charge, Claim, Reservation, ruling, short};
 use crate::backend::Reply;
-use crate::limit::Stub;
+use crate::limit::ChargeRecord;
 
 /// A reservation in a future. Many requests can wait at once, so it has room for only one limit.
 type Waiting = Reservation<'static, 1>;
@@ -21,7 +21,9 @@ impl<'l> Charge<'l, '_> {
     #[inline]
     pub fn decide(&mut self, call: Call, now: Timestamp) -> Decision {
         let (mut permit, mut quota) = (Permit::empty(), None);
-        let hold = |claim: &Claim<'_, '_>, stub: Stub| stub.add_to(&mut permit, &claim.limit.0);
+        let hold = |claim: &Claim<'_, '_>, record: ChargeRecord| {
+            record.add_to(&mut permit, &claim.limit.0)
+        };
         if short::pay(&mut self.claims, call, now, &mut quota, hold) {
             if let Some(quota) = quota {
                 permit.set_quota(quota);
@@ -42,7 +44,8 @@ impl<'l> Charge<'l, '_> {
     #[inline]
     pub fn reserve(&mut self, call: Call, now: Timestamp) -> Result<Reservation<'l>, Rejection> {
         let mut reservation = Reservation::new(now);
-        let book = |claim: &Claim<'l, '_>, stub| reservation.book_plain(claim.limit.clone(), stub);
+        let book =
+            |claim: &Claim<'l, '_>, record| reservation.book_plain(claim.limit.clone(), record);
         let mut quota = None;
         if short::pay(&mut self.claims, call, now, &mut quota, book) {
             reservation.quota = quota;
@@ -115,7 +118,7 @@ impl Waiting {
         while let Some(mut pending) = self.pending.take() {
             pending.ask_stores().await;
             let mut charge = pending.charge.restore();
-            charge.replied = pending.matters;
+            charge.replied = pending.requests;
             self.reserve_again(charge, pending.call)?;
         }
         Ok(())
@@ -145,7 +148,7 @@ impl Waiting {
             .filter(|booking| booking.enforced)
             .any(|booking| {
                 let limit = &booking.limit.0;
-                limit.with_account(booking.stub.fingerprint, |account, now| {
+                limit.with_account(booking.record.fingerprint, |account, now| {
                     account.pause(now) > 0
                 })
             })
@@ -179,17 +182,17 @@ impl Waiting {
 
 impl Pending {
     async fn ask_stores(&mut self) {
-        while let Some(first) = self.matters.iter().find(|matter| matter.is_open()) {
+        while let Some(first) = self.requests.iter().find(|request| request.is_open()) {
             let store = first.store.clone();
-            let is_asked = |matter: &Matter| matter.is_open() && matter.store == store;
-            let asked = self.matters.iter().filter(|matter| is_asked(matter));
-            let entries = asked.map(|matter| Arc::clone(&matter.entry)).collect();
+            let is_asked = |request: &StoreRequest| request.is_open() && request.store == store;
+            let asked = self.requests.iter().filter(|request| is_asked(request));
+            let entries = asked.map(|request| Arc::clone(&request.entry)).collect();
             let mut replies = Arc::clone(&store.0)
                 .charge(entries, self.after)
                 .await
                 .into_iter();
-            for matter in self.matters.iter_mut().filter(|matter| is_asked(matter)) {
-                matter.reply = replies.next().or(Some(Reply::Local));
+            for request in self.requests.iter_mut().filter(|request| is_asked(request)) {
+                request.reply = replies.next().or(Some(Reply::Local));
             }
         }
     }

@@ -3,28 +3,28 @@
 //! A request with fleet limits is ruled on twice. The first ruling charges nothing: it refuses if
 //! the node alone can tell that it must, and otherwise leaves the reservation pending. The store is
 //! then charged, and the second ruling judges the state that it found beside the node's own limits.
-//! If that refuses, the store's tabs are dropped, which gives their charges back.
+//! If that refuses, the remote charges are dropped, which gives them back.
 
 use std::mem;
 
 use floodwall_core::{Call, Reason};
 use smallvec::SmallVec;
 
+use super::claim_state::{ClaimState, Refusal};
 use super::claims::SavedCharge;
-use super::line::{Line, Refusal};
-use super::store_request::Matter;
+use super::store_request::StoreRequest;
 use super::{Charge, Claim, Metering};
 use crate::algorithm::{Meter, Now};
 use crate::backend::Reply;
 use crate::store::Account;
 
-/// The retry time if the store refuses what its statement seems to allow, by a rounding.
+/// The retry time if the store refuses what its state seems to allow, by a rounding.
 const MOMENT: u64 = 1_000_000;
 
 /// A charge's fleet claims, during one ruling.
 pub(super) struct Fleet {
-    matters: Vec<Matter>,
-    /// The node's own accounts, by line, while the store's stand in for them.
+    requests: Vec<StoreRequest>,
+    /// The node's own accounts, by claim, while the store's stand in for them.
     set_aside: SmallVec<[(usize, Account); 1]>,
 }
 
@@ -32,84 +32,88 @@ pub(super) struct Fleet {
 #[derive(Debug)]
 pub(super) struct Pending {
     pub(super) charge: SavedCharge,
-    pub(super) matters: Vec<Matter>,
+    pub(super) requests: Vec<StoreRequest>,
     pub(super) call: Call,
     /// The wait that the other limits demand.
     pub(super) after: u64,
 }
 
 impl Fleet {
-    /// Gives each fleet line the account that is known so far. `replied` is from an earlier ruling.
+    /// Gives each fleet claim the account that is known so far. `replied` is from an earlier ruling.
     #[inline(never)]
     pub(super) fn open(
         charge: &Charge<'_, '_>,
-        mut replied: Vec<Matter>,
-        lines: &mut [Line],
+        mut replied: Vec<StoreRequest>,
+        states: &mut [ClaimState],
         now: Now,
         timeout: u64,
     ) -> Box<Self> {
         let mut fleet = Box::new(Self {
-            matters: Vec::new(),
+            requests: Vec::new(),
             set_aside: SmallVec::new(),
         });
-        let patient_lines = lines.iter().filter(|line| line.max_wait > 0).count();
-        for (index, line) in lines.iter_mut().enumerate() {
-            let others_delay = patient_lines > usize::from(line.max_wait > 0);
-            let is_limited = !line.account.meters.is_empty();
-            let Some(store) = line.settings.config.store.clone().filter(|_| is_limited) else {
+        let patient_claims = states.iter().filter(|state| state.max_wait > 0).count();
+        for (index, state) in states.iter_mut().enumerate() {
+            let others_delay = patient_claims > usize::from(state.max_wait > 0);
+            let is_limited = !state.account.meters.is_empty();
+            let Some(store) = state.settings.config.store.clone().filter(|_| is_limited) else {
                 continue;
             };
-            let known = replied.iter().position(|matter| matter.line == index);
+            let known = replied.iter().position(|request| request.claim == index);
             let known = known.map(|place| replied.swap_remove(place));
             if !known
                 .as_ref()
-                .is_some_and(|matter| matches!(matter.reply, Some(Reply::Local)))
+                .is_some_and(|request| matches!(request.reply, Some(Reply::Local)))
             {
                 let (own, plans) = (
-                    mem::take(&mut line.account),
-                    line.settings.fleet_plans(&line.terms),
+                    mem::take(&mut state.account),
+                    state.settings.fleet_plans(&state.terms),
                 );
-                line.account.meters = plans.iter().copied().map(Meter::new).collect();
-                line.account.paused_until = own.paused_until;
-                line.allow_wait(charge.patient, charge.waited);
+                state.account.meters = plans.iter().copied().map(Meter::new).collect();
+                state.account.paused_until = own.paused_until;
+                state.allow_wait(charge.patient, charge.waited);
                 fleet.set_aside.push((index, own));
             }
-            let matter = known.unwrap_or_else(|| {
-                Matter::new(
+            let request = known.unwrap_or_else(|| {
+                StoreRequest::new(
                     store,
                     &charge.claims,
                     index,
-                    line,
+                    state,
                     now,
                     timeout,
                     others_delay,
                 )
             });
-            matter.inform(line, now);
-            fleet.matters.push(matter);
+            request.inform(state, now);
+            fleet.requests.push(request);
         }
         fleet
     }
 
     /// Whether the store must be asked, given the request's wait on what is known.
-    pub(super) fn must_ask(&self, lines: &[Line], wait: Option<u64>, now: Now) -> bool {
-        let mut open = self.matters.iter().filter(|matter| matter.is_open());
-        open.any(|matter| wait.is_some() || lines[matter.line].begins_ban(now))
+    pub(super) fn must_ask(&self, states: &[ClaimState], wait: Option<u64>, now: Now) -> bool {
+        let mut open = self.requests.iter().filter(|request| request.is_open());
+        open.any(|request| wait.is_some() || states[request.claim].begins_ban(now))
     }
 
-    /// Hands the tabs to their lines, and gives the wait unless the store has refused after all.
-    pub(super) fn conclude(&mut self, lines: &mut [Line], mut wait: Option<u64>) -> Option<u64> {
-        for matter in &mut self.matters {
-            let line = &mut lines[matter.line];
-            match matter.reply.take() {
-                Some(Reply::Charged(_, tab)) => line.tab = Some(tab),
+    /// Hands the remote charges to their claims, and gives the wait unless the store has refused after all.
+    pub(super) fn conclude(
+        &mut self,
+        states: &mut [ClaimState],
+        mut wait: Option<u64>,
+    ) -> Option<u64> {
+        for request in &mut self.requests {
+            let state = &mut states[request.claim];
+            match request.reply.take() {
+                Some(Reply::Charged(_, remote)) => state.remote = Some(remote),
                 // The store was not asked, so there is no quota to announce.
-                None => line.account.meters.clear(),
-                Some(Reply::Uncharged(statement)) if statement.balances.is_empty() => {
-                    line.account.meters.clear()
+                None => state.account.meters.clear(),
+                Some(Reply::Uncharged(remote)) if remote.balances.is_empty() => {
+                    state.account.meters.clear()
                 }
-                Some(Reply::Uncharged(_)) if wait.is_some() && line.is_enforced() => {
-                    line.answer = Err(Refusal::by_store(Reason::RateLimited, Some(MOMENT)));
+                Some(Reply::Uncharged(_)) if wait.is_some() && state.is_enforced() => {
+                    state.answer = Err(Refusal::by_store(Reason::RateLimited, Some(MOMENT)));
                     wait = None;
                 }
                 _ => {}
@@ -118,19 +122,19 @@ impl Fleet {
         wait
     }
 
-    /// Gives the lines the node's own accounts back.
-    pub(super) fn restore(&mut self, lines: &mut [Line]) {
+    /// Gives the claims the node's own accounts back.
+    pub(super) fn restore(&mut self, states: &mut [ClaimState]) {
         for (index, account) in self.set_aside.drain(..) {
-            lines[index].account = account;
+            states[index].account = account;
         }
     }
 
     /// Lets an operator reset a refused key by its id.
-    pub(super) fn locate_refused(&self, claims: &[Claim<'_, '_>], lines: &[Line]) {
-        for Matter { line, entry, .. } in &self.matters {
-            if lines[*line].answer.is_err() {
-                let hot_keys = &claims[*line].limit.0.hot_keys;
-                hot_keys.locate(lines[*line].fingerprint, &entry.address);
+    pub(super) fn locate_refused(&self, claims: &[Claim<'_, '_>], states: &[ClaimState]) {
+        for StoreRequest { claim, entry, .. } in &self.requests {
+            if states[*claim].answer.is_err() {
+                let hot_keys = &claims[*claim].limit.0.hot_keys;
+                hot_keys.locate(states[*claim].fingerprint, &entry.address);
             }
         }
     }
@@ -138,25 +142,25 @@ impl Fleet {
     pub(super) fn into_pending(
         self,
         charge: &Charge<'_, '_>,
-        lines: &[Line],
+        states: &[ClaimState],
         call: Call,
     ) -> Box<Pending> {
         let is_open = |index| {
-            self.matters
+            self.requests
                 .iter()
-                .any(|matter| matter.line == index && matter.is_open())
+                .any(|request| request.claim == index && request.is_open())
         };
-        let others = lines
+        let others = states
             .iter()
             .enumerate()
-            .filter(|&(index, line)| line.is_enforced() && !is_open(index));
+            .filter(|&(index, state)| state.is_enforced() && !is_open(index));
         let after = others
-            .filter_map(|(_, line)| line.answer.ok())
+            .filter_map(|(_, state)| state.answer.ok())
             .max()
             .unwrap_or(0);
         Box::new(Pending {
             charge: charge.save(),
-            matters: self.matters,
+            requests: self.requests,
             call,
             after,
         })

@@ -2,10 +2,10 @@
 
 mod bill;
 mod claim;
+mod claim_state;
 mod claims;
 mod decision;
 mod fleet;
-mod line;
 mod reservation;
 mod ruling;
 mod short;

@@ -10,7 +10,7 @@ use super::{Bill, INLINE, Metering};
 use crate::RateLimit;
 use crate::algorithm::Turn;
 use crate::backend::RemoteCharge;
-use crate::limit::Stub;
+use crate::limit::ChargeRecord;
 
 /// A request that is charged to its limits and has not run yet. Dropping it gives all of it back.
 ///
@@ -32,12 +32,12 @@ pub struct Reservation<'l, const N: usize = INLINE> {
 #[derive(Debug)]
 pub(super) struct Booking<'l> {
     pub(super) limit: Cow<'l, RateLimit>,
-    pub(super) stub: Stub,
+    pub(super) record: ChargeRecord,
     pub(super) metering: Metering,
     pub(super) enforced: bool,
     pub(super) turns: Vec<Turn>,
     /// The charge, if it is in a shared store.
-    pub(super) tab: Option<Box<dyn RemoteCharge>>,
+    pub(super) remote: Option<Box<dyn RemoteCharge>>,
 }
 
 impl<'l> Reservation<'l> {
@@ -54,14 +54,14 @@ impl<'l> Reservation<'l> {
     }
 
     /// Notes a charge that took the short path.
-    pub(super) fn book_plain(&mut self, limit: Cow<'l, RateLimit>, stub: Stub) {
+    pub(super) fn book_plain(&mut self, limit: Cow<'l, RateLimit>, record: ChargeRecord) {
         self.bookings.push(Booking {
             limit,
-            stub,
+            record,
             metering: Metering::default(),
             enforced: true,
             turns: Vec::new(),
-            tab: None,
+            remote: None,
         });
     }
 
@@ -127,10 +127,12 @@ impl<'l> Reservation<'l> {
         }
     }
 
-    pub(crate) fn into_stub(mut self) -> Option<(Stub, Option<Box<dyn RemoteCharge>>)> {
-        let Booking { stub, mut tab, .. } = self.bookings.pop()?;
-        tab.iter_mut().for_each(|tab| tab.keep());
-        Some((stub, tab))
+    pub(crate) fn into_record(mut self) -> Option<(ChargeRecord, Option<Box<dyn RemoteCharge>>)> {
+        let Booking {
+            record, mut remote, ..
+        } = self.bookings.pop()?;
+        remote.iter_mut().for_each(|remote| remote.keep());
+        Some((record, remote))
     }
 
     /// How each charge is metered, and whether its limit is enforced.
@@ -151,24 +153,24 @@ impl<'l> Reservation<'l> {
         let mut permit = self.bill.as_ref().map(Bill::permit).unwrap_or_default();
         for Booking {
             limit,
-            stub,
+            record,
             metering,
-            mut tab,
+            mut remote,
             ..
         } in self.bookings.drain(..)
         {
-            tab.iter_mut().for_each(|tab| tab.keep());
+            remote.iter_mut().for_each(|remote| remote.keep());
             match &self.bill {
-                Some(bill) if stub.has(Stub::OPEN) => {
-                    bill.open(limit.into_owned(), stub, metering, tab)
+                Some(bill) if record.has(ChargeRecord::OPEN) => {
+                    bill.open(limit.into_owned(), record, metering, remote)
                 }
                 // A permit's data has no room for a remote charge, so a bill of its own holds it.
-                _ if tab.is_some() => {
+                _ if remote.is_some() => {
                     let bill = Bill::default();
-                    bill.open(limit.into_owned(), stub, metering, tab);
+                    bill.open(limit.into_owned(), record, metering, remote);
                     permit.join(bill.permit());
                 }
-                _ => stub.add_to(&mut permit, &limit.0),
+                _ => record.add_to(&mut permit, &limit.0),
             }
         }
         if let Some(quota) = self.quota.take() {
@@ -183,11 +185,11 @@ impl<const N: usize> Reservation<'_, N> {
     pub(super) fn take<const M: usize>(&mut self) -> Reservation<'static, M> {
         let own = |booking: Booking<'_>| Booking {
             limit: Cow::Owned(booking.limit.into_owned()),
-            stub: booking.stub,
+            record: booking.record,
             metering: booking.metering,
             enforced: booking.enforced,
             turns: booking.turns,
-            tab: booking.tab,
+            remote: booking.remote,
         };
         Reservation {
             bookings: self.bookings.drain(..).map(own).collect(),
@@ -205,22 +207,22 @@ impl<const N: usize> Drop for Reservation<'_, N> {
     fn drop(&mut self) {
         for Booking {
             limit,
-            stub,
+            record,
             turns,
-            tab,
+            remote,
             ..
         } in &self.bookings
         {
-            // A store's tab gives itself back.
-            if tab.is_none() {
-                limit.0.with_account(stub.fingerprint, |account, now| {
-                    account.refund(stub.cost, stub.runs, turns, now);
-                    if stub.has(Stub::OPEN) {
+            // A remote charge gives itself back.
+            if remote.is_none() {
+                limit.0.with_account(record.fingerprint, |account, now| {
+                    account.refund(record.cost, record.runs, turns, now);
+                    if record.has(ChargeRecord::OPEN) {
                         account.close();
                     }
                 });
             }
-            (limit.0).tally(stub.fingerprint, |counts| counts.cancelled += 1);
+            (limit.0).tally(record.fingerprint, |counts| counts.cancelled += 1);
         }
     }
 }

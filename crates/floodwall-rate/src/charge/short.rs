@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::{Claim, INLINE, Verdict};
 use crate::RateLimit;
-use crate::limit::Stub;
+use crate::limit::ChargeRecord;
 use crate::store::{Payment, Shard};
 
 /// Paying takes a stack frame for each bucket.
@@ -90,10 +90,10 @@ impl<'l> Bucket<'l> {
 
     /// Only a client needs to hear the answer.
     #[inline]
-    fn record(self, payment: Payment, call: Call, now: Timestamp) -> Stub {
+    fn record(self, payment: Payment, call: Call, now: Timestamp) -> ChargeRecord {
         let runs = self.limit.clock().utc(now).as_nanos();
-        Stub::new(self.fingerprint, payment.cost, runs)
-            .with(Stub::LISTENING, call.side() == Side::Client)
+        ChargeRecord::new(self.fingerprint, payment.cost, runs)
+            .with(ChargeRecord::LISTENING, call.side() == Side::Client)
     }
 }
 
@@ -105,7 +105,7 @@ pub(super) fn pay<'l>(
     call: Call,
     now: Timestamp,
     quota: &mut Option<Quota>,
-    mut paid: impl FnMut(&Claim<'l, '_>, Stub),
+    mut paid: impl FnMut(&Claim<'l, '_>, ChargeRecord),
 ) -> bool {
     if claims.len() > MAX_BUCKETS || !claims.iter().all(Claim::is_plain) {
         return false;

@@ -22,8 +22,8 @@ pub use self::hot_keys::{HotKey, KeyId};
 use self::one_sided::OneSided;
 use self::peak::Peak;
 use self::reclaim::ReclaimCursors;
-pub(crate) use self::record::Stub;
-use self::state::Inner;
+pub(crate) use self::record::ChargeRecord;
+use self::state::LimitState;
 pub use self::stats::RateLimitStats;
 use crate::settings::{Settings, Snapshot};
 use crate::store::Store;
@@ -33,7 +33,7 @@ use crate::{Rate, RateLimitConfig};
 ///
 /// As a layer it gives all requests one budget. [`per`](Self::per) gives each key its own.
 #[derive(Clone)]
-pub struct RateLimit(pub(crate) Arc<Inner>);
+pub struct RateLimit(pub(crate) Arc<LimitState>);
 
 impl RateLimit {
     /// A token bucket that holds the rate's count, and refuses what is over.
@@ -114,7 +114,7 @@ impl RateLimit {
             let settings = Settings::new(config, 0, key_memory);
             let one_sided = OneSided::default();
             one_sided.configured(None, &settings.config);
-            Inner {
+            LimitState {
                 one_sided,
                 store: Store::new(settings.config.max_keys),
                 plain: AtomicBool::new(settings.is_plain()),
@@ -157,7 +157,7 @@ impl RateLimitConfig {
     }
 }
 
-fn own_key_memory(config: &RateLimitConfig, limit: &Weak<Inner>) -> Option<KeyMemory> {
+fn own_key_memory(config: &RateLimitConfig, limit: &Weak<LimitState>) -> Option<KeyMemory> {
     Some(config.key_memory.as_ref()?.owned_by(limit.clone()))
 }
 

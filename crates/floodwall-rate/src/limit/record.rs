@@ -6,13 +6,13 @@ use std::sync::Arc;
 use floodwall_core::__private::{PermitData, PermitOwner};
 use floodwall_core::{Outcome, Permit, Report, Until};
 
-use super::state::Inner;
+use super::state::LimitState;
 use crate::algorithm::{Debts, saturate};
 use crate::store::Account;
 
 /// One request's charge to one limit. It fits in a [`PermitData`], so a permit allocates nothing.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stub {
+pub(crate) struct ChargeRecord {
     pub(crate) fingerprint: u64,
     pub(crate) cost: u64,
     /// When the request runs, in UTC.
@@ -23,7 +23,7 @@ pub(crate) struct Stub {
 const COST_BITS: u32 = 56;
 const MAX_COST: u64 = (1 << COST_BITS) - 1;
 
-impl Stub {
+impl ChargeRecord {
     /// Only some answers count, and this request's is not known yet.
     pub(crate) const COUNTED: u8 = 1;
     /// The response's bytes are charged.
@@ -64,7 +64,7 @@ impl Stub {
 
     /// Has `permit` tell `limit` what it needs to hear about the request.
     #[inline]
-    pub(crate) fn add_to(self, permit: &mut Permit, limit: &Arc<Inner>) {
+    pub(crate) fn add_to(self, permit: &mut Permit, limit: &Arc<LimitState>) {
         match self.flags {
             0 => permit.refund_if_unserved(limit, self.into()),
             _ => permit.join(Permit::new(limit.clone(), self.into(), Until::Body)),
@@ -73,7 +73,7 @@ impl Stub {
 
     /// Makes `cost` the request's whole cost. Only what is noted in `debts` can be taken back out of
     /// later windows.
-    pub(crate) fn settle(&mut self, limit: &Inner, cost: u64, debts: Option<&mut Debts>) {
+    pub(crate) fn settle(&mut self, limit: &LimitState, cost: u64, debts: Option<&mut Debts>) {
         if self.has(Self::WAIVED) {
             return;
         }
@@ -92,12 +92,12 @@ impl Stub {
         self.cost = cost;
     }
 
-    pub(crate) fn add(&mut self, limit: &Inner, cost: u64, debts: Option<&mut Debts>) {
+    pub(crate) fn add(&mut self, limit: &LimitState, cost: u64, debts: Option<&mut Debts>) {
         self.settle(limit, self.cost.saturating_add(cost), debts);
     }
 
     /// Gives back all that a request was charged which never reached the service.
-    pub(crate) fn unserved(&mut self, limit: &Inner, debts: Option<&mut Debts>) {
+    pub(crate) fn unserved(&mut self, limit: &LimitState, debts: Option<&mut Debts>) {
         if self.has(Self::UNSERVED) {
             return;
         }
@@ -120,7 +120,12 @@ impl Stub {
         is_due
     }
 
-    pub(crate) fn answered(&mut self, limit: &Inner, report: &Report, debts: Option<&mut Debts>) {
+    pub(crate) fn answered(
+        &mut self,
+        limit: &LimitState,
+        report: &Report,
+        debts: Option<&mut Debts>,
+    ) {
         // A gRPC call has no status until its end.
         if report.code().is_some() {
             self.judge(limit, report, debts);
@@ -128,14 +133,19 @@ impl Stub {
         }
     }
 
-    pub(crate) fn streamed(&mut self, limit: &Inner, bytes: u64, debts: Option<&mut Debts>) {
+    pub(crate) fn streamed(&mut self, limit: &LimitState, bytes: u64, debts: Option<&mut Debts>) {
         if self.has(Self::RESPONSE_BYTES) {
             self.add(limit, bytes, debts);
         }
     }
 
     #[inline]
-    pub(crate) fn finish(&mut self, limit: &Inner, report: &Report, debts: Option<&mut Debts>) {
+    pub(crate) fn finish(
+        &mut self,
+        limit: &LimitState,
+        report: &Report,
+        debts: Option<&mut Debts>,
+    ) {
         self.judge(limit, report, debts);
         if self.has(Self::OPEN) && !self.has(Self::SHARED) {
             limit.with_account(self.fingerprint, |account, _| account.close());
@@ -146,7 +156,7 @@ impl Stub {
 
     /// A charge in a store is left to its [`Bill`](crate::Bill).
     #[inline]
-    fn count_towards_ban(&mut self, limit: &Inner) {
+    fn count_towards_ban(&mut self, limit: &LimitState) {
         if !self.has(Self::SHARED) && self.take_strike() {
             let ban = saturate(limit.settings.load().config.ban.as_nanos());
             let count = |account: &mut Account, now| account.count_answer(self.cost, ban, now);
@@ -157,7 +167,7 @@ impl Stub {
     }
 
     #[inline]
-    fn judge(&mut self, limit: &Inner, report: &Report, debts: Option<&mut Debts>) {
+    fn judge(&mut self, limit: &LimitState, report: &Report, debts: Option<&mut Debts>) {
         if let Some(asked) = report.retry_after().filter(|_| self.has(Self::LISTENING)) {
             let at_most = limit.settings.load().config.respect_retry_after;
             limit.pause(self.fingerprint, asked.min(at_most));
@@ -174,7 +184,7 @@ impl Stub {
     }
 }
 
-fn counts(limit: &Inner, report: &Report) -> bool {
+fn counts(limit: &LimitState, report: &Report) -> bool {
     match (&limit.settings.load().config.count, report.code()) {
         (None, _) => true,
         (Some(codes), Some(code)) => codes.contains(&code),
@@ -183,15 +193,15 @@ fn counts(limit: &Inner, report: &Report) -> bool {
     }
 }
 
-impl From<Stub> for PermitData {
+impl From<ChargeRecord> for PermitData {
     #[inline]
-    fn from(stub: Stub) -> Self {
-        let cost_and_flags = stub.cost.min(MAX_COST) | u64::from(stub.flags) << COST_BITS;
-        [stub.fingerprint, cost_and_flags, stub.runs]
+    fn from(record: ChargeRecord) -> Self {
+        let cost_and_flags = record.cost.min(MAX_COST) | u64::from(record.flags) << COST_BITS;
+        [record.fingerprint, cost_and_flags, record.runs]
     }
 }
 
-impl From<PermitData> for Stub {
+impl From<PermitData> for ChargeRecord {
     #[inline]
     fn from([fingerprint, cost_and_flags, runs]: PermitData) -> Self {
         Self {
@@ -203,26 +213,26 @@ impl From<PermitData> for Stub {
     }
 }
 
-impl PermitOwner for Inner {
+impl PermitOwner for LimitState {
     fn finish(&self, data: PermitData, report: &Report) {
-        Stub::from(data).finish(self, report, None);
+        ChargeRecord::from(data).finish(self, report, None);
     }
 
     fn unserved(&self, data: &mut PermitData) {
-        let mut stub = Stub::from(*data);
-        stub.unserved(self, None);
-        *data = stub.into();
+        let mut record = ChargeRecord::from(*data);
+        record.unserved(self, None);
+        *data = record.into();
     }
 
     fn answered(&self, data: &mut PermitData, report: &Report) {
-        let mut stub = Stub::from(*data);
-        stub.answered(self, report, None);
-        *data = stub.into();
+        let mut record = ChargeRecord::from(*data);
+        record.answered(self, report, None);
+        *data = record.into();
     }
 
     fn streamed(&self, data: &mut PermitData, bytes: u64) {
-        let mut stub = Stub::from(*data);
-        stub.streamed(self, bytes, None);
-        *data = stub.into();
+        let mut record = ChargeRecord::from(*data);
+        record.streamed(self, bytes, None);
+        *data = record.into();
     }
 }

@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::store::{Account, Counts, Store};
 
 /// What the clones of a limit share.
-pub(crate) struct Inner {
+pub(crate) struct LimitState {
     pub(crate) settings: ArcSwap<Settings>,
     pub(crate) store: Store,
     pub(crate) clock: Clock,
@@ -30,7 +30,7 @@ pub(crate) struct Inner {
     pub(super) reconfiguring: Mutex<()>,
 }
 
-impl Inner {
+impl LimitState {
     pub(crate) fn now(&self) -> Now {
         Now::at(self.clock.now(), &self.clock)
     }
@@ -66,7 +66,7 @@ impl Inner {
     }
 }
 
-impl Reclaim for Inner {
+impl Reclaim for LimitState {
     fn sweep_next(&self) -> Option<usize> {
         self.reclaim.sweep_next(&self.store, self.now())
     }

@@ -4,7 +4,7 @@ mod account;
 mod ban;
 mod packing;
 mod shard;
-mod vault;
+mod slab;
 
 use std::iter;
 use std::sync::{Arc, OnceLock};

@@ -39,7 +39,7 @@ pub(super) struct Packing {
 
 /// A request of the usual cost, in ticks.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Fare {
+pub(super) struct PackedCost {
     pub(super) cost: u64,
     price: u64,
     tolerance: u64,
@@ -65,28 +65,33 @@ impl Packing {
         now.saturating_sub(self.epoch) > self.lifetime
     }
 
-    pub(super) fn fare(&self, cost: u64) -> Option<Fare> {
+    pub(super) fn usual_cost(&self, cost: u64) -> Option<PackedCost> {
         let (price, tolerance) = (self.plan.price(cost), self.plan.tolerance(cost));
-        (self.plan.fits(cost) && price <= (HORIZON / 2).into()).then_some(Fare {
+        (self.plan.fits(cost) && price <= (HORIZON / 2).into()).then_some(PackedCost {
             cost,
             price: price as u64,
             tolerance: tolerance as u64,
         })
     }
 
-    /// `slot` after paying `fare`, if it is packed and the request can pass at once.
+    /// `slot` after paying `usual_cost`, if it is packed and the request can pass at once.
     #[inline]
-    pub(super) fn pay(&self, slot: Slot, fare: Fare, now: u64) -> Option<Slot> {
+    pub(super) fn pay(&self, slot: Slot, usual_cost: PackedCost, now: u64) -> Option<Slot> {
         let (now, ahead) = self.read(slot, now)?;
         let start = if ahead == 0 { now } else { slot.0 };
-        (ahead <= fare.tolerance).then_some(Slot(start + fare.price))
+        (ahead <= usual_cost.tolerance).then_some(Slot(start + usual_cost.price))
     }
 
-    /// `slot` after a refusal, and the nanoseconds until it could pay `fare`, if it is packed and
+    /// `slot` after a refusal, and the nanoseconds until it could pay `usual_cost`, if it is packed and
     /// cannot pay now.
-    pub(super) fn refuse(&self, slot: Slot, fare: Fare, now: u64) -> Option<(Slot, u64)> {
+    pub(super) fn refuse(
+        &self,
+        slot: Slot,
+        usual_cost: PackedCost,
+        now: u64,
+    ) -> Option<(Slot, u64)> {
         let (_, ahead) = self.read(slot, now)?;
-        let early = ahead.saturating_sub(fare.tolerance);
+        let early = ahead.saturating_sub(usual_cost.tolerance);
         (early > 0).then(|| (Slot(slot.0 | REFUSED), self.plan.nanos(early.into())))
     }
 

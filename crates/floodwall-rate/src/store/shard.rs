@@ -5,8 +5,8 @@ use floodwall_core::__private::{KeyTable, Sharding};
 use floodwall_core::{Quota, QuotaHeaders, Reason, Rejection};
 
 use super::Account;
-use super::packing::{Fare, Packing, Slot};
-use super::vault::{Scales, Vault};
+use super::packing::{PackedCost, Packing, Slot};
+use super::slab::{AccountSlab, EvictionView};
 use crate::algorithm::{Now, Plan};
 use crate::rate::SECOND;
 use crate::settings::Settings;
@@ -14,10 +14,10 @@ use crate::settings::Settings;
 /// Some of a limit's keys, under one lock.
 pub(crate) struct Shard {
     /// What a request pays, if it needs no look at the settings.
-    fare: Option<Fare>,
+    usual_cost: Option<PackedCost>,
     announces: bool,
     slots: Slots,
-    vault: Vault,
+    slab: AccountSlab,
     pub(crate) counts: Counts,
     /// The settings that the keys follow.
     settings: Option<Arc<Settings>>,
@@ -65,10 +65,10 @@ impl Shard {
 
     fn new(slots: Slots, generation: u64) -> Self {
         Self {
-            fare: None,
+            usual_cost: None,
             announces: false,
             slots,
-            vault: Vault::default(),
+            slab: AccountSlab::default(),
             counts: Counts::default(),
             settings: None,
             generation,
@@ -85,17 +85,19 @@ impl Shard {
         now: u64,
         others_paid: impl FnOnce() -> bool,
     ) -> Option<Payment> {
-        let (fare, packing) = (self.fare?, self.vault.packing.as_ref()?);
+        let (usual_cost, packing) = (self.usual_cost?, self.slab.packing.as_ref()?);
         let slot = self.slots.get_mut(fingerprint);
         let before = slot.as_deref().copied().unwrap_or(Slot::IDLE);
-        let after = packing.pay(before, fare, now).filter(|_| others_paid())?;
+        let after = packing
+            .pay(before, usual_cost, now)
+            .filter(|_| others_paid())?;
         match slot {
             Some(slot) => *slot = after,
             None => self.insert(fingerprint, after, Now::for_buckets(now)),
         }
         self.counts.admitted += 1;
         Some(Payment {
-            cost: fare.cost,
+            cost: usual_cost.cost,
             after,
         })
     }
@@ -103,17 +105,17 @@ impl Shard {
     /// Refuses a request of the usual cost to a packed bucket that lacks room, unless the limit
     /// might let it wait or ban it.
     pub(crate) fn try_refuse(&mut self, fingerprint: u64, now: u64) -> Option<Rejection> {
-        let (fare, packing) = (self.fare?, self.vault.packing.as_ref()?);
+        let (usual_cost, packing) = (self.usual_cost?, self.slab.packing.as_ref()?);
         let settings = (self.settings.as_ref()).filter(|settings| settings.only_refuses())?;
         let slot = self.slots.get_mut(fingerprint)?;
-        let (refused, retry_after) = packing.refuse(*slot, fare, now)?;
+        let (refused, retry_after) = packing.refuse(*slot, usual_cost, now)?;
         *slot = refused;
         self.counts.refused += 1;
         let rejection = settings.rejection(Reason::RateLimited, Some(retry_after));
         Some(
             match self
                 .announces
-                .then(|| self.quota(refused, fare.cost, now))
+                .then(|| self.quota(refused, usual_cost.cost, now))
                 .flatten()
             {
                 Some(quota) => rejection.with_quota(quota),
@@ -144,7 +146,7 @@ impl Shard {
         }
         if settings.generation > self.generation || self.settings.is_none() {
             self.adopt(settings, now);
-        } else if let Some(packing) = self.vault.packing.filter(|p| p.has_expired(now.steady)) {
+        } else if let Some(packing) = self.slab.packing.filter(|p| p.has_expired(now.steady)) {
             self.repack(Some(packing.plan), now, |_| {});
         }
         true
@@ -153,28 +155,28 @@ impl Shard {
     /// Takes out a key's account, or a blank one. [`put`](Self::put) must follow.
     pub(crate) fn take(&mut self, fingerprint: u64) -> Account {
         let slot = self.slots.get_mut(fingerprint).copied();
-        slot.map(|slot| self.vault.take(slot, self.vault.packing))
+        slot.map(|slot| self.slab.take(slot, self.slab.packing))
             .unwrap_or_default()
     }
 
     pub(crate) fn put(&mut self, fingerprint: u64, mut account: Account, now: Now) {
         account.prune_ban_record(now);
         // A percentage has no plan of its own, so the first key's stands for the usual one.
-        if let (None, [meter]) = (self.vault.packing, account.meters.as_slice()) {
-            self.vault.packing = Packing::new(meter.plan, now.steady);
+        if let (None, [meter]) = (self.slab.packing, account.meters.as_slice()) {
+            self.slab.packing = Packing::new(meter.plan, now.steady);
         }
         match self.slots.get_mut(fingerprint) {
-            Some(slot) => *slot = self.vault.put(*slot, account, now),
+            Some(slot) => *slot = self.slab.put(*slot, account, now),
             None if account.weight(now) == 0 => {}
             None => {
-                let slot = self.vault.put(Slot::IDLE, account, now);
+                let slot = self.slab.put(Slot::IDLE, account, now);
                 self.insert(fingerprint, slot, now);
             }
         }
     }
 
     pub(crate) fn clear(&mut self) {
-        self.vault.clear();
+        self.slab.clear();
         match &mut self.slots {
             Slots::One(slot) => *slot = Slot::IDLE,
             Slots::Table(table, _) => table.clear(),
@@ -190,9 +192,9 @@ impl Shard {
         };
         self.next_sweep = now.steady.saturating_add(SECOND);
         let keys = table.len();
-        table.forget_idle(&mut Scales(&mut self.vault, now));
+        table.forget_idle(&mut EvictionView(&mut self.slab, now));
         if table.is_empty() {
-            self.vault.clear();
+            self.slab.clear();
         }
         Some(keys)
     }
@@ -201,7 +203,7 @@ impl Shard {
     pub(crate) fn halve(&mut self, now: Now) -> bool {
         match &mut self.slots {
             Slots::One(_) => false,
-            Slots::Table(table, _) => table.halve(&mut Scales(&mut self.vault, now)),
+            Slots::Table(table, _) => table.halve(&mut EvictionView(&mut self.slab, now)),
         }
     }
 
@@ -214,14 +216,14 @@ impl Shard {
     }
 
     fn quota(&self, packed: Slot, cost: u64, now: u64) -> Option<Quota> {
-        let account = self.vault.packing.as_ref()?.unpack(packed);
+        let account = self.slab.packing.as_ref()?.unpack(packed);
         account.quota(&self.settings.as_ref()?.config, cost, Now::for_buckets(now))
     }
 
     #[inline(never)]
     fn insert(&mut self, fingerprint: u64, slot: Slot, now: Now) {
         if let Slots::Table(table, _) = &mut self.slots {
-            table.insert(fingerprint, slot, &mut Scales(&mut self.vault, now));
+            table.insert(fingerprint, slot, &mut EvictionView(&mut self.slab, now));
         }
     }
 
@@ -244,17 +246,17 @@ impl Shard {
         let config = &settings.config;
         self.announces = config.headers != QuotaHeaders::None;
         let usual = |packing: &Packing| settings.is_plain() && settings.plans[0] == packing.plan;
-        self.fare = self
-            .vault
+        self.usual_cost = self
+            .slab
             .packing
             .filter(usual)
-            .and_then(|packing| packing.fare(config.cost));
+            .and_then(|packing| packing.usual_cost(config.cost));
         if let Slots::Table(table, sharding) = &mut self.slots {
             let max_keys = sharding.keys_per_shard(config.max_keys);
             table.set_bounds(
                 max_keys,
                 settings.key_memory.clone(),
-                &mut Scales(&mut self.vault, now),
+                &mut EvictionView(&mut self.slab, now),
             );
         }
     }
@@ -262,11 +264,11 @@ impl Shard {
     #[cold]
     fn repack(&mut self, plan: Option<Plan>, now: Now, change: impl Fn(&mut Account)) {
         let packing = plan.and_then(|plan| Packing::new(plan, now.steady));
-        let old = mem::replace(&mut self.vault.packing, packing);
+        let old = mem::replace(&mut self.slab.packing, packing);
         let mut repack = |slot: &mut Slot| {
-            let mut account = self.vault.take(*slot, old);
+            let mut account = self.slab.take(*slot, old);
             change(&mut account);
-            *slot = self.vault.put(*slot, account, now);
+            *slot = self.slab.put(*slot, account, now);
         };
         match &mut self.slots {
             Slots::One(slot) => repack(slot),

@@ -5,12 +5,12 @@ use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, ErrorKind, RedisResult, ServerErrorKind, Value};
 use tokio::time::Instant;
 
-use crate::script::{self, Order};
+use crate::script::{self, ScriptCall};
 
 /// What a server is asked.
 #[derive(Clone, Copy)]
 pub(crate) enum Command<'a> {
-    Script(&'a Order),
+    Script(&'a ScriptCall),
     Plain(&'a Cmd),
 }
 
@@ -88,7 +88,7 @@ impl Connection {
     }
 
     /// The script is told the deadline, so that a frozen server charges no backlog when it wakes.
-    fn eval(&self, order: &Order, whole: bool, deadline: Instant) -> Cmd {
+    fn eval(&self, order: &ScriptCall, whole: bool, deadline: Instant) -> Cmd {
         let mut command = Cmd::with_capacity(5 + order.keys.len(), 512);
         match whole {
             true => command.arg("EVAL").arg(script::SOURCE),

@@ -9,18 +9,18 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 
-use super::Engine;
+use super::StoreState;
 use super::charge::RedisCharge;
 use crate::corrections::Correction;
-use crate::script::{Action, Answer, Booking, Order};
+use crate::script::{Action, Answer, Booking, ScriptCall};
 use crate::stats::Count;
 use crate::{OnError, address};
 
 /// A call that runs to its end even if its request is dropped or stops waiting. Its replies are
 /// then dropped, which gives their charges back.
-struct Unstoppable(Option<BoxFuture<'static, Option<Vec<Reply>>>>);
+struct DetachedCall(Option<BoxFuture<'static, Option<Vec<Reply>>>>);
 
-impl Backend for Engine {
+impl Backend for StoreState {
     fn nodes(&self) -> u32 {
         self.heartbeat.nodes()
     }
@@ -81,7 +81,7 @@ impl Backend for Engine {
     }
 }
 
-impl Engine {
+impl StoreState {
     /// Charges entries that share a slot, in one atomic step.
     async fn charge_slot(
         self: &Arc<Self>,
@@ -94,7 +94,7 @@ impl Engine {
             .charge_now(entries, after, deadline)
             .boxed();
         let replies = match Instant::now() < deadline {
-            true => Unstoppable(Some(work)).until(deadline).await,
+            true => DetachedCall(Some(work)).until(deadline).await,
             false => None,
         };
         replies.unwrap_or_else(|| (0..count).map(|_| self.fallback()).collect())
@@ -106,7 +106,7 @@ impl Engine {
         after: u64,
         deadline: Instant,
     ) -> Option<Vec<Reply>> {
-        let add = |order: Order, entry: &Arc<KeyRequest>| {
+        let add = |order: ScriptCall, entry: &Arc<KeyRequest>| {
             order.with(entry, entry.cost, &Booking::default())
         };
         let order = entries.iter().fold(self.order(Action::Charge, after), add);
@@ -114,11 +114,11 @@ impl Engine {
         let reply = |(entry, answer): (Arc<KeyRequest>, Answer)| {
             let Some(booking) = answer.booking else {
                 self.remember_refusal(&entry, &answer);
-                return Reply::Uncharged(answer.statement);
+                return Reply::Uncharged(answer.state);
             };
             self.memos.note_charge(&entry.address, self.clock.now());
-            let tab = RedisCharge::new(Arc::clone(&self), entry, booking, &answer.statement);
-            Reply::Charged(answer.statement, Box::new(tab))
+            let charge = RedisCharge::new(Arc::clone(&self), entry, booking, &answer.state);
+            Reply::Charged(answer.state, Box::new(charge))
         };
         Some(entries.into_iter().zip(answers).map(reply).collect())
     }
@@ -133,7 +133,7 @@ impl Engine {
     }
 }
 
-impl Unstoppable {
+impl DetachedCall {
     async fn until(mut self, deadline: Instant) -> Option<Vec<Reply>> {
         let replies = timeout_at(deadline, self.0.as_mut()?).await.ok()?;
         self.0 = None;
@@ -141,7 +141,7 @@ impl Unstoppable {
     }
 }
 
-impl Drop for Unstoppable {
+impl Drop for DetachedCall {
     fn drop(&mut self) {
         if let Some(call) = self.0.take()
             && let Ok(runtime) = Handle::try_current()

@@ -7,7 +7,7 @@ use floodwall_rate::__private::backend::{
     KeyRequest, OnBan, RemoteCharge, RemoteRate, RemoteState,
 };
 
-use super::Engine;
+use super::StoreState;
 use crate::corrections::Correction;
 use crate::script::{Action, Booking, MICRO};
 
@@ -16,7 +16,7 @@ const METERING_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One request's charge under one key of the store.
 pub(crate) struct RedisCharge {
-    engine: Arc<Engine>,
+    engine: Arc<StoreState>,
     entry: Arc<KeyRequest>,
     booking: Booking,
     /// When the store decided, in its microseconds.
@@ -32,16 +32,16 @@ pub(crate) struct RedisCharge {
 
 impl RedisCharge {
     pub(crate) fn new(
-        engine: Arc<Engine>,
+        engine: Arc<StoreState>,
         entry: Arc<KeyRequest>,
         booking: Booking,
-        statement: &RemoteState,
+        state: &RemoteState,
     ) -> Self {
         Self {
             engine,
             entry,
             booking,
-            decided: statement.now / MICRO,
+            decided: state.now / MICRO,
             lease: None,
             cost: None,
             owed: 0,
@@ -86,7 +86,7 @@ impl RedisCharge {
 impl RemoteCharge for RedisCharge {
     fn delay(&mut self, wait: u64) {
         let later = (self.decided + wait / MICRO).saturating_sub(self.booking.runs);
-        if later > 0 && self.entry.gauges.iter().any(RemoteRate::is_window) {
+        if later > 0 && self.entry.rates.iter().any(RemoteRate::is_window) {
             let booking = &self.booking;
             self.engine.correct(
                 Action::Postpone,

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::Engine;
+use super::StoreState;
 use crate::client::{CHORE_TIMEOUT, Server};
 use crate::corrections::{Correction, Corrections};
 use crate::stats::Count;
@@ -19,7 +19,7 @@ const MAX_WAITING: usize = 10_000;
 /// How many are in flight at once. Few enough that requests do not time out behind them.
 const AT_ONCE: usize = 24;
 
-impl Engine {
+impl StoreState {
     pub(crate) fn queue(self: &Arc<Self>, correction: Correction) {
         let mut waiting = self.corrections.waiting.lock();
         if waiting.len() >= MAX_WAITING {
@@ -69,7 +69,7 @@ impl Engine {
                 let deadline = Instant::now() + CHORE_TIMEOUT;
                 let answers = self.run(order, slice::from_ref(entry), deadline).await;
                 self.memos.forget_refusal(&entry.address);
-                if (answers.iter().flatten()).any(|answer| answer.statement.begins_ban) {
+                if (answers.iter().flatten()).any(|answer| answer.state.begins_ban) {
                     on_ban();
                 }
                 answers.is_some()

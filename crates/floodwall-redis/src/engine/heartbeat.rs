@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
-use super::Engine;
+use super::StoreState;
 use crate::client::{CHORE_TIMEOUT, Command, Server};
 use crate::script::COUNT_NODES;
 use crate::{Health, address};
@@ -22,9 +22,9 @@ const COUNTS_KEPT: usize = 5;
 const TICK: Duration = Duration::from_millis(100);
 
 /// The task's hold on the store. If its runtime ends, the next request starts another.
-struct Running(Weak<Engine>);
+struct Running(Weak<StoreState>);
 
-impl Engine {
+impl StoreState {
     pub(crate) fn start_heartbeat(self: &Arc<Self>) {
         if !self.heartbeat.is_running.load(Relaxed)
             && let Ok(runtime) = Handle::try_current()

@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::Engine;
+use super::StoreState;
 use super::charge::RedisCharge;
 use crate::lease::{Batch, HOT, Leasing, term};
 use crate::memo::Memo;
@@ -23,7 +23,7 @@ use crate::stats::Count;
 /// How many renewals a request waits for before it asks for itself.
 const MAX_RENEWALS: usize = 4;
 
-impl Engine {
+impl StoreState {
     /// Counts the request as demand, and pays for it from the key's batch if that can.
     pub(crate) fn draw(
         self: &Arc<Self>,
@@ -83,21 +83,20 @@ impl Engine {
         now: Timestamp,
     ) -> Option<Reply> {
         let batch = leasing.batch.as_mut()?;
-        if now >= batch.ends || batch.left < entry.cost.max(1) || batch.entry.gauges != entry.gauges
-        {
+        if now >= batch.ends || batch.left < entry.cost.max(1) || batch.entry.rates != entry.rates {
             return None;
         }
         batch.left -= entry.cost;
         self.record.add(Count::Leased, 1);
-        let tab = RedisCharge::new(
+        let charge = RedisCharge::new(
             Arc::clone(self),
             Arc::clone(entry),
             batch.booking(entry.cost),
-            &batch.statement,
+            &batch.state,
         );
         Some(Reply::Charged(
-            batch.statement.clone(),
-            Box::new(tab.paid_from(batch.id)),
+            batch.state.clone(),
+            Box::new(charge.paid_from(batch.id)),
         ))
     }
 
@@ -121,11 +120,11 @@ impl Engine {
         let batch = answers.and_then(|mut answers| {
             let answer = answers.pop()?;
             let booking = answer.booking?;
-            let lasts = (booking.runs * MICRO).saturating_sub(answer.statement.now);
+            let lasts = (booking.runs * MICRO).saturating_sub(answer.state.now);
             Some(Batch {
                 id: fastrand::u64(..),
                 entry: Arc::clone(&entry),
-                statement: answer.statement,
+                state: answer.state,
                 left: booking.units,
                 asked,
                 ends: asked + Duration::from_nanos(lasts),
@@ -156,9 +155,9 @@ impl Engine {
     fn give_back(self: &Arc<Self>, batch: Option<Batch>) {
         let Some(batch) = batch else { return };
         let held = self.clock.now().since(batch.asked) + self.setup.load().config.timeout;
-        let buckets = batch.entry.gauges.iter().filter(|gauge| !gauge.is_window());
+        let buckets = batch.entry.rates.iter().filter(|rate| !rate.is_window());
         let refilled =
-            buckets.map(|gauge| gauge.ticks(held.as_nanos() as u64).div_ceil(gauge.price(1)));
+            buckets.map(|rate| rate.ticks(held.as_nanos() as u64).div_ceil(rate.price(1)));
         let units = u128::from(batch.left).saturating_sub(refilled.max().unwrap_or(0)) as u64;
         if units > 0 {
             self.correct(

@@ -21,16 +21,16 @@ use crate::client::{CHORE_TIMEOUT, Client, Command, Failure, Server};
 use crate::corrections::{Correction, Corrections};
 use crate::heartbeat::Heartbeat;
 use crate::memo::Memos;
-use crate::script::{Action, Answer, Booking, Order, read_answers};
-use crate::stats::Record;
+use crate::script::{Action, Answer, Booking, ScriptCall, read_answers};
+use crate::stats::Recorder;
 
-pub(crate) struct Engine {
+pub(crate) struct StoreState {
     pub(crate) setup: ArcSwap<Setup>,
     pub(crate) clock: Clock,
     pub(crate) memos: Memos,
     pub(crate) corrections: Corrections,
     pub(crate) heartbeat: Heartbeat,
-    pub(crate) record: Record,
+    pub(crate) record: Recorder,
 }
 
 pub(crate) struct Setup {
@@ -38,7 +38,7 @@ pub(crate) struct Setup {
     pub(crate) client: Arc<Client>,
 }
 
-impl Engine {
+impl StoreState {
     pub(crate) fn new(setup: Setup, clock: Clock) -> Self {
         Self {
             setup: ArcSwap::from_pointee(setup),
@@ -46,13 +46,13 @@ impl Engine {
             memos: Memos::default(),
             corrections: Corrections::default(),
             heartbeat: Heartbeat::default(),
-            record: Record::default(),
+            record: Recorder::default(),
         }
     }
 
-    pub(crate) fn order(&self, action: Action, delay: u64) -> Order {
+    pub(crate) fn order(&self, action: Action, delay: u64) -> ScriptCall {
         let uses_node_time = self.setup.load().config.uses_node_time;
-        Order::new(action, uses_node_time.then(|| self.clock.now()), delay)
+        ScriptCall::new(action, uses_node_time.then(|| self.clock.now()), delay)
     }
 
     /// Queues a change to what a key has spent.
@@ -72,7 +72,7 @@ impl Engine {
     /// Runs the script, and reads its answers for `entries`.
     pub(crate) async fn run(
         &self,
-        order: &Order,
+        order: &ScriptCall,
         entries: &[Arc<KeyRequest>],
         deadline: Instant,
     ) -> Option<Vec<Answer>> {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use floodwall_rate::__private::backend::{KeyRequest, RemoteState, Reply};
 
-use super::Engine;
+use super::StoreState;
 use crate::lease;
 use crate::memo::Refusal;
 use crate::script::Answer;
 use crate::stats::Count;
 
-impl Engine {
+impl StoreState {
     pub(crate) fn remember_refusal(&self, entry: &Arc<KeyRequest>, answer: &Answer) {
         let config = &self.setup.load().config;
         if config.recheck.is_zero() {
@@ -21,9 +21,9 @@ impl Engine {
         let term = config.lease.and_then(|lease| lease::term(entry, lease));
         memo.refusal = Some(Refusal {
             entry: Arc::clone(entry),
-            statement: RemoteState {
+            state: RemoteState {
                 banned_until: answer.banned_until,
-                ..answer.statement.clone()
+                ..answer.state.clone()
             },
             heard: self.clock.now(),
             still_for: term.filter(|_| memo.leasing.is_hot()).unwrap_or_default() / 2,
@@ -35,14 +35,14 @@ impl Engine {
         let memo = memo.lock();
         let refusal = memo.refusal.as_ref()?;
         let age = self.clock.now().since(refusal.heard);
-        if age >= self.setup.load().config.recheck || refusal.entry.gauges != entry.gauges {
+        if age >= self.setup.load().config.recheck || refusal.entry.rates != entry.rates {
             return None;
         }
-        let mut statement = refusal.statement.clone();
+        let mut state = refusal.state.clone();
         if age >= refusal.still_for {
-            statement.now = statement.now.saturating_add(age.as_nanos() as u64);
+            state.now = state.now.saturating_add(age.as_nanos() as u64);
         }
         self.record.add(Count::Remembered, 1);
-        Some(Reply::Remembered(statement))
+        Some(Reply::Remembered(state))
     }
 }

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use super::Engine;
+use super::StoreState;
 use crate::stats::{Count, Health, RedisStats, ServerStats};
 
-impl Engine {
+impl StoreState {
     pub(crate) fn stats(&self) -> RedisStats {
         let setup = self.setup.load();
         let masters = setup.client.masters().into_iter();

@@ -9,7 +9,7 @@ use super::{MICRO, PLAN_FIELDS, TURN_BYTES};
 #[derive(Debug)]
 pub(crate) struct Answer {
     /// The state before the call.
-    pub(crate) statement: RemoteState,
+    pub(crate) state: RemoteState,
     /// The end of the key's ban after the call, in nanoseconds.
     pub(crate) banned_until: u64,
     pub(crate) booking: Option<Booking>,
@@ -34,8 +34,8 @@ pub(crate) fn read_answers(reply: &[u8], entries: &[Arc<KeyRequest>]) -> Option<
 }
 
 /// The ticks in a microsecond.
-pub(super) fn micro(gauge: &RemoteRate) -> u128 {
-    gauge.ticks(MICRO)
+pub(super) fn micro(rate: &RemoteRate) -> u128 {
+    rate.ticks(MICRO)
 }
 
 struct Reader<'a>(&'a [u8]);
@@ -45,10 +45,10 @@ impl Reader<'_> {
         let (units, runs, banned_until) = (self.double()?, self.number()?, self.nanos()?);
         let (turns, state) = (self.number()? as usize, self.number()? as usize);
         let turns = self.0.split_off(..turns.checked_mul(TURN_BYTES)?)?;
-        let mut statement = Reader(self.0.split_off(..state)?).statement(entry, now)?;
-        statement.begins_ban = banned_until > statement.banned_until;
+        let mut state = Reader(self.0.split_off(..state)?).state(entry, now)?;
+        state.begins_ban = banned_until > state.banned_until;
         Some(Answer {
-            statement,
+            state,
             banned_until,
             booking: (units >= 0.0).then(|| Booking {
                 units: units as u64,
@@ -58,10 +58,10 @@ impl Reader<'_> {
         })
     }
 
-    fn statement(&mut self, entry: &KeyRequest, now: u64) -> Option<RemoteState> {
+    fn state(&mut self, entry: &KeyRequest, now: u64) -> Option<RemoteState> {
         let (_version, _written) = (self.0.try_get_u8().ok()?, self.number()?);
         let (banned_until, _meters) = (self.nanos()?, self.number()?);
-        let balances = entry.gauges.iter().map(|gauge| self.balance(gauge));
+        let balances = entry.rates.iter().map(|rate| self.balance(rate));
         Some(RemoteState {
             now,
             banned_until,
@@ -70,18 +70,18 @@ impl Reader<'_> {
         })
     }
 
-    fn balance(&mut self, gauge: &RemoteRate) -> Option<Balance> {
+    fn balance(&mut self, rate: &RemoteRate) -> Option<Balance> {
         self.0.split_off(..PLAN_FIELDS * size_of::<f64>())?;
-        Some(match gauge.is_window() {
+        Some(match rate.is_window() {
             true => Balance::Windowed {
                 present: self.nanos()?,
                 origin: self.nanos()?,
                 steps: self.list(|reader| Some((reader.nanos()?, reader.number()?)))?,
             },
             false => Balance::Paced {
-                end: self.ticks(gauge)?,
+                end: self.ticks(rate)?,
                 warmth: self.double()? as u128,
-                gaps: self.list(|reader| Some(reader.ticks(gauge)?..reader.ticks(gauge)?))?,
+                gaps: self.list(|reader| Some(reader.ticks(rate)?..reader.ticks(rate)?))?,
             },
         })
     }
@@ -90,8 +90,8 @@ impl Reader<'_> {
         (0..self.number()?).map(|_| item(self)).collect()
     }
 
-    fn ticks(&mut self, gauge: &RemoteRate) -> Option<u128> {
-        let whole = u128::from(self.number()?).saturating_mul(micro(gauge));
+    fn ticks(&mut self, rate: &RemoteRate) -> Option<u128> {
+        let whole = u128::from(self.number()?).saturating_mul(micro(rate));
         Some(whole.saturating_add(self.double()? as u128))
     }
 

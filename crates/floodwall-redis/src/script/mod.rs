@@ -10,7 +10,7 @@ mod order;
 use std::sync::LazyLock;
 
 pub(crate) use self::answer::{Answer, Booking, read_answers};
-pub(crate) use self::order::{Action, Order};
+pub(crate) use self::order::{Action, ScriptCall};
 
 pub(crate) const SOURCE: &str = concat!(
     include_str!("ticks.lua"),

@@ -33,12 +33,12 @@ pub(crate) enum Action {
 
 /// One call of the script.
 #[derive(Debug)]
-pub(crate) struct Order {
+pub(crate) struct ScriptCall {
     pub(crate) keys: Vec<Address>,
     pub(crate) body: Vec<u8>,
 }
 
-impl Order {
+impl ScriptCall {
     /// `time` stands in for the store's clock, and `delay` is in nanoseconds.
     pub(crate) fn new(action: Action, time: Option<Timestamp>, delay: u64) -> Self {
         let mut order = Self {
@@ -61,12 +61,12 @@ impl Order {
             entry.ban.div_ceil(MICRO),
             entry.bans_by_answers.into(),
             entry.pause,
-            entry.gauges_age / MICRO,
+            entry.rates_age / MICRO,
             booking.runs,
-            entry.gauges.len() as u64,
+            entry.rates.len() as u64,
             (booking.turns.len() / TURN_BYTES) as u64,
         ]);
-        for field in entry.gauges.iter().flat_map(plan) {
+        for field in entry.rates.iter().flat_map(plan) {
             self.body.put_f64_le(field as f64);
         }
         self.body.put_slice(&booking.turns);
@@ -80,22 +80,22 @@ impl Order {
     }
 }
 
-fn plan(gauge: &RemoteRate) -> [u128; PLAN_FIELDS] {
-    let (kind, detail) = match gauge.algorithm() {
+fn plan(rate: &RemoteRate) -> [u128; PLAN_FIELDS] {
+    let (kind, detail) = match rate.algorithm() {
         Algorithm::LeakyBucket => (2, 0),
-        Algorithm::Smooth => (3, gauge.ticks(gauge.warmup())),
-        Algorithm::FixedWindow if gauge.is_monthly() => (6, 0),
-        Algorithm::FixedWindow if gauge.align() == Align::FirstRequest => (5, 0),
+        Algorithm::Smooth => (3, rate.ticks(rate.warmup())),
+        Algorithm::FixedWindow if rate.is_monthly() => (6, 0),
+        Algorithm::FixedWindow if rate.align() == Align::FirstRequest => (5, 0),
         Algorithm::FixedWindow => (4, 0),
-        Algorithm::SlidingWindow => (7, gauge.cells().into()),
+        Algorithm::SlidingWindow => (7, rate.cells().into()),
         _ => (1, 0),
     };
-    let (micro, unit) = (micro(gauge), gauge.price(1));
+    let (micro, unit) = (micro(rate), rate.price(1));
     [
         kind,
         detail,
-        gauge.period().div_ceil(MICRO).into(),
-        gauge.capacity().into(),
+        rate.period().div_ceil(MICRO).into(),
+        rate.capacity().into(),
         micro,
         unit / micro,
         unit % micro,

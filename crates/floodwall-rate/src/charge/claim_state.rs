@@ -11,12 +11,12 @@ use crate::settings::{Settings, Terms};
 use crate::store::{Account, Counts};
 
 /// A claim while it is decided, with its key's account. Times are nanoseconds.
-pub(super) struct Line {
+pub(super) struct ClaimState {
     pub(super) settings: Guard<Arc<Settings>>,
     pub(super) terms: Terms,
     pub(super) fingerprint: u64,
     pub(super) cost: u64,
-    /// Which of the locks guards the account. A line that is off, or repeats another, has none.
+    /// Which of the locks guards the account. A claim that is off, or repeats another, has none.
     pub(super) lock: Option<usize>,
     pub(super) account: Account,
     /// The longest wait that the limit allows.
@@ -25,7 +25,7 @@ pub(super) struct Line {
     /// How far a shared store's clock is ahead of the steady one, if the account is from there.
     pub(super) skew: Option<u64>,
     /// Its charge in that store.
-    pub(super) tab: Option<Box<dyn RemoteCharge>>,
+    pub(super) remote: Option<Box<dyn RemoteCharge>>,
     /// Whether it refuses for lack of an answer from its store.
     pub(super) is_unavailable: bool,
     /// Whether its store has found that the answers which counted leave no room for the request.
@@ -53,7 +53,7 @@ impl Refusal {
     }
 }
 
-impl Line {
+impl ClaimState {
     /// `now` on the clock that the account goes by.
     #[inline]
     pub(super) fn time(&self, now: Now) -> Now {

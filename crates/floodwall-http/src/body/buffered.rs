@@ -27,14 +27,15 @@ impl BufferedBody {
     /// Whether the request has one, and no layer has since consumed, replaced or decompressed the
     /// body that it describes.
     pub(super) fn is_current(head: &mut Head) -> bool {
-        let Some(seen) = head.extensions().get::<Self>() else {
+        let Some(buffered) = head.extensions().get::<Self>() else {
             return false;
         };
-        let is_resized = matches!((seen.body_len, head.body_len()), (Some(a), Some(b)) if a != b);
-        if is_resized || seen.is_compressed != is_compressed(head) {
+        let is_resized =
+            matches!((buffered.body_len, head.body_len()), (Some(a), Some(b)) if a != b);
+        if is_resized || buffered.is_compressed != is_compressed(head) {
             return false;
         }
-        let buffer = seen.buffer.clone();
+        let buffer = buffered.buffer.clone();
         match InMemory::of(head.body_as_any()) {
             Some(body) => {
                 let (now, then) = (body.as_slice(), buffer.lock().bytes());
@@ -59,8 +60,8 @@ pub(crate) fn json_copies<'a>(head: &'a Head, pointer: &Pointer) -> Option<&'a C
 
 /// The body if it has been read and can be a form, or else an empty form.
 pub(crate) fn form(head: &Head) -> &[u8] {
-    let seen = head.extensions().get::<BufferedBody>();
-    let body = seen.and_then(|seen| seen.whole.as_deref());
+    let buffered = head.extensions().get::<BufferedBody>();
+    let body = buffered.and_then(|buffered| buffered.whole.as_deref());
     body.filter(|body| sniff::can_be_form(body) || Format::of_form(head.headers()) == Format::Raw)
         .map_or(&[], without_bom)
 }

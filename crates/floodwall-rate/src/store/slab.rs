@@ -8,17 +8,17 @@ use crate::algorithm::Now;
 
 /// Turns accounts into slots and back, and keeps those that cannot be packed.
 #[derive(Debug, Default)]
-pub(super) struct Vault {
+pub(super) struct AccountSlab {
     pub(super) packing: Option<Packing>,
     /// Boxed, so that the list is quick to grow and a flood leaves little behind.
     accounts: Vec<Option<Box<Account>>>,
     vacant: Vec<usize>,
 }
 
-/// A vault at one moment, for a table that is making room.
-pub(super) struct Scales<'a>(pub(super) &'a mut Vault, pub(super) Now);
+/// A slab at one moment, for a table that is making room.
+pub(super) struct EvictionView<'a>(pub(super) &'a mut AccountSlab, pub(super) Now);
 
-impl Vault {
+impl AccountSlab {
     /// Takes the account out of `slot`, which `packing` made. [`put`](Self::put) must follow.
     pub(super) fn take(&mut self, slot: Slot, packing: Option<Packing>) -> Account {
         let account = match slot.index() {
@@ -60,14 +60,14 @@ impl Vault {
     }
 }
 
-impl EvictionPolicy<Slot> for Scales<'_> {
+impl EvictionPolicy<Slot> for EvictionView<'_> {
     fn weight(&self, slot: &Slot) -> u32 {
-        let Self(vault, now) = self;
+        let Self(slab, now) = self;
         let weight = match slot.index() {
-            Some(index) => vault.accounts[index]
+            Some(index) => slab.accounts[index]
                 .as_ref()
                 .map(|account| account.weight(*now)),
-            None => vault
+            None => slab
                 .packing
                 .as_ref()
                 .map(|packing| packing.weight(*slot, now.steady)),

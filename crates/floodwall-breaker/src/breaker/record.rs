@@ -15,14 +15,14 @@ const FLAG_BITS: u32 = 4;
 
 /// The contents of a [`PermitData`].
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stub {
+pub(super) struct CallRecord {
     pub(super) epoch: u64,
     started: Timestamp,
     /// The probe's id, or 0, above the flags.
     marks: u64,
 }
 
-impl Stub {
+impl CallRecord {
     #[inline]
     pub(super) fn new(epoch: u64, probe: Option<u64>, side: Side, started: Timestamp) -> Self {
         let side = if side == Side::Server { INBOUND } else { 0 };
@@ -98,7 +98,7 @@ impl Stub {
     }
 }
 
-impl From<PermitData> for Stub {
+impl From<PermitData> for CallRecord {
     #[inline]
     fn from([epoch, started, marks]: PermitData) -> Self {
         Self {
@@ -109,9 +109,9 @@ impl From<PermitData> for Stub {
     }
 }
 
-impl From<Stub> for PermitData {
+impl From<CallRecord> for PermitData {
     #[inline]
-    fn from(stub: Stub) -> Self {
-        [stub.epoch, stub.started.as_nanos(), stub.marks]
+    fn from(record: CallRecord) -> Self {
+        [record.epoch, record.started.as_nanos(), record.marks]
     }
 }
