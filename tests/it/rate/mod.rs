@@ -3,3 +3,4 @@
 mod clients;
 mod refunds;
 mod servers;
+mod sides;
