@@ -1,5 +1,6 @@
 //! Each algorithm, and trees of them, against a naive model that keeps every request.
 
+use floodwall_core::{Decision, QuotaHeaders};
 use floodwall_rate::{Align, Rate};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -105,6 +106,36 @@ proptest! {
             prop_assert_eq!(short.try_acquire_for("k").err().map(told), full.try_spend("k", 1).err().map(told));
         }
         prop_assert_eq!(counted(&short), counted(&full));
+    }
+
+    #[test]
+    fn the_short_path_announces_the_quota_that_the_full_one_does(models in vec(model(), 1..4), requests in vec(request(), 60)) {
+        let time = ManualClock::new();
+        let limits = |_| {
+            let named = (0..).zip(&models).map(|(number, model)| model.config().name(format!("r{number}")));
+            let announcing = named.map(|config| config.headers(QuotaHeaders::XRateLimit));
+            announcing.map(|config| config.build_with_clock(&time).unwrap()).collect::<Vec<_>>()
+        };
+        let [short, full] = [(); 2].map(limits);
+        let quota = |decision: Decision| match decision.at_once() {
+            Ok(permit) => Ok(permit.quota().cloned().unwrap()),
+            Err(refusal) => Err(refusal.quota().cloned().unwrap()),
+        };
+        let charge = |limits: &[RateLimit], cost: Option<u64>| {
+            let mut charge = Charge::new();
+            for limit in limits {
+                charge.add(cost.into_iter().fold(Claim::new(limit, "k"), Claim::cost));
+            }
+            charge.decide(SERVER, time.now())
+        };
+        for (gap, _) in requests {
+            time.advance(ms(gap));
+            let decision = match &short[..] {
+                [only] => only.admit_key(&"k".into(), SERVER, time.now()),
+                several => charge(several, None),
+            };
+            prop_assert_eq!(quota(decision), quota(charge(&full, Some(1))));
+        }
     }
 
     #[test]
