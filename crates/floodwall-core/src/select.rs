@@ -45,6 +45,13 @@ pub trait Selector<Req: ?Sized>: Send + Sync + 'static {
         self.select(request, &mut key).map(|()| keys.push(&[key]))
     }
 
+    /// The whole key, if it is one part that needs no preparing and is quick to find.
+    #[doc(hidden)]
+    #[inline]
+    fn select_quickly<'a>(&'a self, _request: &'a Req) -> Option<KeyPart<'a>> {
+        None
+    }
+
     /// Shows `visit` which alternative gives each part, for selectors that have several. Equal
     /// values from different places share a budget, but are not the same caller.
     #[doc(hidden)]

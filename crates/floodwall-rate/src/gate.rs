@@ -1,10 +1,15 @@
-//! A limit as tower middleware.
+//! A limit and a rule as tower middleware.
+
+use std::slice;
 
 use floodwall_core::{
-    Call, Condition, Decision, ForService, Gate, GateLayer, Key, Mechanism, Selector, Timestamp,
+    Call, Condition, Decision, ForService, Gate, GateLayer, Key, KeyPart, Mechanism, Permit,
+    Rejection, Selector, Timestamp,
 };
 
 use crate::charge::{Bucket, Charge, Claim};
+use crate::limits::{admit_all, charge};
+use crate::rule::Parts;
 use crate::settings::Snapshot;
 use crate::{Limits, RateLimit, Rule};
 
@@ -51,7 +56,18 @@ impl RateLimit {
         call: Call,
         now: Timestamp,
     ) -> Decision {
-        if let Some(bucket) = Bucket::of(self, key.parts(), now)
+        self.admit_parts(key.parts(), made_for, call, now)
+    }
+
+    #[inline]
+    fn admit_parts(
+        &self,
+        key: &[KeyPart<'_>],
+        made_for: Option<&Snapshot>,
+        call: Call,
+        now: Timestamp,
+    ) -> Decision {
+        if let Some(bucket) = Bucket::of(self, key, now)
             && let Some(permit) = bucket.try_admit(call, now)
         {
             return Decision::Admit(permit);
@@ -62,18 +78,20 @@ impl RateLimit {
     #[inline(never)]
     fn admit_in_full(
         &self,
-        key: &Key<'_>,
+        parts: &[KeyPart<'_>],
         made_for: Option<&Snapshot>,
         call: Call,
         now: Timestamp,
     ) -> Decision {
-        if let Some(bucket) = Bucket::of(self, key.parts(), now)
-            && let Some(rejection) = bucket.try_refuse(key, now)
+        let mut key = Key::new();
+        parts.iter().for_each(|part| key.push(part.clone()));
+        if let Some(bucket) = Bucket::of(self, parts, now)
+            && let Some(rejection) = bucket.try_refuse(&key, now)
         {
             return Decision::Reject(rejection);
         }
         let mut charge = Charge::new();
-        let claim = Claim::new(self, key.clone());
+        let claim = Claim::new(self, key);
         charge.add(made_for.into_iter().fold(claim, Claim::made_for));
         charge.decide(call, now)
     }
@@ -98,3 +116,68 @@ impl Mechanism for RateLimit {
 }
 
 impl ForService for RateLimit {}
+
+impl<Req: ?Sized + 'static> Rule<Req> {
+    /// Charges each request to this rule and to `other`, or to neither.
+    pub fn and(&self, other: impl Into<Self>) -> Limits<Req> {
+        [self.clone(), other.into()].into_iter().collect()
+    }
+
+    /// Charges `request` with no tower, as [`Limits::charge`] does.
+    ///
+    /// # Errors
+    ///
+    /// If this limit or one that it is within refuses. Nothing is charged then.
+    pub async fn charge(&self, request: &mut Req) -> Result<Permit, Rejection> {
+        charge(self, request).await
+    }
+
+    /// Decides about a request whose key takes work to find.
+    #[inline(never)]
+    fn admit_selected(
+        &self,
+        selector: &dyn Selector<Req>,
+        request: &mut Req,
+        call: Call,
+    ) -> Decision {
+        if let Err(unready) = selector.prepare(request) {
+            return unready.into();
+        }
+        let mut key = Key::new();
+        if selector.select(request, &mut key).is_ok() {
+            return self
+                .limit()
+                .admit_key(&key, call, self.limit().clock().now());
+        }
+        drop(key);
+        admit_all(slice::from_ref(self), request, call)
+    }
+}
+
+impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
+    #[inline]
+    fn admit(&self, request: &mut Req, call: Call) -> Decision {
+        let Parts { limit, key, .. } = &*self.0;
+        self.0.used_on(call.side());
+        let selector = match key.as_slice() {
+            [selector] if self.0.has_only_a_key() && limit.is_plain() => &**selector,
+            _ => return admit_all(slice::from_ref(self), request, call),
+        };
+        if let Some(part) = &selector.select_quickly(request) {
+            return limit.admit_parts(slice::from_ref(part), None, call, limit.clock().now());
+        }
+        self.admit_selected(selector, request, call)
+    }
+}
+
+floodwall_core::needs_protocol!(Rule<Req: ?Sized>);
+
+impl<Req: ?Sized> Mechanism for Rule<Req> {
+    type Layer<P> = GateLayer<Self, P>;
+
+    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
+        GateLayer::new(self.clone(), protocol)
+    }
+}
+
+impl<Req> ForService for Rule<Req> {}

@@ -1,15 +1,11 @@
 use std::sync::Arc;
 use std::{fmt, iter};
 
-use floodwall_core::{
-    Call, Condition, ConfigError, Decision, ForService, Gate, GateLayer, Key, Mechanism, Missing,
-    Permit, Rejection, Selector, Side,
-};
+use floodwall_core::{Condition, ConfigError, Missing, Rejection, Selector, Side};
 
 use crate::__private::Reservation;
-use crate::limits::{admit_all, charge};
 use crate::matched::{Cost, Pricing};
-use crate::{Limits, RateLimit, RateLimitConfig, RateLimitStats};
+use crate::{RateLimit, RateLimitConfig, RateLimitStats};
 
 /// A [`RateLimit`], with which requests of type `Req` it covers and how their keys and costs are
 /// read. It shares the limit's state. For HTTP and gRPC, `Req` is `Head`.
@@ -17,7 +13,7 @@ use crate::{Limits, RateLimit, RateLimitConfig, RateLimitStats};
 /// Start from [`RateLimit::per`], [`RateLimit::when`] or `Rule::from(limit)`.
 ///
 /// ```
-/// use floodwall_core::{ForService, borrowing};
+/// use floodwall_core::{Condition, ConfigError, Missing, Rejection, Selector, Side};
 /// use floodwall_rate::RateLimit;
 ///
 /// struct Job { tenant: String, urgent: bool }
@@ -97,20 +93,6 @@ impl<Req: ?Sized + 'static> Rule<Req> {
         self.change(|parts| parts.pricing.rate = Some(Arc::new(selector)))
     }
 
-    /// Charges each request to this rule and to `other`, or to neither.
-    pub fn and(&self, other: impl Into<Self>) -> Limits<Req> {
-        [self.clone(), other.into()].into_iter().collect()
-    }
-
-    /// Charges `request` with no tower, as [`Limits::charge`] does.
-    ///
-    /// # Errors
-    ///
-    /// If this limit or one that it is within refuses. Nothing is charged then.
-    pub async fn charge(&self, request: &mut Req) -> Result<Permit, Rejection> {
-        charge(self, request).await
-    }
-
     /// As [`RateLimit::stats`].
     pub fn stats(&self) -> RateLimitStats {
         self.limit().stats()
@@ -160,39 +142,6 @@ impl Rule<floodwall_http::Head> {
         self.change(|parts| parts.attach = Some(|reservation, head| reservation.attach(head)))
     }
 }
-
-impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
-    #[inline]
-    fn admit(&self, request: &mut Req, call: Call) -> Decision {
-        self.0.used_on(call.side());
-        let Parts { limit, key, .. } = &*self.0;
-        if let [selector] = key.as_slice()
-            && self.0.has_only_a_key()
-            && limit.is_plain()
-        {
-            if let Err(unready) = selector.prepare(request) {
-                return unready.into();
-            }
-            let mut key = Key::new();
-            if selector.select(request, &mut key).is_ok() {
-                return limit.admit_key(&key, call, limit.clock().now());
-            }
-        }
-        admit_all(std::slice::from_ref(self), request, call)
-    }
-}
-
-floodwall_core::needs_protocol!(Rule<Req: ?Sized>);
-
-impl<Req: ?Sized> Mechanism for Rule<Req> {
-    type Layer<P> = GateLayer<Self, P>;
-
-    fn layer_for<P>(&self, protocol: P) -> Self::Layer<P> {
-        GateLayer::new(self.clone(), protocol)
-    }
-}
-
-impl<Req> ForService for Rule<Req> {}
 
 /// A rule that covers every request, with one shared budget.
 impl<Req: ?Sized> From<RateLimit> for Rule<Req> {
@@ -245,7 +194,7 @@ impl<Req: ?Sized> Parts<Req> {
     }
 
     #[inline]
-    fn has_only_a_key(&self) -> bool {
+    pub(crate) fn has_only_a_key(&self) -> bool {
         self.parent.is_none()
             && self.when.is_empty()
             && self.unless.is_empty()

@@ -23,6 +23,8 @@ const GRANTED_BUCKETS: usize = 32;
 /// equals those that came late. So a flood of new keys pushes out its own kind.
 ///
 /// Use one for each shard of a [`Sharding`].
+// The slots come first, so that its owner can have them on a cache line with what else it reads.
+#[repr(C)]
 pub struct KeyTable<V> {
     slots: Slots<V>,
     /// The length at which the table is tidied.

@@ -1,8 +1,8 @@
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use floodwall_core::{ConfigError, Key, NoKey, Selector};
+use floodwall_core::{ConfigError, Key, KeyPart, NoKey, Selector};
 
 use super::{ClientIpConfig, forwarded, translated};
 use crate::head::{self, Head};
@@ -108,6 +108,18 @@ impl ClientIp {
         client
     }
 
+    /// The usual case stays an `Ipv4Addr`, which fits a register where an `IpAddr` is copied.
+    #[inline(always)]
+    fn direct_ipv4(&self, head: &Head) -> Option<Ipv4Addr> {
+        match head::peer(head.extensions()) {
+            Some(SocketAddr::V4(peer)) if self.config().trusts_nobody() => {
+                self.check_untrusted(head, (*peer.ip()).into());
+                Some(*peer.ip())
+            }
+            _ => None,
+        }
+    }
+
     fn select_in_full(&self, head: &Head, key: &mut Key<'_>) -> Result<(), NoKey> {
         key.push(self.network(self.address(head).ok_or(NoKey::Absent)?));
         Ok(())
@@ -167,16 +179,16 @@ impl ClientIpConfig {
 impl Selector<Head> for ClientIp {
     #[inline]
     fn select<'a>(&'a self, head: &'a Head, key: &mut Key<'a>) -> Result<(), NoKey> {
-        // The usual case stays an `Ipv4Addr`, which fits a register where an `IpAddr` is copied.
-        if let Some(SocketAddr::V4(peer)) = head::peer(head.extensions())
-            && self.config().trusts_nobody()
-        {
-            let peer = *peer.ip();
-            self.check_untrusted(head, peer.into());
-            key.push(peer);
-            return Ok(());
+        match self.direct_ipv4(head) {
+            Some(peer) => key.push(peer),
+            None => self.select_in_full(head, key)?,
         }
-        self.select_in_full(head, key)
+        Ok(())
+    }
+
+    #[inline]
+    fn select_quickly<'a>(&'a self, head: &'a Head) -> Option<KeyPart<'a>> {
+        self.direct_ipv4(head).map(KeyPart::from)
     }
 }
 

@@ -147,6 +147,19 @@ impl Selector<Head> for Field {
     }
 
     #[inline]
+    fn select_quickly<'a>(&'a self, head: &'a Head) -> Option<KeyPart<'a>> {
+        match &*self.choices {
+            [
+                Choice {
+                    source: Source::Ip(client_ip),
+                    ..
+                },
+            ] => client_ip.select_quickly(head),
+            choices => choices[0].plain(head).map(KeyPart::from),
+        }
+    }
+
+    #[inline]
     fn prepare(&self, head: &mut Head) -> Result<(), Unready> {
         match self.reads_body() {
             true => self.prepare_body(head),

@@ -55,7 +55,7 @@ impl<'l> Bucket<'l> {
     pub(crate) fn try_admit(self, call: Call, now: Timestamp) -> Option<Permit> {
         let (shard, payment) = self.pay(now, || true)?;
         let mut permit = Permit::empty();
-        if shard.announces()
+        if payment.announces
             && let Some(quota) = shard.quota_after(payment, now.as_nanos())
         {
             permit.set_quota(quota);
@@ -122,7 +122,7 @@ pub(super) fn pay<'l>(
     let mut announced = 0;
     let all_paid = pay_all(&buckets, now, &mut |bucket, index, shard, payment| {
         paid(&claims[index], bucket.record(payment, call, now));
-        if shard.announces()
+        if payment.announces
             && let Some(own) = shard.quota_after(payment, now.as_nanos())
             && (quota.as_ref())
                 .is_none_or(|other| (own.tightness(), index) < (other.tightness(), announced))

@@ -26,10 +26,7 @@ impl Peak {
     fn start_second(&self, store: &Store, now: u64) {
         let ends = (now - now % SECOND).saturating_add(SECOND);
         if self.second_ends.fetch_max(ends, Relaxed) < ends {
-            let admitted = store
-                .shards()
-                .map(|shard| shard.lock().counts.admitted)
-                .sum();
+            let admitted = store.shards().map(|shard| shard.lock().admitted()).sum();
             let before = self.admitted_before.fetch_max(admitted, Relaxed);
             self.highest
                 .fetch_max(admitted.saturating_sub(before), Relaxed);

@@ -74,7 +74,7 @@ impl RateLimit {
         for shard in self.0.store.shards() {
             let shard = shard.lock();
             let (keys, evicted) = shard.keys();
-            stats.admitted += shard.counts.admitted;
+            stats.admitted += shard.admitted();
             stats.delayed += shard.counts.delayed;
             stats.cancelled += shard.counts.cancelled;
             stats.refused += shard.counts.refused;

@@ -37,12 +37,18 @@ pub(super) struct Packing {
     lifetime: u64,
 }
 
-/// A request of the usual cost, in ticks.
+/// A request of the usual cost, in ticks, with all else that paying it needs. It fits a cache line
+/// beside the shard's lock.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct PackedCost {
     pub(super) cost: u64,
+    /// Whether responses tell what is left of the quota.
+    pub(super) announces: bool,
     price: u64,
     tolerance: u64,
+    epoch: u64,
+    lifetime: u64,
+    ticks_per_nano: u64,
 }
 
 impl Packing {
@@ -65,34 +71,17 @@ impl Packing {
         now.saturating_sub(self.epoch) > self.lifetime
     }
 
-    pub(super) fn usual_cost(&self, cost: u64) -> Option<PackedCost> {
+    pub(super) fn pack_cost(&self, cost: u64, announces: bool) -> Option<PackedCost> {
         let (price, tolerance) = (self.plan.price(cost), self.plan.tolerance(cost));
         (self.plan.fits(cost) && price <= (HORIZON / 2).into()).then_some(PackedCost {
             cost,
+            announces,
             price: price as u64,
             tolerance: tolerance as u64,
+            epoch: self.epoch,
+            lifetime: self.lifetime,
+            ticks_per_nano: self.plan.ticks_per_nano,
         })
-    }
-
-    /// `slot` after paying `usual_cost`, if it is packed and the request can pass at once.
-    #[inline]
-    pub(super) fn pay(&self, slot: Slot, usual_cost: PackedCost, now: u64) -> Option<Slot> {
-        let (now, ahead) = self.read(slot, now)?;
-        let start = if ahead == 0 { now } else { slot.0 };
-        (ahead <= usual_cost.tolerance).then_some(Slot(start + usual_cost.price))
-    }
-
-    /// `slot` after a refusal, and the nanoseconds until it could pay `usual_cost`, if it is packed and
-    /// cannot pay now.
-    pub(super) fn refuse(
-        &self,
-        slot: Slot,
-        usual_cost: PackedCost,
-        now: u64,
-    ) -> Option<(Slot, u64)> {
-        let (_, ahead) = self.read(slot, now)?;
-        let early = ahead.saturating_sub(usual_cost.tolerance);
-        (early > 0).then(|| (Slot(slot.0 | REFUSED), self.plan.nanos(early.into())))
     }
 
     pub(super) fn pack(&self, account: &Account, now: u64) -> Option<Slot> {
@@ -130,6 +119,31 @@ impl Packing {
         }
     }
 
+    fn end(&self, slot: Slot) -> u128 {
+        match slot.0 & TICKS {
+            0 => 0,
+            ticks => self.plan.ticks(self.epoch) + u128::from(ticks),
+        }
+    }
+}
+
+impl PackedCost {
+    /// `slot` after paying, if it is packed and the request can pass at once.
+    #[inline]
+    pub(super) fn pay(&self, slot: Slot, now: u64) -> Option<Slot> {
+        let (now, ahead) = self.read(slot, now)?;
+        let start = if ahead == 0 { now } else { slot.0 };
+        (ahead <= self.tolerance).then_some(Slot(start + self.price))
+    }
+
+    /// `slot` after a refusal, and the nanoseconds until it could pay, if it is packed and cannot
+    /// pay now.
+    pub(super) fn refuse(&self, slot: Slot, now: u64) -> Option<(Slot, u64)> {
+        let (_, ahead) = self.read(slot, now)?;
+        let early = ahead.saturating_sub(self.tolerance);
+        (early > 0).then(|| (Slot(slot.0 | REFUSED), early.div_ceil(self.ticks_per_nano)))
+    }
+
     /// The present and how far `slot` is ahead of it, in ticks, if it is packed.
     #[inline]
     fn read(&self, slot: Slot, now: u64) -> Option<(u64, u64)> {
@@ -137,14 +151,7 @@ impl Packing {
         if elapsed > self.lifetime || slot.0 & INDEX != 0 {
             return None;
         }
-        let now = elapsed * self.plan.ticks_per_nano;
+        let now = elapsed * self.ticks_per_nano;
         Some((now, (slot.0 & TICKS).saturating_sub(now)))
-    }
-
-    fn end(&self, slot: Slot) -> u128 {
-        match slot.0 & TICKS {
-            0 => 0,
-            ticks => self.plan.ticks(self.epoch) + u128::from(ticks),
-        }
     }
 }

@@ -12,10 +12,13 @@ use crate::rate::SECOND;
 use crate::settings::Settings;
 
 /// Some of a limit's keys, under one lock.
+// What the short path reads comes first, on two cache lines.
+#[repr(C)]
 pub(crate) struct Shard {
     /// What a request pays, if it needs no look at the settings.
     usual_cost: Option<PackedCost>,
-    announces: bool,
+    /// The requests that have paid it. [`Counts`] has the other admitted ones.
+    paid: u64,
     slots: Slots,
     slab: AccountSlab,
     pub(crate) counts: Counts,
@@ -26,6 +29,7 @@ pub(crate) struct Shard {
     next_sweep: u64,
 }
 
+#[repr(u8)]
 enum Slots {
     /// The shared budget, which needs no table.
     One(Slot),
@@ -36,6 +40,8 @@ enum Slots {
 #[derive(Clone, Copy)]
 pub(crate) struct Payment {
     pub(crate) cost: u64,
+    /// Whether the response tells what is left of the quota.
+    pub(crate) announces: bool,
     after: Slot,
 }
 
@@ -66,7 +72,7 @@ impl Shard {
     fn new(slots: Slots, generation: u64) -> Self {
         Self {
             usual_cost: None,
-            announces: false,
+            paid: 0,
             slots,
             slab: AccountSlab::default(),
             counts: Counts::default(),
@@ -85,19 +91,18 @@ impl Shard {
         now: u64,
         others_paid: impl FnOnce() -> bool,
     ) -> Option<Payment> {
-        let (usual_cost, packing) = (self.usual_cost?, self.slab.packing.as_ref()?);
+        let usual_cost = self.usual_cost?;
         let slot = self.slots.get_mut(fingerprint);
         let before = slot.as_deref().copied().unwrap_or(Slot::IDLE);
-        let after = packing
-            .pay(before, usual_cost, now)
-            .filter(|_| others_paid())?;
+        let after = usual_cost.pay(before, now).filter(|_| others_paid())?;
         match slot {
             Some(slot) => *slot = after,
             None => self.insert(fingerprint, after, Now::for_buckets(now)),
         }
-        self.counts.admitted += 1;
+        self.paid += 1;
         Some(Payment {
             cost: usual_cost.cost,
+            announces: usual_cost.announces,
             after,
         })
     }
@@ -105,15 +110,15 @@ impl Shard {
     /// Refuses a request of the usual cost to a packed bucket that lacks room, unless the limit
     /// might let it wait or ban it.
     pub(crate) fn try_refuse(&mut self, fingerprint: u64, now: u64) -> Option<Rejection> {
-        let (usual_cost, packing) = (self.usual_cost?, self.slab.packing.as_ref()?);
+        let usual_cost = self.usual_cost?;
         let settings = (self.settings.as_ref()).filter(|settings| settings.only_refuses())?;
         let slot = self.slots.get_mut(fingerprint)?;
-        let (refused, retry_after) = packing.refuse(*slot, usual_cost, now)?;
+        let (refused, retry_after) = usual_cost.refuse(*slot, now)?;
         *slot = refused;
         self.counts.refused += 1;
         let rejection = settings.rejection(Reason::RateLimited, Some(retry_after));
         Some(
-            match self
+            match usual_cost
                 .announces
                 .then(|| self.quota(refused, usual_cost.cost, now))
                 .flatten()
@@ -122,12 +127,6 @@ impl Shard {
                 None => rejection,
             },
         )
-    }
-
-    /// Whether responses tell what is left of the quota.
-    #[inline]
-    pub(crate) fn announces(&self) -> bool {
-        self.announces
     }
 
     /// What a payment that has just been made leaves of its key's quota.
@@ -146,8 +145,10 @@ impl Shard {
         }
         if settings.generation > self.generation || self.settings.is_none() {
             self.adopt(settings, now);
+            self.pack_usual_cost(settings);
         } else if let Some(packing) = self.slab.packing.filter(|p| p.has_expired(now.steady)) {
             self.repack(Some(packing.plan), now, |_| {});
+            self.pack_usual_cost(settings);
         }
         true
     }
@@ -207,6 +208,11 @@ impl Shard {
         }
     }
 
+    /// The requests that it has admitted, on either path.
+    pub(crate) fn admitted(&self) -> u64 {
+        self.paid + self.counts.admitted
+    }
+
     /// The keys held and the keys evicted.
     pub(crate) fn keys(&self) -> (usize, u64) {
         match &self.slots {
@@ -244,13 +250,6 @@ impl Shard {
             });
         }
         let config = &settings.config;
-        self.announces = config.headers != QuotaHeaders::None;
-        let usual = |packing: &Packing| settings.is_plain() && settings.plans[0] == packing.plan;
-        self.usual_cost = self
-            .slab
-            .packing
-            .filter(usual)
-            .and_then(|packing| packing.usual_cost(config.cost));
         if let Slots::Table(table, sharding) = &mut self.slots {
             let max_keys = sharding.keys_per_shard(config.max_keys);
             table.set_bounds(
@@ -259,6 +258,17 @@ impl Shard {
                 &mut EvictionView(&mut self.slab, now),
             );
         }
+    }
+
+    #[cold]
+    fn pack_usual_cost(&mut self, settings: &Settings) {
+        let (cost, announces) = (
+            settings.config.cost,
+            settings.config.headers != QuotaHeaders::None,
+        );
+        let is_usual = |packing: &Packing| settings.is_plain() && settings.plans[0] == packing.plan;
+        let packing = self.slab.packing.filter(is_usual);
+        self.usual_cost = packing.and_then(|packing| packing.pack_cost(cost, announces));
     }
 
     #[cold]
