@@ -5,7 +5,7 @@ use floodwall_core::__private::Fingerprinter;
 use floodwall_guard::Guard;
 use parking_lot::Mutex;
 
-use crate::control::Holds;
+use crate::control::LimitOverrides;
 use crate::registry::Registry;
 
 /// Shows and steers a [`Guard`], layers that are used without one, or both.
@@ -19,7 +19,7 @@ pub struct Admin(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) guard: Option<Guard>,
     pub(crate) registry: Mutex<Registry>,
-    pub(crate) holds: Holds,
+    pub(crate) overrides: LimitOverrides,
     /// Makes the ids of circuits, which must reveal nothing of their keys.
     pub(crate) ids: Fingerprinter,
 }

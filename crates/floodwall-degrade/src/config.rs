@@ -22,12 +22,12 @@ pub struct DegradeConfig {
     pub(crate) journal_size: u64,
     pub(crate) max_attempts: u32,
     pub(crate) drain_concurrency: usize,
-    pub(crate) reading: Reading,
+    pub(crate) reading: RequestReaders,
 }
 
 /// How requests are read.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Reading {
+pub(crate) struct RequestReaders {
     pub(crate) max_body: u64,
     pub(crate) body_reader: Option<Opaque<BodyReader>>,
     pub(crate) client_ip: Option<Opaque<dyn Selector<Head>>>,
@@ -47,7 +47,7 @@ impl DegradeConfig {
             journal_size: 1 << 30,
             max_attempts: 10,
             drain_concurrency: 8,
-            reading: Reading {
+            reading: RequestReaders {
                 max_body: 1 << 20,
                 body_reader: None,
                 client_ip: None,

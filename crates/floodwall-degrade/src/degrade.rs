@@ -11,7 +11,7 @@ use floodwall_http::Head;
 use parking_lot::Mutex;
 
 use crate::cache::Cache;
-use crate::handle::{FallbackFn, Lasting};
+use crate::handle::{FallbackFn, TierState};
 #[cfg(feature = "journal")]
 use crate::journal::Deferrals;
 use crate::switches::{Off, Switches, WRITES};
@@ -32,7 +32,7 @@ struct Inner {
     shared: Arc<Shared>,
     plan: ArcSwap<Plan>,
     /// What follows a tier's name. Holding the lock makes changes of the settings take turns.
-    lasting: Mutex<HashMap<Name, Arc<Lasting>>>,
+    states: Mutex<HashMap<Name, Arc<TierState>>>,
     strain_signal: StrainSignal,
     /// A guard's own, which each reload replaces.
     admission_strain: StrainSignal,
@@ -76,15 +76,15 @@ impl Degrade {
         config.validate()?;
         config.tiers.iter().for_each(Tier::warn_of_unused_settings);
         let shared = &self.0.shared;
-        let mut lasting = self.0.lasting.lock();
+        let mut states = self.0.states.lock();
         #[cfg(feature = "journal")]
         shared.deferrals.configure(&config, &shared.clock)?;
         shared.cache.resize(config.cache_size, config.max_entry);
         let (keep, read_only) = (config.keep, config.read_only);
-        let plan = Plan::new(config, shared, &mut lasting, &self.0.plan.load().by_name);
+        let plan = Plan::new(config, shared, &mut states, &self.0.plan.load().by_name);
         let old = self.0.plan.swap(Arc::new(plan));
         (shared.switches).configure(keep, read_only, shared.clock.now());
-        drop((lasting, old));
+        drop((states, old));
         shared.switched();
         Ok(())
     }
@@ -107,9 +107,9 @@ impl Degrade {
         Fut: Future<Output = Result<Fallback, BoxError>> + Send + 'static,
     {
         let function: FallbackFn = Box::new(move |degraded| Box::pin(function(degraded)));
-        let mut all = self.0.lasting.lock();
-        let lasting = all.entry(tier.into()).or_default();
-        let old = lasting.function.swap(Some(Arc::new(function)));
+        let mut all = self.0.states.lock();
+        let state = all.entry(tier.into()).or_default();
+        let old = state.function.swap(Some(Arc::new(function)));
         drop((all, old));
     }
 
@@ -240,11 +240,11 @@ impl Degrade {
             switches: Switches::new(),
             strained_until: AtomicU64::new(0),
         });
-        let mut lasting = HashMap::new();
+        let mut states = HashMap::new();
         Self(Arc::new(Inner {
-            plan: ArcSwap::from_pointee(Plan::new(config, &shared, &mut lasting, &HashMap::new())),
+            plan: ArcSwap::from_pointee(Plan::new(config, &shared, &mut states, &HashMap::new())),
             shared,
-            lasting: Mutex::new(lasting),
+            states: Mutex::new(states),
             strain_signal: ArcSwapOption::empty(),
             admission_strain: ArcSwapOption::empty(),
         }))
@@ -344,7 +344,7 @@ impl Plan {
     fn new(
         config: DegradeConfig,
         shared: &Arc<Shared>,
-        lasting: &mut HashMap<Name, Arc<Lasting>>,
+        states: &mut HashMap<Name, Arc<TierState>>,
         earlier: &HashMap<Name, TierHandle>,
     ) -> Self {
         let any_caches = config.tiers.iter().any(Tier::caches);
@@ -353,12 +353,12 @@ impl Plan {
             shared.cache.clear();
         }
         let mut handle = |tier: Tier| {
-            let lasting = Arc::clone(lasting.entry(tier.name.clone()).or_default());
+            let state = Arc::clone(states.entry(tier.name.clone()).or_default());
             let earlier = earlier.get(&tier.name);
             TierHandle::new(
                 tier,
                 Arc::clone(shared),
-                lasting,
+                state,
                 config.reading.clone(),
                 any_caches,
                 earlier,
@@ -369,8 +369,8 @@ impl Plan {
         tiers.sort_by_key(TierHandle::level);
         let named = |tier: &TierHandle| (tier.settings().name.clone(), tier.clone());
         let by_name: HashMap<_, _> = tiers.iter().map(named).collect();
-        lasting.retain(|name, lasting| {
-            name.is_empty() || by_name.contains_key(name) || lasting.function.load().is_some()
+        states.retain(|name, state| {
+            name.is_empty() || by_name.contains_key(name) || state.function.load().is_some()
         });
         Self {
             config,

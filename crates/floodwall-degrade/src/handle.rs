@@ -12,7 +12,7 @@ use floodwall_http::__private::OneSided;
 use floodwall_http::{BodyReader, Head};
 use http::HeaderName;
 
-use crate::config::Reading;
+use crate::config::RequestReaders;
 use crate::degrade::Shared;
 use crate::stats::Count;
 use crate::{Cause, Degraded, Fallback, Tier, TierStats};
@@ -27,13 +27,13 @@ pub(crate) type FallbackFn =
 /// [`reconfigure`](crate::Degrade::reconfigure). The switches, the cache and the journal are always
 /// the current ones.
 #[derive(Clone)]
-pub struct TierHandle(Arc<State>);
+pub struct TierHandle(Arc<Inner>);
 
-struct State {
+struct Inner {
     settings: Tier,
     shared: Arc<Shared>,
-    lasting: Arc<Lasting>,
-    reading: Reading,
+    state: Arc<TierState>,
+    reading: RequestReaders,
     any_caches: bool,
     cache_epoch: u64,
     one_sided: OneSided,
@@ -41,7 +41,7 @@ struct State {
 
 /// What follows a tier's name across changes of the settings.
 #[derive(Default)]
-pub(crate) struct Lasting {
+pub(crate) struct TierState {
     pub(crate) function: ArcSwapOption<FallbackFn>,
     counts: Counters<6>,
 }
@@ -80,7 +80,7 @@ impl TierHandle {
 
     /// What has become of the tier's requests.
     pub fn stats(&self) -> TierStats {
-        let [live, cached, fallbacks, deferred, refused, failed] = self.0.lasting.counts.totals();
+        let [live, cached, fallbacks, deferred, refused, failed] = self.0.state.counts.totals();
         TierStats {
             name: self.0.settings.name.clone(),
             level: self.level(),
@@ -97,8 +97,8 @@ impl TierHandle {
     pub(crate) fn new(
         settings: Tier,
         shared: Arc<Shared>,
-        lasting: Arc<Lasting>,
-        reading: Reading,
+        state: Arc<TierState>,
+        reading: RequestReaders,
         any_caches: bool,
         earlier: Option<&Self>,
     ) -> Self {
@@ -115,11 +115,11 @@ impl TierHandle {
             Some(earlier) if keeps_copies(earlier) => earlier.cache_epoch(),
             _ => NEXT_EPOCH.fetch_add(1, Ordering::Relaxed),
         };
-        Self(Arc::new(State {
+        Self(Arc::new(Inner {
             one_sided: settings.one_sided(),
             settings,
             shared,
-            lasting,
+            state,
             reading,
             any_caches,
             cache_epoch,
@@ -137,7 +137,7 @@ impl TierHandle {
     }
 
     #[cfg(feature = "journal")]
-    pub(crate) fn reading(&self) -> &Reading {
+    pub(crate) fn reading(&self) -> &RequestReaders {
         &self.0.reading
     }
 
@@ -174,12 +174,12 @@ impl TierHandle {
     }
 
     pub(crate) fn function(&self) -> &ArcSwapOption<FallbackFn> {
-        &self.0.lasting.function
+        &self.0.state.function
     }
 
     #[inline]
     pub(crate) fn count(&self, count: Count) {
-        self.0.lasting.counts.increment(count as usize);
+        self.0.state.counts.increment(count as usize);
     }
 
     /// The rank to serve a request at: the tier's level, and the priority that is already known.

@@ -44,13 +44,13 @@ mod headers;
 #[cfg(feature = "journal")]
 mod journal;
 mod opaque;
+mod request;
 mod role;
 mod stats;
 mod substitute;
 mod switches;
 mod tier;
 mod tower;
-mod visit;
 
 pub use self::cause::{Cause, Degraded};
 pub use self::config::DegradeConfig;

@@ -41,23 +41,19 @@
 //! | `schema` | `Policy::json_schema` |
 
 mod check;
-mod diagnostic;
-mod file;
+mod compile;
 mod guard;
-mod input;
-mod matching;
-mod plan;
 mod policy;
 mod replay;
-mod rules;
+mod state;
 mod tower;
 
 pub use self::check::Check;
-pub use self::diagnostic::{Diagnostic, PolicyError};
 pub use self::guard::{Guard, GuardBuilder, GuardStats, LimitOverride};
 #[doc(inline)]
 pub use self::policy::Policy;
-pub use self::rules::{LimitHandle, LimitStats};
+pub use self::policy::diagnostic::{Diagnostic, PolicyError};
+pub use self::state::{LimitHandle, LimitStats};
 pub use self::tower::{GuardLayer, GuardService, ResponseFuture};
 // For the `floodwall` command, and free to change.
 #[doc(hidden)]

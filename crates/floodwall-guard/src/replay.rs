@@ -12,10 +12,10 @@ use floodwall_http::__private::FieldKind;
 use floodwall_http::{BodyReader, Field, Head};
 use floodwall_rate::__private::{Charge, Verdict};
 
-use crate::diagnostic::Setting;
-use crate::matching::{FirstOf, Scope};
-use crate::plan::Plan;
-use crate::rules::{Cover, Covers, Limits, VALID};
+use crate::compile::CompiledPolicy;
+use crate::compile::routes::{FirstOf, Scope};
+use crate::policy::diagnostic::Setting;
+use crate::state::{Cover, Covers, Limits, VALID};
 use crate::{Check, LimitStats, Policy};
 
 /// Runs recorded requests through a policy's exemptions and rates, as a [`Guard`](crate::Guard)
@@ -83,7 +83,8 @@ impl Replay {
     /// A replay of the checked policy, in which nothing is spent yet.
     pub fn new(check: &Check) -> Self {
         let (time, body) = (ManualClock::new(), BodyReader::default());
-        let plan = Plan::new(&check.input, &body, &[]).expect("the policy has been checked");
+        let plan =
+            CompiledPolicy::new(&check.input, &body, &[]).expect("the policy has been checked");
         let unapplied = unapplied(&plan);
         body.reconfigure(plan.body).expect(VALID);
         let memory = KeyMemory::new(plan.key_memory);
@@ -138,7 +139,7 @@ impl Replay {
             }
             let (key, missing) = cover.key(request);
             each(Covered {
-                name: &rule.reading.name,
+                name: &rule.spec.name,
                 index: *number,
                 key,
                 mode,
@@ -213,21 +214,21 @@ fn unreadable(unready: Unready) -> Rejection {
     }
 }
 
-fn unapplied(plan: &Plan) -> Vec<String> {
+fn unapplied(plan: &CompiledPolicy) -> Vec<String> {
     let (policy, mut settings) = (&plan.policy, Vec::new());
     for (limit, section) in plan.limits.iter().zip(policy.limit.values()) {
         let own = [
             ("concurrency", limit.slots.is_some()),
-            ("settle", limit.reading.settles),
+            ("settle", limit.spec.settles),
             ("respect_retry_after", section.respect_retry_after.is_some()),
         ];
-        let at = Setting::top("limit").at(&limit.reading.name);
+        let at = Setting::top("limit").at(&limit.spec.name);
         settings.extend(
             own.iter()
                 .filter(|(_, is_set)| *is_set)
                 .map(|(name, _)| at.at(name).to_string()),
         );
-        if reads_route(&limit.reading.scope, &limit.reading.key) {
+        if reads_route(&limit.spec.scope, &limit.spec.key) {
             settings.push(format!("the selector `route` in {at}"));
         }
     }

@@ -70,11 +70,12 @@ impl Admin {
                 Ok(format!("{what} is reset"))
             }
             Action::SetLimit { limit, mode, rate } => {
-                let settings = self.hold(&limit, self.limit(&limit)?, mode, rate, lasting)?;
+                let settings =
+                    self.override_limit(&limit, self.limit(&limit)?, mode, rate, lasting)?;
                 Ok(format!("limit {limit} has {settings} {term}"))
             }
             Action::ClearLimit { limit } => {
-                self.release(&limit, &self.limit(&limit)?)?;
+                self.end_override(&limit, &self.limit(&limit)?)?;
                 Ok(format!("limit {limit} follows the settings again"))
             }
             Action::ResetKey { limit, key } => self.reset_key(&limit, key).await,
@@ -93,7 +94,7 @@ impl Admin {
         let limits = self.snapshot(Detail::Counts).limits;
         for limit in limits.iter().filter(|limit| limit.manual.is_some()) {
             if let Some(rule) = rules.limits.get(&limit.name) {
-                self.release(&limit.name, rule)?;
+                self.end_override(&limit.name, rule)?;
             }
         }
         Ok("everything follows the settings again".into())

@@ -4,8 +4,8 @@ mod action;
 mod apply;
 mod circuits;
 mod error;
-mod holds;
 mod keys;
+mod overrides;
 mod writes;
 
 use std::fmt;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::action::Action;
 pub use self::error::{ControlError, ControlErrorKind};
-pub(crate) use self::holds::Holds;
+pub(crate) use self::overrides::LimitOverrides;
 use crate::wire;
 
 /// One change by hand, for [`Admin::apply`](crate::Admin::apply), or as JSON for `POST api/control`.

@@ -2,7 +2,7 @@
 
 #[rustfmt::skip] // It is a table, with a line for each metric.
 mod families;
-mod sheet;
+mod exposition;
 
 use std::fmt;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use self::sheet::{Family, Kind, Sheet};
+use self::exposition::{Exposition, Family, Kind};
 use crate::Admin;
 use crate::status::Detail;
 
@@ -73,7 +73,7 @@ impl Admin {
     }
 
     fn families(&self) -> Vec<Family> {
-        Sheet::collect(|sheet| families::all(sheet, &self.snapshot(Detail::Counts)))
+        Exposition::collect(|exposition| families::all(exposition, &self.snapshot(Detail::Counts)))
     }
 }
 

@@ -132,7 +132,7 @@ pub(super) fn all(
         } else {
             single(name, rule, detail)
         };
-        admin.0.holds.describe(rule, &mut status);
+        admin.0.overrides.describe(rule, &mut status);
         Some(status)
     };
     rules.limits.iter().filter_map(one).collect()

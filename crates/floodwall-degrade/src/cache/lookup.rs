@@ -26,11 +26,11 @@ pub(crate) struct Lookup {
     /// The request's variant, if there were copies to say what it varies by.
     variant: Option<Digest>,
     /// Present if this request's response is to be recorded.
-    duty: Option<Box<Duty>>,
+    recording: Option<Box<PendingRecording>>,
 }
 
 /// What it takes to record a response once its request is gone.
-pub(super) struct Duty {
+pub(super) struct PendingRecording {
     pub(super) stamp: u64,
     pub(super) renew_after: Duration,
     headers: HeaderMap,
@@ -50,7 +50,7 @@ impl Lookup {
             key,
             max_stale,
             variant: newest.map(|copy| variant(&copy.varies_by, headers)),
-            duty: None,
+            recording: None,
         }
     }
 
@@ -60,7 +60,7 @@ impl Lookup {
         let replaces = self.find(cache);
         let is_due = |copy: &Arc<Stored>| copy.claim(cache.clock.now(), renew_after);
         if !rules::request_forbids_storing(headers) && replaces.as_ref().is_none_or(is_due) {
-            self.duty = Some(Box::new(Duty {
+            self.recording = Some(Box::new(PendingRecording {
                 stamp: cache.stamp(&self.key.resource).load(Ordering::Acquire),
                 renew_after,
                 headers: headers.clone(),
@@ -106,11 +106,11 @@ impl Lookup {
             }
             Code::Http(304) if may_store() => self.renew(cache, headers),
             Code::Http(200 | 203 | 204) if may_store() => {
-                if let Some(duty) = self.duty
+                if let Some(recording) = self.recording
                     && let Some(varies_by) = rules::varies_by(headers)
                 {
-                    let variant = variant(&varies_by, &duty.headers);
-                    Recorder::attach(cache, self.key, duty, (varies_by, variant), response);
+                    let variant = variant(&varies_by, &recording.headers);
+                    Recorder::attach(cache, self.key, recording, (varies_by, variant), response);
                 }
             }
             _ => {}
@@ -119,19 +119,19 @@ impl Lookup {
 
     /// Renews the copy, if a 304 with these headers says that it is still right.
     fn renew(&self, cache: &Cache, headers: &HeaderMap) {
-        if let Some(duty) = &self.duty
+        if let Some(recording) = &self.recording
             && let Some(copy) = self.find(cache)
-            && copy.is_confirmed_by(&duty.headers, headers)
+            && copy.is_confirmed_by(&recording.headers, headers)
         {
-            let renewed = copy.renewed(headers, cache.clock.now(), duty.renew_after);
-            cache.store(&self.key, duty.stamp, renewed);
+            let renewed = copy.renewed(headers, cache.clock.now(), recording.renew_after);
+            cache.store(&self.key, recording.stamp, renewed);
         }
     }
 
     fn find(&self, cache: &Cache) -> Option<Arc<Stored>> {
         let copies = cache.copies(&self.key)?;
-        let wanted = match &self.duty {
-            Some(duty) => variant(&copies.first()?.varies_by, &duty.headers),
+        let wanted = match &self.recording {
+            Some(recording) => variant(&copies.first()?.varies_by, &recording.headers),
             None => self.variant?,
         };
         copies.iter().find(|copy| copy.variant == wanted).cloned()
@@ -173,7 +173,7 @@ impl Stored {
     }
 }
 
-impl Drop for Duty {
+impl Drop for PendingRecording {
     /// If the old copy is still there, the next request may try to renew it.
     fn drop(&mut self) {
         if let Some(copy) = &self.replaces {

@@ -11,7 +11,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRAILER};
 use http::{HeaderMap, HeaderName, Response};
 use http_body::Body;
 
-use super::lookup::{Duty, outdates};
+use super::lookup::{PendingRecording, outdates};
 use super::{Cache, CacheKey, MAX_FIELDS, Stored, rules};
 use crate::digest::Digest;
 use crate::substitute::Substitute;
@@ -20,7 +20,7 @@ use crate::substitute::Substitute;
 pub(super) struct Recorder {
     cache: Arc<Cache>,
     key: CacheKey,
-    duty: Box<Duty>,
+    recording: Box<PendingRecording>,
     /// All but the body and the trailers.
     copy: Option<Stored>,
     body: Vec<u8>,
@@ -36,7 +36,7 @@ impl Recorder {
     pub(super) fn attach<B: Body<Data = Bytes>>(
         cache: &Arc<Cache>,
         key: CacheKey,
-        duty: Box<Duty>,
+        recording: Box<PendingRecording>,
         (varies_by, variant): (Vec<HeaderName>, Digest),
         response: &mut Response<ResponseBody<B>>,
     ) {
@@ -61,13 +61,13 @@ impl Recorder {
             received,
             age_when_received: rules::age(headers),
             oldest_allowed: rules::oldest_allowed(headers),
-            renew_at: AtomicU64::new((received + duty.renew_after).as_nanos()),
+            renew_at: AtomicU64::new((received + recording.renew_after).as_nanos()),
         };
         let is_grpc = grpc::Flavor::of(headers).is_some();
         let mut recorder = Self {
             cache: Arc::clone(cache),
             key,
-            duty,
+            recording,
             copy: Some(copy),
             body: Vec::new(),
             reserved: 0,
@@ -115,7 +115,7 @@ impl Tap for Recorder {
         if let Some(mut copy) = self.copy.take().filter(|_| is_whole && fits) {
             copy.response.body = mem::take(&mut self.body).into_boxed_slice().into();
             copy.response.trailers = trailers.map(rules::kept);
-            self.cache.store(&self.key, self.duty.stamp, copy);
+            self.cache.store(&self.key, self.recording.stamp, copy);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use floodwall_core::{Name, Timestamp};
 
 /// A digest of a tier's name and an `order_by` value. A collision only orders more than it need.
-pub(super) type Lane = i64;
+pub(super) type OrderingKey = i64;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -14,8 +14,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
     /// The positions, in order, of the writes in each lane that is lined up or having its turn.
-    lanes: HashMap<Lane, VecDeque<i64>>,
-    tiers: HashMap<Name, Line>,
+    lanes: HashMap<OrderingKey, VecDeque<i64>>,
+    tiers: HashMap<Name, TierQueue>,
     tickets: u64,
     /// When a turn last ended. New lanes are due then, and so cannot starve older ones.
     last_turn: Timestamp,
@@ -23,9 +23,9 @@ pub(super) struct Backlog {
 
 /// One tier's lanes. Each tier has its own, so that one that is off holds up no other.
 #[derive(Debug, Default)]
-struct Line {
+struct TierQueue {
     /// By the time they are due, and then first come, first served.
-    lanes: BTreeMap<(Timestamp, u64), Lane>,
+    lanes: BTreeMap<(Timestamp, u64), OrderingKey>,
     paused_until: Timestamp,
     pause: Duration,
 }
@@ -42,7 +42,7 @@ pub(super) enum Health {
 }
 
 impl Backlog {
-    pub(super) fn add(&mut self, tier: &Name, lane: Lane, position: i64) {
+    pub(super) fn add(&mut self, tier: &Name, lane: OrderingKey, position: i64) {
         if !self.lanes.contains_key(&lane) {
             self.line_up(tier, lane, self.last_turn);
         }
@@ -50,7 +50,7 @@ impl Backlog {
         waiting.insert(waiting.partition_point(|&other| other < position), position);
     }
 
-    pub(super) fn remove(&mut self, lane: Lane, position: i64) {
+    pub(super) fn remove(&mut self, lane: OrderingKey, position: i64) {
         if let Some(waiting) = self.lanes.get_mut(&lane)
             && let Ok(at) = waiting.binary_search(&position)
         {
@@ -59,12 +59,12 @@ impl Backlog {
     }
 
     /// The position of the oldest write that waits in `lane`.
-    pub(super) fn first(&self, lane: Lane) -> Option<i64> {
+    pub(super) fn first(&self, lane: OrderingKey) -> Option<i64> {
         self.lanes.get(&lane)?.front().copied()
     }
 
     /// Starts the next turn, or says when one is due. Each must be followed by [`Self::end_turn`].
-    pub(super) fn next_turn(&mut self, now: Timestamp) -> Result<(Name, Lane), Timestamp> {
+    pub(super) fn next_turn(&mut self, now: Timestamp) -> Result<(Name, OrderingKey), Timestamp> {
         let lines = self.tiers.iter_mut().filter_map(|(tier, line)| {
             let first = line.lanes.first_entry()?;
             let &(due, ticket) = first.key();
@@ -80,7 +80,7 @@ impl Backlog {
     /// Lines the lane up again, to be due after `delay`, and pauses a tier that is in poor health.
     pub(super) fn end_turn(
         &mut self,
-        (tier, lane): (&Name, Lane),
+        (tier, lane): (&Name, OrderingKey),
         health: Health,
         delay: Duration,
         now: Timestamp,
@@ -109,7 +109,7 @@ impl Backlog {
         }
     }
 
-    fn line_up(&mut self, tier: &Name, lane: Lane, due: Timestamp) {
+    fn line_up(&mut self, tier: &Name, lane: OrderingKey, due: Timestamp) {
         self.tickets += 1;
         let line = self.tiers.entry(tier.clone()).or_default();
         line.lanes.insert((due, self.tickets), lane);

@@ -45,7 +45,7 @@ impl Deferrals {
             (kept, _) => kept,
         };
         if let Some(left) = left {
-            left.books().retire().map_err(|waiting| {
+            left.index().retire().map_err(|waiting| {
                 refuse(format!(
                     "{} still has writes waiting ({waiting}); let them run, or drop them, first",
                     left.path().display()
@@ -53,7 +53,7 @@ impl Deferrals {
             })?;
         }
         self.current.store(journal.map(|journal| {
-            journal.books().set_capacity(config.journal_size);
+            journal.index().set_capacity(config.journal_size);
             Arc::new(Setup {
                 journal,
                 max_attempts: config.max_attempts,
@@ -67,8 +67,8 @@ impl Deferrals {
     /// Has the tiers that were paused try again now.
     pub(crate) fn resume(&self) {
         if let Some(journal) = self.journal() {
-            journal.books().backlog(Backlog::resume);
-            journal.books().changed.notify_waiters();
+            journal.index().backlog(Backlog::resume);
+            journal.index().changed.notify_waiters();
         }
     }
 

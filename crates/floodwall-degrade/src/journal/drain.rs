@@ -20,9 +20,9 @@ use http_body_util::{BodyExt, Full};
 use tower_service::Service;
 
 use super::Journal;
-use super::backlog::{Health, Lane};
+use super::backlog::{Health, OrderingKey};
 use super::deferrals::Setup;
-use super::store::{Fate, Queued};
+use super::store::{AttemptResult, Queued};
 use crate::Degrade;
 use crate::degrade::Shared;
 use crate::handle::BoxFuture;
@@ -84,12 +84,12 @@ impl Drainer {
                 reconfigured.await;
                 continue;
             };
-            let books = setup.journal.books();
-            let changed = books.changed.notified();
+            let index = setup.journal.index();
+            let changed = index.changed.notified();
             let mut due = None;
             window = setup.concurrency.min(window);
             while turns.len() < window && due.is_none() {
-                match books.backlog(|backlog| backlog.next_turn(clock.now())) {
+                match index.backlog(|backlog| backlog.next_turn(clock.now())) {
                     Ok((tier, lane)) => turns.push(Turn::new(&setup, tier, lane).take(new_ask())),
                     Err(later) => due = Some(later),
                 }
@@ -118,7 +118,7 @@ impl Drop for Drainer {
 struct Turn {
     setup: Arc<Setup>,
     tier: Name,
-    lane: Lane,
+    lane: OrderingKey,
     health: Health,
     delay: Duration,
 }
@@ -134,7 +134,7 @@ enum Answer {
 }
 
 impl Turn {
-    fn new(setup: &Arc<Setup>, tier: Name, lane: Lane) -> Self {
+    fn new(setup: &Arc<Setup>, tier: Name, lane: OrderingKey) -> Self {
         Self {
             setup: Arc::clone(setup),
             tier,
@@ -146,15 +146,15 @@ impl Turn {
 
     async fn take(mut self, ask: Ask) -> Health {
         let (journal, lane) = (self.setup.journal.clone(), self.lane);
-        let Some(position) = journal.books().backlog(|backlog| backlog.first(lane)) else {
+        let Some(position) = journal.index().backlog(|backlog| backlog.first(lane)) else {
             return self.health;
         };
         match journal.run(move |store, _| store.load(position)).await {
             Ok(Some(queued)) => {
-                let fate = self.attempt(&queued, ask, &journal.clock).await;
+                let result = self.attempt(&queued, ask, &journal.clock).await;
                 // The lane must not go on until a crash could no longer repeat this write.
-                while let Some(fate) = &fate
-                    && !journal.writer.settle(queued.position, fate.clone()).await
+                while let Some(result) = &result
+                    && !journal.writer.settle(queued.position, result.clone()).await
                 {
                     journal.clock.sleep(DISK_RETRY).await;
                 }
@@ -168,11 +168,11 @@ impl Turn {
         self.health
     }
 
-    async fn attempt(&mut self, queued: &Queued, ask: Ask, clock: &Clock) -> Option<Fate> {
+    async fn attempt(&mut self, queued: &Queued, ask: Ask, clock: &Clock) -> Option<AttemptResult> {
         let set_aside = |attempts, problem: String| {
             let (id, tier) = (queued.write.id.as_str(), queued.write.tier.as_str());
             tracing::warn!(id, tier, problem, "a deferred write is set aside");
-            Some(Fate::Kept {
+            Some(AttemptResult::Kept {
                 attempts,
                 set_aside: true,
                 problem,
@@ -197,12 +197,12 @@ impl Turn {
         };
         let attempts = queued.attempts.saturating_add(1);
         match answer {
-            Answer::Done => Some(Fate::Done),
+            Answer::Done => Some(AttemptResult::Done),
             Answer::Refused => None,
             Answer::Failed(problem) if attempts < self.setup.max_attempts => {
                 let factor = 2u32.saturating_pow(queued.attempts);
                 self.delay = FIRST_RETRY.saturating_mul(factor).min(LONGEST_RETRY);
-                Some(Fate::Kept {
+                Some(AttemptResult::Kept {
                     attempts,
                     set_aside: false,
                     problem,
@@ -215,10 +215,10 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let (books, now) = (self.setup.journal.books(), self.setup.journal.clock.now());
+        let (index, now) = (self.setup.journal.index(), self.setup.journal.clock.now());
         let turn = (&self.tier, self.lane);
-        books.backlog(|backlog| backlog.end_turn(turn, self.health, self.delay, now));
-        books.changed.notify_waiters();
+        index.backlog(|backlog| backlog.end_turn(turn, self.health, self.delay, now));
+        index.changed.notify_waiters();
     }
 }
 

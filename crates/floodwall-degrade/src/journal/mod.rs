@@ -5,13 +5,13 @@
 //! picks what to run.
 
 mod backlog;
-mod books;
 mod checksum;
 mod deferrals;
 mod drain;
 mod entry;
 mod error;
 mod file;
+mod index;
 mod store;
 mod write;
 mod writer;
@@ -23,13 +23,13 @@ use std::sync::Arc;
 
 use floodwall_core::Clock;
 
-use self::books::Books;
 pub(crate) use self::deferrals::Deferrals;
 pub use self::entry::{DEFERRED_ID_HEADER, Entry, Replayed, Selection};
 pub use self::error::JournalError;
 use self::error::Problem;
+use self::index::JournalIndex;
 use self::store::Store;
-pub(crate) use self::write::Draft;
+pub(crate) use self::write::CapturedWrite;
 use self::writer::Writer;
 use crate::JournalStats;
 
@@ -103,7 +103,7 @@ impl Journal {
     pub async fn retry(&self, selection: Selection) -> Result<u64, JournalError> {
         let now = self.clock.utc(self.clock.now());
         let retried =
-            self.run(move |store, books| Ok(books.retried(&store.retry(&selection, now)?)));
+            self.run(move |store, index| Ok(index.retried(&store.retry(&selection, now)?)));
         let count = retried.await?;
         tracing::info!(count, "set-aside writes are retried by hand");
         Ok(count)
@@ -117,7 +117,7 @@ impl Journal {
     /// If the file cannot be changed.
     pub async fn discard(&self, selection: Selection) -> Result<u64, JournalError> {
         let discarded =
-            self.run(move |store, books| Ok(books.discarded(&store.discard(&selection)?)));
+            self.run(move |store, index| Ok(index.discarded(&store.discard(&selection)?)));
         let count = discarded.await?;
         tracing::warn!(count, "deferred writes are dropped by hand");
         Ok(count)
@@ -126,7 +126,7 @@ impl Journal {
     /// How much it holds. `capacity` is 0 unless a `Degrade` has opened it, and only
     /// [`Degrade::stats`](crate::Degrade::stats) knows whether it is `draining`.
     pub fn stats(&self) -> JournalStats {
-        self.books().stats()
+        self.index().stats()
     }
 
     fn open_or_create(path: &Path, clock: Clock) -> Result<Self, JournalError> {
@@ -134,13 +134,13 @@ impl Journal {
         Self::start(path, clock)
     }
 
-    fn books(&self) -> &Books {
-        self.writer.books()
+    fn index(&self) -> &JournalIndex {
+        self.writer.index()
     }
 
     async fn run<T: Send + 'static>(
         &self,
-        task: impl FnOnce(&Store, &Books) -> rusqlite::Result<T> + Send + 'static,
+        task: impl FnOnce(&Store, &JournalIndex) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, JournalError> {
         let output = self.writer.run(task).await;
         output.map_err(|error| JournalError::io(&self.path, error))

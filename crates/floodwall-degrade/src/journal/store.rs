@@ -6,7 +6,7 @@ use std::time::Duration;
 use floodwall_core::{Name, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
-use super::backlog::Lane;
+use super::backlog::OrderingKey;
 use super::write::Write;
 use super::{Entry, JournalError, Selection, checksum, file};
 
@@ -19,10 +19,10 @@ pub(super) struct Store {
 }
 
 /// What the books need to know of a write.
-pub(super) struct Slip {
+pub(super) struct RowSummary {
     pub(super) position: i64,
     pub(super) tier: Name,
-    pub(super) lane: Lane,
+    pub(super) lane: OrderingKey,
     pub(super) size: u64,
     pub(super) set_aside: bool,
 }
@@ -39,7 +39,7 @@ pub(super) struct Queued {
 
 /// What becomes of a write after its turn.
 #[derive(Clone, Debug)]
-pub(super) enum Fate {
+pub(super) enum AttemptResult {
     Done,
     Kept {
         attempts: u32,
@@ -62,13 +62,13 @@ impl Store {
         Ok(output)
     }
 
-    pub(super) fn each_slip(&self, mut visit: impl FnMut(Slip)) -> Result<()> {
+    pub(super) fn each_slip(&self, mut visit: impl FnMut(RowSummary)) -> Result<()> {
         let mut all = (self.db).prepare(&format!("SELECT {SLIP} FROM writes ORDER BY position"))?;
-        all.query_map([], slip)?
-            .try_for_each(|slip| slip.map(&mut visit))
+        all.query_map([], summary)?
+            .try_for_each(|summary| summary.map(&mut visit))
     }
 
-    pub(super) fn append(&self, write: &Write) -> Result<Slip> {
+    pub(super) fn append(&self, write: &Write) -> Result<RowSummary> {
         let mut insert = self.db.prepare_cached(
             "INSERT INTO writes (id, tier, lane, size, accepted_at, queued_at, lifetime,
                                  method, uri, headers, attrs, body, checksum)
@@ -88,7 +88,7 @@ impl Store {
             &write.body[..],
             checksum::of(write),
         ])?;
-        Ok(Slip {
+        Ok(RowSummary {
             position,
             tier: write.tier.clone(),
             lane: write.lane,
@@ -127,22 +127,26 @@ impl Store {
     }
 
     /// Records a write's fate, and returns its slip unless an operator has dropped it meanwhile.
-    pub(super) fn settle(&self, position: i64, fate: &Fate) -> Result<Option<Slip>> {
-        let Fate::Kept {
+    pub(super) fn settle(
+        &self,
+        position: i64,
+        result: &AttemptResult,
+    ) -> Result<Option<RowSummary>> {
+        let AttemptResult::Kept {
             attempts,
             set_aside,
             problem,
-        } = fate
+        } = result
         else {
             let sql = format!("DELETE FROM writes WHERE position = ?1 RETURNING {SLIP}");
-            return (self.db.prepare_cached(&sql)?.query_one([position], slip)).optional();
+            return (self.db.prepare_cached(&sql)?.query_one([position], summary)).optional();
         };
         let sql = format!(
             "UPDATE writes SET attempts = ?2, set_aside = ?3, problem = ?4
              WHERE position = ?1 RETURNING {SLIP}"
         );
         let values = params![position, attempts, set_aside, problem];
-        (self.db.prepare_cached(&sql)?.query_one(values, slip)).optional()
+        (self.db.prepare_cached(&sql)?.query_one(values, summary)).optional()
     }
 
     pub(super) fn list(
@@ -175,22 +179,22 @@ impl Store {
         select.query_map(values, entry)?.collect()
     }
 
-    pub(super) fn retry(&self, selection: &Selection, now: Timestamp) -> Result<Vec<Slip>> {
+    pub(super) fn retry(&self, selection: &Selection, now: Timestamp) -> Result<Vec<RowSummary>> {
         let sql = format!(
             "UPDATE writes SET set_aside = 0, attempts = 0, queued_at = ?3
              WHERE {SELECTED} AND set_aside = 1 RETURNING {SLIP}"
         );
         let (set_aside, id) = filter(selection);
         let values = params![set_aside, id, millis(now.since(Timestamp::EPOCH))];
-        self.commit(|| self.db.prepare(&sql)?.query_map(values, slip)?.collect())
+        self.commit(|| self.db.prepare(&sql)?.query_map(values, summary)?.collect())
     }
 
-    pub(super) fn discard(&self, selection: &Selection) -> Result<Vec<Slip>> {
+    pub(super) fn discard(&self, selection: &Selection) -> Result<Vec<RowSummary>> {
         let sql = format!("DELETE FROM writes WHERE {SELECTED} RETURNING {SLIP}");
         self.commit(|| {
             self.db
                 .prepare(&sql)?
-                .query_map(filter(selection), slip)?
+                .query_map(filter(selection), summary)?
                 .collect()
         })
     }
@@ -212,8 +216,8 @@ fn filter(selection: &Selection) -> (Option<bool>, Option<&str>) {
     }
 }
 
-fn slip(row: &Row<'_>) -> Result<Slip> {
-    Ok(Slip {
+fn summary(row: &Row<'_>) -> Result<RowSummary> {
+    Ok(RowSummary {
         position: row.get("position")?,
         tier: text(row, "tier")?.into(),
         lane: row.get("lane")?,

@@ -11,13 +11,13 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
 use uuid::Uuid;
 
-use super::backlog::Lane;
+use super::backlog::OrderingKey;
 use super::{DEFERRED_ID_HEADER, Journal, Replayed};
 use crate::digest::Fields;
 use crate::handle::prepared;
 use crate::headers::{is_credential, is_hop_by_hop};
+use crate::request::{SubstituteFuture, whole_uri};
 use crate::substitute::{Source, Substitute};
-use crate::visit::{Rescue, whole_uri};
 use crate::{Degraded, Fallback, TierHandle};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -28,7 +28,7 @@ const OVERHEAD: usize = 256;
 pub(super) struct Write {
     pub(super) id: String,
     pub(super) tier: Name,
-    pub(super) lane: Lane,
+    pub(super) lane: OrderingKey,
     pub(super) accepted_at: Timestamp,
     pub(super) lifetime: Duration,
     pub(super) method: String,
@@ -39,15 +39,15 @@ pub(super) struct Write {
 }
 
 /// A copy of a request, taken before the request is given away, in case it has to be deferred.
-pub(crate) struct Draft {
+pub(crate) struct CapturedWrite {
     journal: Journal,
-    lane: Lane,
+    lane: OrderingKey,
     is_grpc: bool,
     /// It is `None` if the body cannot be had.
     write: Option<Write>,
 }
 
-impl Draft {
+impl CapturedWrite {
     /// It is `None` if nothing would run the write.
     pub(crate) fn new(tier: &TierHandle, request: &mut Head) -> Result<Option<Self>, Pause> {
         let deferrals = &tier.shared().deferrals;
@@ -79,11 +79,15 @@ impl Draft {
 
     /// Whether earlier writes are waiting that this one must not overtake.
     pub(crate) fn must_queue(&self) -> bool {
-        self.journal.books().has_waiting(self.lane)
+        self.journal.index().has_waiting(self.lane)
     }
 
     /// Keeps the write, and gives its receipt only once it is on disk.
-    pub(crate) fn defer(self, tier: &TierHandle, degraded: Option<Degraded>) -> Option<Rescue> {
+    pub(crate) fn defer(
+        self,
+        tier: &TierHandle,
+        degraded: Option<Degraded>,
+    ) -> Option<SubstituteFuture> {
         let mut write = self.write?;
         write.id = Uuid::new_v4().to_string();
         let mut receipt = match self.is_grpc {
@@ -131,7 +135,7 @@ impl Write {
 }
 
 /// Requests with no single value to be ordered by share one lane.
-fn lane_of(tier: &TierHandle, request: &mut Head) -> Result<Lane, Pause> {
+fn lane_of(tier: &TierHandle, request: &mut Head) -> Result<OrderingKey, Pause> {
     let mut fields = Fields::default();
     fields.add(tier.name());
     let peer = client_ip();

@@ -8,23 +8,23 @@ use std::{iter, mem};
 use floodwall_core::BoxError;
 use tokio::sync::oneshot;
 
-use super::books::Books;
-use super::store::{Fate, Store};
+use super::index::JournalIndex;
+use super::store::{AttemptResult, Store};
 use super::write::Write;
 
-type Task = Box<dyn FnOnce(&Store, &Books) + Send>;
+type Task = Box<dyn FnOnce(&Store, &JournalIndex) + Send>;
 
 const MAX_BATCH: usize = 1024;
 
 pub(super) struct Writer {
     jobs: mpsc::Sender<Job>,
-    books: Arc<Books>,
+    index: Arc<JournalIndex>,
     thread: Option<JoinHandle<()>>,
 }
 
 enum Job {
     Append(Box<Write>, oneshot::Sender<()>),
-    Settle(i64, Fate, oneshot::Sender<()>),
+    Settle(i64, AttemptResult, oneshot::Sender<()>),
     Run(Task),
     Stop,
 }
@@ -33,47 +33,47 @@ enum Job {
 #[derive(Default)]
 struct Batch {
     appends: Vec<(Box<Write>, oneshot::Sender<()>)>,
-    settles: Vec<(i64, Fate, oneshot::Sender<()>)>,
+    settles: Vec<(i64, AttemptResult, oneshot::Sender<()>)>,
 }
 
 impl Writer {
     pub(super) fn start(store: Store) -> Result<Self, BoxError> {
-        let books = Arc::new(Books::default());
-        store.each_slip(|slip| books.found(&slip))?;
+        let index = Arc::new(JournalIndex::default());
+        store.each_slip(|summary| index.found(&summary))?;
         let (jobs, queue) = mpsc::channel();
-        let theirs = Arc::clone(&books);
+        let theirs = Arc::clone(&index);
         let thread = thread::Builder::new().name("floodwall-journal".into());
         let thread = Some(thread.spawn(move || work(&store, &theirs, &queue))?);
         Ok(Self {
             jobs,
-            books,
+            index,
             thread,
         })
     }
 
-    pub(super) fn books(&self) -> &Books {
-        &self.books
+    pub(super) fn index(&self) -> &JournalIndex {
+        &self.index
     }
 
     /// Says, once it knows, whether the write is on disk.
     pub(super) async fn append(&self, write: Write) -> bool {
-        self.books.reserve(write.size())
+        self.index.reserve(write.size())
             && (self.ask(|reply| Job::Append(Box::new(write), reply)).await).is_some()
     }
 
     /// Says, once it knows, whether the write's fate is on disk.
-    pub(super) async fn settle(&self, position: i64, fate: Fate) -> bool {
-        (self.ask(|reply| Job::Settle(position, fate, reply)).await).is_some()
+    pub(super) async fn settle(&self, position: i64, result: AttemptResult) -> bool {
+        (self.ask(|reply| Job::Settle(position, result, reply)).await).is_some()
     }
 
     /// Runs `task` on the thread, between transactions.
     pub(super) async fn run<T: Send + 'static>(
         &self,
-        task: impl FnOnce(&Store, &Books) -> rusqlite::Result<T> + Send + 'static,
+        task: impl FnOnce(&Store, &JournalIndex) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, BoxError> {
         let answer = self.ask(|reply| {
-            Job::Run(Box::new(move |store, books| {
-                let _ = reply.send(task(store, books));
+            Job::Run(Box::new(move |store, index| {
+                let _ = reply.send(task(store, index));
             }))
         });
         Ok(answer.await.ok_or("the journal's thread has stopped")??)
@@ -98,44 +98,46 @@ impl Drop for Writer {
     }
 }
 
-fn work(store: &Store, books: &Books, queue: &mpsc::Receiver<Job>) {
+fn work(store: &Store, index: &JournalIndex, queue: &mpsc::Receiver<Job>) {
     let mut stopping = false;
     while !stopping && let Ok(first) = queue.recv() {
         let mut batch = Batch::default();
         for job in iter::once(first).chain(queue.try_iter()).take(MAX_BATCH) {
             match job {
                 Job::Append(write, reply) => batch.appends.push((write, reply)),
-                Job::Settle(position, fate, reply) => batch.settles.push((position, fate, reply)),
-                Job::Run(task) => task(store, books),
+                Job::Settle(position, result, reply) => {
+                    batch.settles.push((position, result, reply))
+                }
+                Job::Run(task) => task(store, index),
                 Job::Stop => stopping = true,
             }
         }
-        batch.commit(store, books);
+        batch.commit(store, index);
     }
 }
 
 impl Batch {
-    fn commit(self, store: &Store, books: &Books) {
+    fn commit(self, store: &Store, index: &JournalIndex) {
         if self.appends.is_empty() && self.settles.is_empty() {
             return;
         }
         let committed = store.commit(|| {
             let appends = self.appends.iter().map(|(write, _)| store.append(write));
-            let settles = (self.settles.iter()).map(|(at, fate, _)| store.settle(*at, fate));
+            let settles = (self.settles.iter()).map(|(at, result, _)| store.settle(*at, result));
             Ok((
                 appends.collect::<Result<_, _>>()?,
                 settles.collect::<Result<_, _>>()?,
             ))
         });
         let (appended, settled): (Vec<_>, Vec<_>) = match committed {
-            Ok(slips) => slips,
-            Err(error) => return self.fail(&error, store, books),
+            Ok(summaries) => summaries,
+            Err(error) => return self.fail(&error, store, index),
         };
-        appended.iter().for_each(|slip| books.appended(slip));
-        for ((_, fate, _), slip) in self.settles.iter().zip(settled) {
-            slip.inspect(|slip| books.settled(slip, fate));
+        appended.iter().for_each(|summary| index.appended(summary));
+        for ((_, result, _), summary) in self.settles.iter().zip(settled) {
+            summary.inspect(|summary| index.settled(summary, result));
         }
-        books.committed();
+        index.committed();
         let appended = self.appends.into_iter().map(|(_, reply)| reply);
         for reply in appended.chain(self.settles.into_iter().map(|(.., reply)| reply)) {
             let _ = reply.send(());
@@ -143,16 +145,16 @@ impl Batch {
     }
 
     /// Refuses the new writes. The rest is tried alone, as it may be what frees a full disk.
-    fn fail(mut self, error: &rusqlite::Error, store: &Store, books: &Books) {
+    fn fail(mut self, error: &rusqlite::Error, store: &Store, index: &JournalIndex) {
         if self.appends.is_empty() {
             return tracing::error!(%error, "the journal cannot record that writes have run");
         }
         for (write, _reply) in mem::take(&mut self.appends) {
-            if books.not_appended(write.size()) {
+            if index.not_appended(write.size()) {
                 tracing::error!(%error, "the journal cannot be written, so writes are refused");
             }
         }
-        self.commit(store, books);
+        self.commit(store, index);
     }
 }
 

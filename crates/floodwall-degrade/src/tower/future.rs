@@ -14,7 +14,7 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use crate::handle::at_rank;
-use crate::visit::{Rescue, Rescued, Start, Visit};
+use crate::request::{Start, SubstituteFuture, Substitution, TierRequest};
 use crate::{Cause, Degrade, TierHandle};
 
 const COMPLETED: &str = "polled after completion";
@@ -27,8 +27,8 @@ pin_project! {
     #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<F, S, P, Req, Out> {
         protocol: P,
-        visit: Option<Visit>,
-        rescue: Option<Rescue>,
+        visit: Option<TierRequest>,
+        rescue: Option<SubstituteFuture>,
         #[pin]
         state: State<F, S, Req, Out>,
     }
@@ -99,12 +99,12 @@ where
         let rank = tier.rank();
         // A client sends the rank on from here.
         let side = at_rank(rank, || protocol.begin(&mut request)).side();
-        let visit = Visit::new(tier, P::view(&mut request), side, rank, unserved);
+        let visit = TierRequest::new(tier, P::view(&mut request), side, rank, unserved);
         Self::started(visit, service, protocol, request)
     }
 
     #[inline]
-    fn started(mut visit: Visit, service: &mut S, protocol: P, mut request: Req) -> Self {
+    fn started(mut visit: TierRequest, service: &mut S, protocol: P, mut request: Req) -> Self {
         let (state, rescue) = match visit.start(P::view(&mut request)) {
             Ok(Start::Call) => {
                 let timer = visit.timer();
@@ -127,8 +127,8 @@ where
     #[inline]
     fn new(
         protocol: P,
-        visit: Option<Visit>,
-        rescue: Option<Rescue>,
+        visit: Option<TierRequest>,
+        rescue: Option<SubstituteFuture>,
         state: State<F, S, Req, Out>,
     ) -> Self {
         Self {
@@ -141,7 +141,7 @@ where
 
     /// Starts again on a request whose pause is over.
     #[cold]
-    fn resumed(mut held: Held<S, Req>, protocol: P, visit: Option<Visit>) -> Self {
+    fn resumed(mut held: Held<S, Req>, protocol: P, visit: Option<TierRequest>) -> Self {
         let (service, mut request) = (&mut held.service, held.request);
         match (visit, &held.degrade) {
             (Some(visit), _) => {
@@ -275,11 +275,11 @@ impl<F, S, P, Req, Out> fmt::Debug for ResponseFuture<F, S, P, Req, Out> {
 /// it says whether the answer is a refusal.
 #[inline]
 fn judge<B: Body<Data = Bytes>, E>(
-    visit: &mut Visit,
+    visit: &mut TierRequest,
     result: &mut Result<Response<ResponseBody<B>>, E>,
     classified: Option<Outcome>,
     refusal_in: impl Fn(&E) -> Option<&Rejection>,
-    rescue: &mut Option<Rescue>,
+    rescue: &mut Option<SubstituteFuture>,
 ) -> Option<bool> {
     let refusal = match &*result {
         Ok(response) => response.extensions().get::<Rejection>().cloned(),
@@ -304,7 +304,10 @@ fn judge<B: Body<Data = Bytes>, E>(
     Some(refusal.is_some())
 }
 
-fn poll_rescue(rescue: &mut Option<Rescue>, cx: &mut Context<'_>) -> Poll<Option<Rescued>> {
+fn poll_rescue(
+    rescue: &mut Option<SubstituteFuture>,
+    cx: &mut Context<'_>,
+) -> Poll<Option<Substitution>> {
     let Some(future) = rescue else {
         return Poll::Ready(None);
     };

@@ -3,8 +3,8 @@
 use floodwall_rate::Algorithm;
 
 use super::LimitSummary;
-use crate::diagnostic::{Diagnostic, Setting};
-use crate::plan::Cost;
+use crate::compile::Cost;
+use crate::policy::diagnostic::{Diagnostic, Setting};
 
 /// Under this, uneven balancing refuses requests well before the fleet reaches its rate.
 const SMALL_BURST: u64 = 5;

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use floodwall_http::BodyReader;
 
 pub use self::summary::{LimitSummary, NodeRate, Terms};
-use crate::diagnostic::Diagnostic;
-use crate::input::{Input, folder_of};
-use crate::plan::Plan;
+use crate::compile::CompiledPolicy;
+use crate::policy::diagnostic::Diagnostic;
+use crate::policy::input::{Input, folder_of};
 use crate::{Policy, PolicyError};
 
 /// A policy without errors: its warnings, and what its limits come to on each node.
@@ -82,11 +82,11 @@ impl Check {
     }
 
     fn new(input: Input) -> Result<Self, PolicyError> {
-        let mut plan = Plan::new(&input, &BodyReader::default(), &[])?;
+        let mut plan = CompiledPolicy::new(&input, &BodyReader::default(), &[])?;
         let limits = summary::summarize(&plan.limits);
         for limit in &limits {
             let number = plan.policy.limit.get_index_of(&*limit.name);
-            let cost = number.map(|number| &plan.limits[number].reading.cost);
+            let cost = number.map(|number| &plan.limits[number].spec.cost);
             plan.warnings.extend(bursts::too_small_for_a_fleet(limit));
             plan.warnings
                 .extend(cost.and_then(|cost| bursts::below_the_cost(limit, cost)));

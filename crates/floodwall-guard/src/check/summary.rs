@@ -5,7 +5,7 @@ use floodwall_core::{KeyPart, Mode, Name};
 use floodwall_rate::{Algorithm, Allowance, Rate};
 use indexmap::IndexSet;
 
-use crate::plan::LimitPlan;
+use crate::compile::LimitPlan;
 
 /// One limit as each node enforces it, with all that it inherits.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,7 +76,7 @@ impl fmt::Display for NodeRate {
 pub(super) fn summarize(plans: &[LimitPlan]) -> Vec<LimitSummary> {
     let lineage = |number| {
         let mut chain: Vec<usize> =
-            std::iter::successors(Some(number), |&child: &usize| plans[child].reading.parent)
+            std::iter::successors(Some(number), |&child: &usize| plans[child].spec.parent)
                 .collect();
         chain.reverse();
         chain
@@ -96,7 +96,7 @@ pub(super) fn summarize(plans: &[LimitPlan]) -> Vec<LimitSummary> {
 
 /// `ancestors` starts at the root.
 fn summary((plan, ancestors): (&&LimitPlan, &[&LimitPlan])) -> LimitSummary {
-    let LimitPlan { reading, rates, .. } = plan;
+    let LimitPlan { spec, rates, .. } = plan;
     let chain = || ancestors.iter().chain([plan]).copied();
     let usual = terms(chain(), None);
     // An override is for the last part of its limit's key, so a value is known with that place.
@@ -105,19 +105,19 @@ fn summary((plan, ancestors): (&&LimitPlan, &[&LimitPlan])) -> LimitSummary {
             plan.rates
                 .overrides
                 .keys()
-                .map(|value| (plan.reading.key.len(), value))
+                .map(|value| (plan.spec.key.len(), value))
         })
         .collect();
     let overrides = values
         .into_iter()
         .map(|value| (value.1.to_string(), terms(chain(), Some(value))));
     LimitSummary {
-        name: reading.name.clone(),
-        within: ancestors.last().map(|parent| parent.reading.name.clone()),
+        name: spec.name.clone(),
+        within: ancestors.last().map(|parent| parent.spec.name.clone()),
         depth: ancestors.len(),
-        when: reading.scope.when.as_ref().map(ToString::to_string),
-        unless: reading.scope.unless.as_ref().map(ToString::to_string),
-        key: reading.key.iter().map(ToString::to_string).collect(),
+        when: spec.scope.when.as_ref().map(ToString::to_string),
+        unless: spec.scope.unless.as_ref().map(ToString::to_string),
+        key: spec.key.iter().map(ToString::to_string).collect(),
         algorithm: rates.algorithm,
         nodes: rates.nodes,
         overrides: overrides.filter(|(_, terms)| *terms != usual).collect(),
@@ -139,7 +139,7 @@ fn terms<'a>(
     let mut fleet: Vec<(f64, Rate)> = Vec::new();
     for plan in chain {
         let usual = &plan.rates.usual;
-        let value = value.filter(|(part, _)| *part == plan.reading.key.len());
+        let value = value.filter(|(part, _)| *part == plan.spec.key.len());
         let own = value
             .and_then(|(_, value)| plan.rates.overrides.get(value))
             .unwrap_or(usual);

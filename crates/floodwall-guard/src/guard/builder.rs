@@ -11,8 +11,8 @@ use floodwall_http::Refusal;
 use parking_lot::Mutex;
 
 use super::{Guard, History, Shared};
-use crate::input::{Input, folder_of};
-use crate::rules::{Hooks, Parts, Rules};
+use crate::policy::input::{Input, folder_of};
+use crate::state::{Hooks, LivePolicy, Resources};
 use crate::{Policy, PolicyError};
 
 const SHORTEST_WATCH_INTERVAL: Duration = Duration::from_millis(1);
@@ -135,14 +135,14 @@ impl GuardBuilder {
     }
 
     fn load(self, input: Input, file: Option<&Path>) -> Result<Guard, PolicyError> {
-        let mut parts = Parts::new(self.clock.unwrap_or_default(), self.hooks);
+        let mut resources = Resources::new(self.clock.unwrap_or_default(), self.hooks);
         for (tier, set_fallback) in self.fallbacks {
-            set_fallback(&parts.degrade, &tier);
-            parts.coded_fallbacks.push(tier);
+            set_fallback(&resources.degrade, &tier);
+            resources.coded_fallbacks.push(tier);
         }
         Ok(Guard(Arc::new(Shared {
-            rules: ArcSwap::from_pointee(Rules::install(&input, &parts, None)?),
-            history: Mutex::new(History::new(&parts.clock)),
+            rules: ArcSwap::from_pointee(LivePolicy::install(&input, &resources, None)?),
+            history: Mutex::new(History::new(&resources.clock)),
             installed: Mutex::new(super::Installed {
                 input: input.clone(),
                 overrides: Default::default(),
@@ -150,7 +150,7 @@ impl GuardBuilder {
             reading: Mutex::new(file.map(|_| Ok(input))),
             file: file.map(Path::to_owned),
             options: self.options,
-            parts,
+            resources,
         })))
     }
 }

@@ -8,10 +8,11 @@ use floodwall_rate::{Allowance, Rate};
 use indexmap::IndexMap;
 
 use super::Guard;
-use crate::input::Input;
+use crate::PolicyError;
+use crate::policy::file;
+use crate::policy::input::Input;
 use crate::policy::{self, List, Text};
-use crate::rules::Rules;
-use crate::{PolicyError, file};
+use crate::state::LivePolicy;
 
 /// What is set by hand in place of a limit's own settings.
 ///
@@ -89,7 +90,7 @@ impl Guard {
     fn put_what_fits(&self, mut wanted: Installed) -> Result<Installed, PolicyError> {
         let mut left = mem::take(&mut wanted.overrides);
         if !left.is_empty() {
-            Rules::plan(&wanted.input, &self.0.parts)?;
+            LivePolicy::plan(&wanted.input, &self.0.resources)?;
         }
         // A child's percentage fits only once its parent has a rate, so this takes rounds.
         loop {
@@ -97,7 +98,7 @@ impl Guard {
             left.retain(|name, manual| {
                 wanted.overrides.insert(name.clone(), manual.clone());
                 let fits = wanted.input.draft.policy.limit.contains_key(name)
-                    && Rules::plan(&wanted.overlaid(), &self.0.parts).is_ok();
+                    && LivePolicy::plan(&wanted.overlaid(), &self.0.resources).is_ok();
                 !fits && wanted.overrides.pop().is_some()
             });
             if left.len() == before {
@@ -113,10 +114,10 @@ impl Guard {
 
     fn put_in_force(&self, wanted: &Installed) -> Result<(), PolicyError> {
         let old = self.0.rules.load_full();
-        let mut rules = Rules::install(&wanted.overlaid(), &self.0.parts, Some(&old))?;
+        let mut rules = LivePolicy::install(&wanted.overlaid(), &self.0.resources, Some(&old))?;
         rules.policy = wanted.input.draft.policy.clone();
         self.0.rules.store(Arc::new(rules));
-        self.0.parts.expire_removed();
+        self.0.resources.expire_removed();
         Ok(())
     }
 }

@@ -23,9 +23,9 @@ pub use self::builder::GuardBuilder;
 use self::builder::Options;
 use self::manual::Installed;
 pub use self::manual::LimitOverride;
-use self::reload::{History, Reading};
+use self::reload::{History, ReadResult};
 pub use self::stats::GuardStats;
-use crate::rules::{Parts, Rules};
+use crate::state::{LivePolicy, Resources};
 use crate::{GuardLayer, LimitHandle, Policy, PolicyError};
 
 /// Enforces a whole [`Policy`] in one layer: exemptions, limits, degradation, breakers and
@@ -44,12 +44,12 @@ pub struct Guard(pub(crate) Arc<Shared>);
 // Aligned so that the count of handles, which each request writes, has a cache line of its own.
 #[repr(align(128))]
 pub(crate) struct Shared {
-    pub(crate) rules: ArcSwap<Rules>,
-    pub(crate) parts: Parts,
+    pub(crate) rules: ArcSwap<LivePolicy>,
+    pub(crate) resources: Resources,
     options: Options,
     file: Option<PathBuf>,
     /// What the file held when it was last acted on. Reloads take turns by holding this.
-    reading: Mutex<Option<Reading>>,
+    reading: Mutex<Option<ReadResult>>,
     installed: Mutex<Installed>,
     history: Mutex<History>,
 }
@@ -126,7 +126,7 @@ impl Guard {
 
     /// The tiers' switches, cache and journal, which last as long as the guard.
     pub fn degrade(&self) -> &Degrade {
-        &self.0.parts.degrade
+        &self.0.resources.degrade
     }
 
     /// The policy's store, if it has one.

@@ -4,11 +4,12 @@ use std::time::SystemTime;
 use floodwall_core::Clock;
 
 use super::Guard;
-use crate::input::{Input, folder_of};
-use crate::{Policy, PolicyError, file};
+use crate::policy::file;
+use crate::policy::input::{Input, folder_of};
+use crate::{Policy, PolicyError};
 
 /// What came of reading a policy.
-pub(super) type Reading = Result<Input, PolicyError>;
+pub(super) type ReadResult = Result<Input, PolicyError>;
 
 #[derive(Clone)]
 pub(super) struct History {
@@ -69,7 +70,7 @@ impl Guard {
     /// Runs `reload` while no other does, with what the file last held, and tells the listeners.
     fn in_turn(
         &self,
-        reload: impl FnOnce(&mut Option<Reading>) -> Result<(), PolicyError>,
+        reload: impl FnOnce(&mut Option<ReadResult>) -> Result<(), PolicyError>,
     ) -> Result<(), PolicyError> {
         let result = reload(&mut self.0.reading.lock());
         self.announce(&result);
@@ -93,7 +94,7 @@ impl Guard {
         }
     }
 
-    pub(super) fn install(&self, reading: &Reading) -> Result<(), PolicyError> {
+    pub(super) fn install(&self, reading: &ReadResult) -> Result<(), PolicyError> {
         let shared = &self.0;
         let input = reading.as_ref().map_err(Clone::clone);
         let result = input.and_then(|input| self.replace_input(input));
@@ -101,7 +102,7 @@ impl Guard {
         let mut history = shared.history.lock();
         history.last_error = result.clone().err();
         if result.is_ok() {
-            history.loaded_at = utc_now(&shared.parts.clock);
+            history.loaded_at = utc_now(&shared.resources.clock);
             history.reloads += 1;
         } else {
             history.failed_reloads += 1;

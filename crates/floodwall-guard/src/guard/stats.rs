@@ -45,7 +45,7 @@ pub struct GuardStats {
 impl Guard {
     /// What every rule is doing, and has done. It visits each of them.
     pub fn stats(&self) -> GuardStats {
-        let (rules, parts) = (self.0.rules.load_full(), &self.0.parts);
+        let (rules, resources) = (self.0.rules.load_full(), &self.0.resources);
         let history = self.0.history.lock().clone();
         let mut limits = rules.limits.stats();
         let installed = self.0.installed.lock();
@@ -53,8 +53,8 @@ impl Guard {
             limit.manual = installed.overrides.get(limit.name.as_str()).cloned();
         }
         drop(installed);
-        let degrade = parts.degrade.stats();
-        let [admitted, degraded, refused] = parts.traffic.totals(&degrade);
+        let degrade = resources.degrade.stats();
+        let [admitted, degraded, refused] = resources.traffic.totals(&degrade);
         GuardStats {
             admitted,
             degraded,
@@ -69,8 +69,8 @@ impl Guard {
             degrade,
             #[cfg(feature = "redis")]
             store: rules.store.as_ref().map(floodwall_redis::RedisStore::stats),
-            key_memory_used: parts.key_memory.used() as u64,
-            body_memory_used: parts.body.memory_used(),
+            key_memory_used: resources.key_memory.used() as u64,
+            body_memory_used: resources.body.memory_used(),
         }
     }
 }

@@ -6,8 +6,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Guard, Reading};
-use crate::input::Input;
+use super::{Guard, ReadResult};
+use crate::policy::input::Input;
 
 impl Guard {
     /// Applies each change of the policy file, or of a fallback file that it names. Spawn it.
@@ -19,7 +19,10 @@ impl Guard {
     ///
     /// The future ends when the guard and all its layers are gone, or at once if it has no file.
     pub fn watch(&self) -> impl Future<Output = ()> + Send + 'static + use<> {
-        let (clock, interval) = (self.0.parts.clock.clone(), self.0.options.watch_interval);
+        let (clock, interval) = (
+            self.0.resources.clock.clone(),
+            self.0.options.watch_interval,
+        );
         let (file, guard) = (self.file().map(Arc::<Path>::from), Arc::downgrade(&self.0));
         async move {
             let Some(file) = file else {
@@ -41,8 +44,8 @@ impl Guard {
     }
 
     /// Reads the file, and applies it if it is new and the same as `earlier`.
-    fn look(&self, file: &Path, earlier: Option<Reading>) -> Reading {
-        self.0.parts.expire_removed();
+    fn look(&self, file: &Path, earlier: Option<ReadResult>) -> ReadResult {
+        self.0.resources.expire_removed();
         let read = || match &earlier {
             Some(Ok(earlier)) => earlier.refreshed(file),
             _ => Input::from_file(file),

@@ -42,6 +42,9 @@ macro_rules! schema {
 
 mod collections;
 mod condition;
+pub(crate) mod diagnostic;
+pub(crate) mod file;
+pub(crate) mod input;
 mod keywords;
 mod limit;
 mod sections;

@@ -15,7 +15,7 @@ use tower_service::Service;
 
 use super::inside::{InsideFuture, Lease};
 use super::{Delivered, Flat, Inside, Rendered};
-use crate::rules::{Progress, Rules, Step};
+use crate::state::{LivePolicy, Progress, Step};
 
 const COMPLETED: &str = "polled after completion";
 
@@ -65,7 +65,7 @@ type TierFuture<F, S, P, Req, B, E> = floodwall_degrade::ResponseFuture<
 /// A request that waits for its body or its limits. It is boxed to keep the common case small.
 struct Held<S, P, Req> {
     inside: Inside<S, P>,
-    rules: Arc<Rules>,
+    rules: Arc<LivePolicy>,
     request: Req,
     step: Step,
     since: Timestamp,
@@ -95,7 +95,7 @@ where
     #[inline]
     pub(super) fn new(
         inside: &mut Inside<S, P>,
-        rules: arc_swap::Guard<Arc<Rules>>,
+        rules: arc_swap::Guard<Arc<LivePolicy>>,
         request: Req,
     ) -> Self {
         Self::approach(inside, Lease(rules), request, Approach::Asking(None))
@@ -240,7 +240,7 @@ impl<F, S, P, Req, B, E> fmt::Debug for ResponseFuture<F, S, P, Req, B, E> {
 /// The tier is found first, since nothing may be charged while a body is awaited.
 #[inline]
 fn decide<'r>(
-    rules: &'r Rules,
+    rules: &'r LivePolicy,
     head: &mut Head,
     call: Call,
     approach: Approach,

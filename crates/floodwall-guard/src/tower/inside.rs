@@ -8,11 +8,11 @@ use floodwall_http::Head;
 use tower_service::Service;
 
 use super::Rendered;
-use crate::rules::Rules;
+use crate::state::LivePolicy;
 
 /// The rules that one request is judged by. Until it is cloned it leaves their count alone, which
 /// all threads would contend for.
-pub(super) struct Lease(pub(super) arc_swap::Guard<Arc<Rules>>);
+pub(super) struct Lease(pub(super) arc_swap::Guard<Arc<LivePolicy>>);
 
 impl Clone for Lease {
     fn clone(&self) -> Self {

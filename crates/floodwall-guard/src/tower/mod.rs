@@ -42,7 +42,7 @@ impl<S, P: Clone> Layer<S> for GuardLayer<P> {
     type Service = GuardService<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let renderer = self.guard.0.parts.hooks.renderer.clone();
+        let renderer = self.guard.0.resources.hooks.renderer.clone();
         GuardService {
             guard: self.guard.clone(),
             inside: Inside::new(inner, Rendered::new(self.protocol.clone(), renderer)),

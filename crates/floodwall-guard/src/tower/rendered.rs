@@ -4,7 +4,7 @@ use std::time::Duration;
 use floodwall_core::{Call, Outcome, Permit, Protocol, Rejection, Side};
 use floodwall_http::Refusal;
 
-use crate::rules::Renderer;
+use crate::state::Renderer;
 
 /// The protocol `P`, with the guard's renderer for the refusals of every stage.
 #[derive(Clone)]

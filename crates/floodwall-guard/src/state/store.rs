@@ -1,0 +1,44 @@
+//! The store of a policy. It outlives reloads, with its connections and its count of nodes.
+
+use floodwall_core::{Clock, ConfigError};
+use floodwall_redis::{RedisConfig, RedisStore};
+
+use super::LivePolicy;
+use crate::compile::{LimitPlan, store};
+use crate::policy::input::Input;
+
+/// A store with the settings that it will have, while the rest of the policy can still fail.
+pub(super) struct Prepared(Option<(RedisStore, RedisConfig)>);
+
+pub(super) fn prepare(
+    input: &Input,
+    clock: &Clock,
+    old: Option<&LivePolicy>,
+) -> Result<Prepared, ConfigError> {
+    let Some(config) = store::on_this_machine(input)? else {
+        return Ok(Prepared(None));
+    };
+    let store = match old.and_then(|old| old.store.clone()) {
+        Some(kept) => kept,
+        None => config.clone().build_with_clock(clock.clone())?,
+    };
+    Ok(Prepared(Some((store, config))))
+}
+
+impl Prepared {
+    /// Puts the fleet limits in the store.
+    pub(super) fn install(self, limits: &mut [LimitPlan]) -> Option<RedisStore> {
+        let (store, config) = self.0?;
+        if let Err(error) = store.reconfigure(config) {
+            // The settings were valid a moment ago, so `ca_file` has changed since.
+            tracing::error!(%error, "the store keeps its old settings");
+        }
+        for limit in limits
+            .iter_mut()
+            .filter(|limit| limit.rates.nodes.is_some())
+        {
+            limit.rate = limit.rate.clone().store(&store);
+        }
+        Some(store)
+    }
+}
