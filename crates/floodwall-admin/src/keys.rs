@@ -4,8 +4,8 @@ use std::iter::successors;
 use std::net::IpAddr;
 
 use floodwall_core::{ConfigError, Key, KeyPart};
+use floodwall_guard::__private::sections::{List, Text};
 use floodwall_guard::Policy;
-use floodwall_guard::sections::{List, Text};
 use floodwall_http::__private::secrets::secret_words;
 use floodwall_http::{ClientIpConfig, Field};
 

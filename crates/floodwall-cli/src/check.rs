@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use floodwall_core::Mode;
-use floodwall_guard::sections::OnError;
-use floodwall_guard::{Check, LimitSummary, Policy, Terms};
+use floodwall_guard::__private::sections::OnError;
+use floodwall_guard::__private::{LimitSummary, Terms};
+use floodwall_guard::{Check, Policy};
 use floodwall_rate::{Algorithm, Allowance};
 use indicatif::HumanCount;
 use serde::Serialize;

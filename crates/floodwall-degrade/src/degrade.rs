@@ -14,6 +14,7 @@ use crate::cache::Cache;
 use crate::handle::{FallbackFn, TierState};
 #[cfg(feature = "journal")]
 use crate::journal::Deferrals;
+use crate::request::deferring_tier;
 use crate::switches::{Off, Switches, WRITES};
 use crate::{
     DegradeConfig, DegradeLayer, DegradeStats, Degraded, Fallback, PlainLayer, Tier, TierHandle,
@@ -258,10 +259,7 @@ impl Degrade {
     pub(crate) fn tier_of(&self, request: &mut Head) -> Result<TierHandle, Unready> {
         let plan = self.0.plan.load();
         // A deferred write may have matched by its credentials, which it no longer has.
-        #[cfg(feature = "journal")]
-        if let Some(write) = request.extensions().get::<crate::Replayed>()
-            && let Some(tier) = plan.by_name.get(write.tier())
-        {
+        if let Some(tier) = deferring_tier(request).and_then(|name| plan.by_name.get(name)) {
             return Ok(tier.clone());
         }
         for tier in &plan.tiers {

@@ -35,6 +35,7 @@ struct Inner {
     state: Arc<TierState>,
     reading: RequestReaders,
     any_caches: bool,
+    is_passive: bool,
     cache_epoch: u64,
     one_sided: OneSided,
 }
@@ -117,6 +118,7 @@ impl TierHandle {
         };
         Self(Arc::new(Inner {
             one_sided: settings.one_sided(),
+            is_passive: !any_caches && settings.is_passive(),
             settings,
             shared,
             state,
@@ -171,6 +173,12 @@ impl TierHandle {
     /// Whether this or any other tier stores responses, which a write here could outdate.
     pub(crate) fn any_caches(&self) -> bool {
         self.0.any_caches
+    }
+
+    /// Whether a request needs nothing from the tier but its level, while no switch is off.
+    #[inline]
+    pub(crate) fn is_passive(&self) -> bool {
+        self.0.is_passive
     }
 
     pub(crate) fn function(&self) -> &ArcSwapOption<FallbackFn> {
@@ -235,7 +243,7 @@ pub(crate) fn prepared<T>(result: Result<T, Unready>) -> Result<Option<T>, Pause
 
 /// Runs `work` at `rank`, or at the current rank if there is none.
 #[inline]
-pub(crate) fn at_rank<T>(rank: Option<Rank>, work: impl FnOnce() -> T) -> T {
+pub fn at_rank<T>(rank: Option<Rank>, work: impl FnOnce() -> T) -> T {
     match rank {
         Some(rank) => rank.in_scope(work),
         None => work(),

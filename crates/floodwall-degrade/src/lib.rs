@@ -68,3 +68,10 @@ pub use self::tower::{
     DegradeLayer, DegradeService, NoFallback, PlainFallback, PlainFuture, PlainLayer, PlainService,
     ResponseFuture,
 };
+
+/// For floodwall's own crates, and free to change.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::handle::at_rank;
+    pub use crate::request::{TierRequest, deferring_tier};
+}

@@ -1,23 +1,25 @@
 //! One HTTP or gRPC request's way through its tier, whatever the types of the service.
 
 use std::future::{poll_fn, ready};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use floodwall_core::{Code, Outcome, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp};
+#[cfg(feature = "journal")]
+use floodwall_http::__private::Unserved;
 use floodwall_http::__private::grpc::Flavor;
-use floodwall_http::__private::{Fault, Unserved, code_of};
+use floodwall_http::__private::{Fault, code_of};
 use floodwall_http::{Head, ResponseBody, Substituted};
 use http::uri::PathAndQuery;
-use http::{Extensions, Method, Response, StatusCode, Uri};
+use http::{Method, Response, StatusCode, Uri};
 use http_body::Body;
 
 use crate::cache::{CacheKey, Lookup, Resource};
 use crate::handle::{BoxFuture, FallbackFn};
 #[cfg(feature = "journal")]
-use crate::journal::{CapturedWrite, Replayed};
+use crate::journal::CapturedWrite;
 use crate::role::Role;
 use crate::stats::Count;
 use crate::substitute::{Source, Substitute};
@@ -28,7 +30,8 @@ use crate::{Cause, DEGRADED_HEADER, Degraded, Fallback, Reads, TierHandle, Write
 pub(crate) type SubstituteFuture = BoxFuture<Option<Substitution>>;
 pub(crate) type Substitution = (Substitute, Source, Option<Degraded>);
 
-pub(crate) struct TierRequest {
+/// A request in its tier. It is [started](Self::start), and then hears how it is answered.
+pub struct TierRequest {
     tier: TierHandle,
     side: Side,
     role: Role,
@@ -37,111 +40,269 @@ pub(crate) struct TierRequest {
     is_replay: bool,
     /// The status with which the service failed, if it gave one.
     failure: Option<StatusCode>,
-    #[cfg_attr(not(feature = "journal"), expect(dead_code))]
-    unserved: Unserved,
-    rank: Option<Rank>,
+    /// When the tier's timeout is up, or else never.
+    deadline: Timestamp,
+    timer: Option<Box<Sleep>>,
+    substitute: Option<SubstituteFuture>,
+    /// Whether the answer that the substitute would replace is a refusal.
+    was_refused: bool,
     lookup: Option<Lookup>,
     /// The URI whose copies the answer may outdate, if there is no `lookup` to see to that.
     resource: Option<Resource>,
     /// The method and URI, if there is a fallback function to tell.
     target: Option<Box<(Method, Uri)>>,
     #[cfg(feature = "journal")]
-    draft: Option<Box<CapturedWrite>>,
-}
-
-/// What to do with a request.
-pub(crate) enum Start {
-    Call,
-    /// Keep it from the service, and refuse it unless it is rescued.
-    Withhold(Rejection, Option<SubstituteFuture>),
+    write: Option<Box<CapturedWrite>>,
 }
 
 impl TierRequest {
-    /// A visit that has yet to [`start`](Self::start).
+    /// `is_replay` is whether the request is a deferred write that is being run.
     #[inline]
-    pub(crate) fn new(
-        tier: TierHandle,
-        request: &Head,
-        side: Side,
-        rank: Option<Rank>,
-        unserved: Unserved,
-    ) -> Self {
-        #[cfg(feature = "journal")]
-        let is_replay = request.extensions().get::<Replayed>().is_some();
-        #[cfg(not(feature = "journal"))]
-        let is_replay = false;
+    pub fn new(tier: TierHandle, side: Side, is_replay: bool) -> Self {
         Self {
-            rank: if is_replay { Some(Rank::LAST) } else { rank },
             tier,
             side,
             role: Role::Neither,
-            grpc: Flavor::of(request.headers()),
-            is_head: request.method() == Method::HEAD,
+            grpc: None,
+            is_head: false,
             is_replay,
             failure: None,
-            unserved,
+            deadline: Timestamp::MAX,
+            timer: None,
+            substitute: None,
+            was_refused: false,
             lookup: None,
             resource: None,
             target: None,
             #[cfg(feature = "journal")]
-            draft: None,
+            write: None,
         }
     }
 
-    /// Decides whether the service is called. After a pause it must be asked again.
-    pub(crate) fn start(&mut self, request: &mut Head) -> Result<Start, Pause> {
+    /// The rank to serve it at, unless it is in no tier.
+    #[inline]
+    pub fn rank(&self) -> Option<Rank> {
+        match self.is_replay {
+            true => Some(Rank::LAST),
+            false => self.tier.rank(),
+        }
+    }
+
+    /// Gives the refusal of a request that must be kept from the service, for which a substitute may
+    /// be [under way](Self::is_substituting). After a pause it must be asked again.
+    #[inline]
+    pub fn start(&mut self, request: &mut Head) -> Result<Option<Rejection>, Pause> {
+        match self.tier.is_passive() && !self.tier.shared().off().any() {
+            true => Ok(None),
+            false => self.start_in_full(request),
+        }
+    }
+
+    /// As [`start`](Self::start), for work whose answer cannot be replaced.
+    pub fn check_switches(&mut self, request: &mut Head) -> Result<Option<Rejection>, Pause> {
+        let is_grpc = Flavor::of(request.headers()).is_some();
+        self.role = Role::of(request, self.tier.settings(), self.side, is_grpc)?;
+        let is_off = self.is_switched_off();
+        // With no role, it gets no substitute.
+        self.role = Role::Neither;
+        let refusal = is_off.then(|| self.tier.refusal(Reason::SwitchedOff));
+        Ok(refusal.inspect(|refusal| self.refused(refusal)))
+    }
+
+    /// Notes that the request goes to the app. From now on it cannot be deferred.
+    #[inline]
+    pub fn reaches_app(&mut self) {
+        #[cfg(feature = "journal")]
+        self.write.take();
+    }
+
+    /// Has gates further in say whether they refused this very request, if it could be deferred.
+    #[cfg_attr(not(feature = "journal"), expect(unused_variables))]
+    pub(crate) fn mark_unserved(&self, request: &mut Head) {
+        #[cfg(feature = "journal")]
+        if self.write.is_some() {
+            request.extensions_mut().insert(Unserved);
+        }
+    }
+
+    /// Takes note of a gate's refusal, and starts on a substitute if the tier has one.
+    pub fn refused(&mut self, refusal: &Rejection) {
+        self.degrade(Cause::of(refusal, self.side), Some(refusal));
+    }
+
+    /// Counts a request that was served.
+    #[inline]
+    pub fn served(&self) {
+        self.tier.count(Count::Live);
+    }
+
+    /// Whether `response` is good and the cache has no use for it, so that
+    /// [`served`](Self::served) can stand in for [`answered`](Self::answered).
+    #[inline]
+    pub fn passes<B>(&self, response: &Response<B>, classified: Option<Outcome>) -> bool {
+        self.lookup.is_none()
+            && self.resource.is_none()
+            && response.extensions().get::<Rejection>().is_none()
+            && !self.has_failed(response, classified)
+    }
+
+    /// Takes note of the service's answer, and of what the user's classifier says of it. For an
+    /// error, that is the refusal in it, if any. It starts on a substitute for one that will not do.
+    pub fn answered<B: Body<Data = Bytes>>(
+        &mut self,
+        answer: Result<&mut Response<ResponseBody<B>>, Option<&Rejection>>,
+        classified: Option<Outcome>,
+    ) {
+        let (refusal, response) = match answer {
+            Ok(response) => (response.extensions().get().cloned(), Some(response)),
+            Err(refusal) => (refusal.cloned(), None),
+        };
+        match (refusal, response) {
+            (Some(refusal), response) => {
+                self.check_unserved(response.map(Response::extensions_mut));
+                self.refused(&refusal);
+            }
+            (None, Some(response)) if self.has_failed(response, classified) => {
+                let is_http = matches!(code(response), Code::Http(_));
+                self.failure = is_http.then(|| response.status());
+                self.degrade(Some(Cause::Error), None);
+            }
+            (None, Some(response)) => {
+                self.substitute = None;
+                self.served();
+                self.update_cache(response, classified);
+            }
+            (None, None) => {
+                let has_failed = matches!(classified, None | Some(Outcome::Failure));
+                self.degrade(has_failed.then_some(Cause::Error), None);
+            }
+        }
+    }
+
+    /// Whether a substitute is being made, which [`poll_substitute`](Self::poll_substitute) gives.
+    #[inline]
+    pub fn is_substituting(&self) -> bool {
+        self.substitute.is_some()
+    }
+
+    /// The substitute for a refusal or a failure, or `None` if that stands after all.
+    pub fn poll_substitute<B>(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Response<ResponseBody<B>>>> {
+        let response = ready!(self.poll_made(cx));
+        if response.is_none() {
+            self.give_up();
+        }
+        Poll::Ready(response)
+    }
+
+    /// The substitute for a request that is still unanswered at the tier's timeout. If there is
+    /// none, this stays pending and the request goes on.
+    #[inline]
+    pub fn poll_timeout<B>(&mut self, cx: &mut Context<'_>) -> Poll<Response<ResponseBody<B>>> {
+        if self.deadline != Timestamp::MAX {
+            ready!(self.poll_deadline(cx));
+        }
+        ready!(self.poll_made(cx)).map_or(Poll::Pending, Poll::Ready)
+    }
+
+    fn poll_deadline(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let sleep = || Box::new(self.tier.shared().clock.sleep_until(self.deadline));
+        ready!(Pin::new(self.timer.get_or_insert_with(sleep)).poll(cx));
+        (self.deadline, self.timer) = (Timestamp::MAX, None);
+        self.substitute = self.substitute_for(Cause::Timeout, None);
+        Poll::Ready(())
+    }
+
+    #[inline]
+    fn poll_made<B>(&mut self, cx: &mut Context<'_>) -> Poll<Option<Response<ResponseBody<B>>>> {
+        let Some(future) = &mut self.substitute else {
+            return Poll::Ready(None);
+        };
+        let made = ready!(future.as_mut().poll(cx));
+        self.substitute = None;
+        Poll::Ready(made.map(|made| self.deliver(made)))
+    }
+
+    fn start_in_full(&mut self, request: &mut Head) -> Result<Option<Rejection>, Pause> {
         self.prepare(request)?;
-        let (settings, off) = (self.tier.settings(), self.tier.shared().off());
-        let read_only = off.contains(WRITES);
-        let is_barred = read_only && self.role == Role::Write && settings.writes != Writes::Allow;
-        if is_barred || off.contains(settings.level) {
+        if self.is_switched_off() {
             let refusal = self.tier.refusal(Reason::SwitchedOff);
-            let rescue = self.rescue(Cause::Level, Some(&refusal));
-            return Ok(Start::Withhold(refusal, rescue));
+            self.refused(&refusal);
+            return Ok(Some(refusal));
         }
         #[cfg(feature = "journal")]
-        if let Some(draft) = self.draft.take_if(|draft| draft.must_queue()) {
-            let refusal = self.tier.refusal(Reason::Overloaded);
-            return Ok(Start::Withhold(refusal, draft.defer(&self.tier, None)));
+        if let Some(write) = self.write.take_if(|write| write.must_queue()) {
+            self.substitute = write.defer(&self.tier, None);
+            self.was_refused = true;
+            if self.substitute.is_none() {
+                self.give_up();
+            }
+            return Ok(Some(self.tier.refusal(Reason::Overloaded)));
         }
-        #[cfg(feature = "journal")]
-        if self.draft.is_some() {
-            request.extensions_mut().insert(self.unserved);
-        }
-        let cache = &self.tier.shared().cache;
+        let shared = self.tier.shared();
         if let Some(lookup) = &mut self.lookup {
-            if read_only && let Some(copy) = lookup.copy(cache, Cause::Level, None) {
+            if shared.off().contains(WRITES)
+                && let Some(copy) = lookup.copy(&shared.cache, Cause::Level, None)
+            {
                 let degraded = Some(self.tier.degraded(Cause::Level, None));
-                let rescue = Box::pin(ready(Some((copy, Source::Cache, degraded))));
-                return Ok(Start::Withhold(
-                    self.tier.refusal(Reason::SwitchedOff),
-                    Some(rescue),
-                ));
+                self.substitute = Some(Box::pin(ready(Some((copy, Source::Cache, degraded)))));
+                return Ok(Some(self.tier.refusal(Reason::SwitchedOff)));
             }
             if !self.is_head {
-                lookup.offer_to_record(cache, request.headers());
+                lookup.offer_to_record(&shared.cache, request.headers());
             }
         }
-        Ok(Start::Call)
+        if let Some(timeout) = self.tier.settings().timeout {
+            self.deadline = shared.clock.now() + timeout;
+        }
+        Ok(None)
+    }
+
+    fn is_switched_off(&self) -> bool {
+        let (settings, off) = (self.tier.settings(), self.tier.shared().off());
+        let is_barred = self.role == Role::Write && settings.writes != Writes::Allow;
+        off.contains(settings.level) || (is_barred && off.contains(WRITES))
     }
 
     #[inline]
-    pub(crate) fn rank(&self) -> Option<Rank> {
-        self.rank
+    fn has_failed<B>(&self, response: &Response<B>, classified: Option<Outcome>) -> bool {
+        let fault = || Fault::of(code(response), response.headers(), self.side);
+        let has_failed = match classified {
+            Some(outcome) => outcome == Outcome::Failure,
+            None => fault().is_some_and(Fault::is_outage),
+        };
+        has_failed && response.extensions().get::<Substituted>().is_none()
     }
 
-    #[inline]
-    pub(crate) fn timer(&self) -> Option<Sleep> {
-        self.tier.timer()
+    /// Without the mark, a handler has passed the refusal on. The mark goes no further out, where
+    /// this request may be one that a handler has made.
+    #[cfg_attr(not(feature = "journal"), expect(unused_variables))]
+    fn check_unserved(&mut self, refusal: Option<&mut http::Extensions>) {
+        #[cfg(feature = "journal")]
+        if self.write.is_some()
+            && refusal
+                .and_then(http::Extensions::remove::<Unserved>)
+                .is_none()
+        {
+            self.write = None;
+        }
     }
 
-    pub(crate) fn now(&self) -> Timestamp {
-        self.tier.shared().clock.now()
+    /// Starts on a substitute, unless the timeout has, or counts an answer that stands.
+    fn degrade(&mut self, cause: Option<Cause>, refusal: Option<&Rejection>) {
+        self.was_refused = refusal.is_some();
+        let started = self.substitute.take();
+        self.substitute =
+            cause.and_then(|cause| started.or_else(|| self.substitute_for(cause, refusal)));
+        if self.substitute.is_none() {
+            self.give_up();
+        }
     }
 
-    /// Starts on a substitute, if the tier may have one. Only a refused write is deferred: any
-    /// other may have reached the app.
-    pub(crate) fn rescue(
+    /// Only a refused write is deferred: any other may have reached the app.
+    fn substitute_for(
         &mut self,
         cause: Cause,
         refusal: Option<&Rejection>,
@@ -159,79 +320,47 @@ impl TierRequest {
             (Role::Write, Writes::Fallback) => self.try_in_order(&[Reads::Fallback], degraded()),
             #[cfg(feature = "journal")]
             (Role::Write, Writes::Defer) if refusal.is_some() => {
-                self.draft.take()?.defer(&self.tier, Some(degraded()))
+                self.write.take()?.defer(&self.tier, Some(degraded()))
             }
             _ => None,
         }
     }
 
-    /// Takes note of a refusal, and says why it degrades the request, if it does. `response` has the
-    /// extensions of the response that brought it.
-    #[cfg_attr(not(feature = "journal"), expect(unused_variables))]
-    pub(crate) fn refused(
-        &mut self,
-        refusal: &Rejection,
-        response: Option<&mut Extensions>,
-    ) -> Option<Cause> {
-        // Without the mark, a handler has passed the refusal on. The mark goes no further out, where
-        // this request may be one that a handler has made.
-        #[cfg(feature = "journal")]
-        if self.draft.is_some() && response.and_then(Extensions::remove::<Unserved>).is_none() {
-            self.draft = None;
-        }
-        Cause::of(refusal, self.side)
-    }
-
-    /// Takes note of the service's response, and of what the user's classifier says of it. It is an
-    /// error if the service has failed.
-    #[inline]
-    pub(crate) fn answered<B: Body<Data = Bytes>>(
+    fn update_cache<B: Body<Data = Bytes>>(
         &mut self,
         response: &mut Response<ResponseBody<B>>,
         classified: Option<Outcome>,
-    ) -> Result<(), Cause> {
-        // A gRPC call that has begun to answer is good so far.
-        let code = code_of(response).unwrap_or(Code::Http(200));
-        let has_failed = match classified {
-            Some(outcome) => outcome == Outcome::Failure,
-            None => Fault::of(code, response.headers(), self.side).is_some_and(Fault::is_outage),
-        };
-        if has_failed && response.extensions().get::<Substituted>().is_none() {
-            self.failure = matches!(code, Code::Http(_)).then(|| response.status());
-            return Err(Cause::Error);
-        }
-        self.tier.count(Count::Live);
+    ) {
         if (self.lookup.is_none() && self.resource.is_none())
             || classified == Some(Outcome::Overloaded)
             || response.headers().contains_key(DEGRADED_HEADER)
         {
-            return Ok(());
+            return;
         }
-        let cache = &self.tier.shared().cache;
+        let (cache, code) = (&self.tier.shared().cache, code(response));
         match (self.lookup.take(), &self.resource, self.role, code) {
             (Some(lookup), ..) => lookup.answered(cache, code, response),
             (_, Some(resource), Role::Write, Code::Http(200..400 | 410))
             | (_, Some(resource), Role::Read, Code::Http(404 | 410)) => cache.outdate_all(resource),
             _ => {}
         }
-        Ok(())
     }
 
     /// Counts a request whose refusal or failure stands.
-    pub(crate) fn give_up(&self, was_refused: bool) {
-        // A deferred write that finds no room stays in the journal. No caller has been refused.
-        if was_refused && self.is_replay {
-            return;
+    fn give_up(&self) {
+        match (self.was_refused, self.is_replay) {
+            // A deferred write that finds no room stays in the journal. No caller has been refused.
+            (true, true) => {}
+            (true, false) => self.tier.count(Count::Refused),
+            (false, _) => self.tier.count(Count::Failed),
         }
-        (self.tier).count(if was_refused {
-            Count::Refused
-        } else {
-            Count::Failed
-        });
     }
 
-    pub(crate) fn deliver<B>(&self, rescued: Substitution) -> Response<ResponseBody<B>> {
-        let (substitute, source, degraded) = rescued;
+    #[cold]
+    fn deliver<B>(&mut self, made: Substitution) -> Response<ResponseBody<B>> {
+        let (substitute, source, degraded) = made;
+        // Another request may record the response that this one will not see.
+        self.lookup = None;
         self.tier.count(match source {
             Source::Cache => Count::Cached,
             Source::Fallback => Count::Fallback,
@@ -244,6 +373,8 @@ impl TierRequest {
     /// Takes from the request all that will be needed once the service has it.
     fn prepare(&mut self, request: &mut Head) -> Result<(), Pause> {
         self.tier.used_on(self.side);
+        self.grpc = Flavor::of(request.headers());
+        self.is_head = request.method() == Method::HEAD;
         let settings = self.tier.settings();
         self.role = Role::of(request, settings, self.side, self.grpc.is_some())?;
         // gRPC-Web's status is inside the body, where neither the cache nor the journal looks.
@@ -261,7 +392,7 @@ impl TierRequest {
             Role::Write => {
                 #[cfg(feature = "journal")]
                 if settings.writes == Writes::Defer && self.side == Side::Server && is_readable {
-                    self.draft = CapturedWrite::new(&self.tier, request)?.map(Box::new);
+                    self.write = CapturedWrite::new(&self.tier, request)?.map(Box::new);
                 }
                 let may_outdate = self.tier.any_caches() && self.grpc.is_none();
                 self.resource = may_outdate.then(|| Resource::of(request, self.side));
@@ -303,6 +434,29 @@ impl TierRequest {
             Some((substitute, source, Some(degraded)))
         }))
     }
+}
+
+impl std::fmt::Debug for TierRequest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TierRequest").finish_non_exhaustive()
+    }
+}
+
+/// The name of the tier that deferred the request, if it is a deferred write that is being run.
+#[inline]
+#[cfg_attr(not(feature = "journal"), expect(unused_variables))]
+pub fn deferring_tier(request: &Head) -> Option<&str> {
+    #[cfg(feature = "journal")]
+    if let Some(write) = request.extensions().get::<crate::Replayed>() {
+        return Some(write.tier());
+    }
+    None
+}
+
+/// A gRPC call that has begun to answer is good so far.
+#[inline]
+fn code<B>(response: &Response<B>) -> Code {
+    code_of(response).unwrap_or(Code::Http(200))
 }
 
 /// The URI as it was sent, also inside a nested router, but without a user name or password.

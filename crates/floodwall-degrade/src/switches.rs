@@ -22,6 +22,7 @@ impl Off {
         self.0 & (1 << switch) != 0
     }
 
+    #[inline]
     pub(crate) fn any(self) -> bool {
         self.0 != 0
     }

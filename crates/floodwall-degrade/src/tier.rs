@@ -224,6 +224,14 @@ impl Tier {
         }
     }
 
+    /// Whether it gives no substitutes, and has no setting that a request must be checked against.
+    pub(crate) fn is_passive(&self) -> bool {
+        self.reads.is_empty()
+            && matches!(self.writes, Writes::Reject | Writes::Allow)
+            && self.timeout.is_none()
+            && !self.on.contains(&Cause::Quota)
+    }
+
     pub(crate) fn matches_everything(&self) -> bool {
         self.when.is_none() && self.unless.is_none()
     }

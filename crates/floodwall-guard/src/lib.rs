@@ -42,28 +42,31 @@
 
 mod check;
 mod compile;
+mod decide;
+mod future;
 mod guard;
 mod policy;
 mod replay;
+mod service;
 mod state;
-mod tower;
 
 pub use self::check::Check;
-pub use self::guard::{Guard, GuardBuilder, GuardStats, LimitOverride};
+pub use self::future::ResponseFuture;
+pub use self::guard::{Guard, GuardBuilder, GuardStats};
 #[doc(inline)]
 pub use self::policy::Policy;
 pub use self::policy::diagnostic::{Diagnostic, PolicyError};
-pub use self::state::{LimitHandle, LimitStats};
-pub use self::tower::{GuardLayer, GuardService, ResponseFuture};
-// For the `floodwall` command, and free to change.
-#[doc(hidden)]
-pub use self::{
-    check::{LimitSummary, NodeRate, Terms},
-    replay::{Admitted, Covered, Replay, Ruling},
-};
+pub use self::service::{GuardLayer, GuardService};
+pub use self::state::{LimitHandle, LimitOverride, LimitStats};
 
-/// The sections of a [`Policy`], for floodwall's own crates.
+/// For floodwall's own crates, and free to change.
 #[doc(hidden)]
-pub mod sections {
-    pub use crate::policy::*;
+pub mod __private {
+    pub use crate::check::{LimitSummary, NodeRate, Terms};
+    pub use crate::replay::{Admitted, Covered, Replay, Ruling};
+
+    /// The sections of a [`Policy`](crate::Policy).
+    pub mod sections {
+        pub use crate::policy::*;
+    }
 }

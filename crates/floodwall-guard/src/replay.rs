@@ -1,29 +1,29 @@
 //! A policy's limits alone, for recorded traffic.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use floodwall_core::{
-    Call, Code, Key, KeyMemory, ManualClock, Missing, Mode, Outcome, Permit, Reason, Rejection,
-    Report, Side, Timestamp, Unready,
+    Call, Code, Key, ManualClock, Mode, Outcome, Permit, Reason, Rejection, Report, Side, Timestamp,
 };
 use floodwall_http::__private::FieldKind;
-use floodwall_http::{BodyReader, Field, Head};
-use floodwall_rate::__private::{Charge, Verdict};
+use floodwall_http::{Field, Head};
+use floodwall_rate::__private::{Charge, MatchedLimit, Verdict};
 
 use crate::compile::CompiledPolicy;
-use crate::compile::routes::{FirstOf, Scope};
+use crate::compile::routes::Scope;
+use crate::decide::{Caller, Pipeline, RequestFacts, Step};
 use crate::policy::diagnostic::Setting;
-use crate::state::{Cover, Covers, Limits, VALID};
-use crate::{Check, LimitStats, Policy};
+use crate::state::{Hooks, LiveLimit, LivePolicy, Resources};
+use crate::{Check, LimitStats};
 
-/// Runs recorded requests through a policy's exemptions and rates, as a [`Guard`](crate::Guard)
-/// would, but on a clock that the requests set. It needs no runtime and never waits.
+/// Runs recorded requests through a policy's exemptions and rates, in a [`Guard`](crate::Guard)'s
+/// own pipeline but on a clock that the requests set. It needs no runtime and never waits.
 ///
 /// ```
 /// use floodwall_core::Timestamp;
-/// use floodwall_guard::{Check, Replay, Ruling};
+/// use floodwall_guard::__private::{Replay, Ruling};
+/// use floodwall_guard::{Check};
 ///
 /// let mut replay = Replay::new(&Check::from_toml("version = 1\nlimit.api.rate = '1/s'")?);
 /// let mut request = http::Request::new(String::new());
@@ -38,10 +38,8 @@ use crate::{Check, LimitStats, Policy};
 /// # Ok::<(), floodwall_guard::PolicyError>(())
 /// ```
 pub struct Replay {
-    policy: Arc<Policy>,
+    live: LivePolicy,
     time: ManualClock,
-    exempt: FirstOf<()>,
-    limits: Limits,
     unapplied: Vec<String>,
 }
 
@@ -82,18 +80,26 @@ pub struct Covered<'a> {
 impl Replay {
     /// A replay of the checked policy, in which nothing is spent yet.
     pub fn new(check: &Check) -> Self {
-        let (time, body) = (ManualClock::new(), BodyReader::default());
-        let plan =
-            CompiledPolicy::new(&check.input, &body, &[]).expect("the policy has been checked");
-        let unapplied = unapplied(&plan);
-        body.reconfigure(plan.body).expect(VALID);
-        let memory = KeyMemory::new(plan.key_memory);
+        let time = ManualClock::new();
+        let resources = Resources::new((&time).into(), Hooks::default());
+        let mut compiled =
+            LivePolicy::compile(&check.input, &resources).expect("the policy has been checked");
+        let unapplied = unapplied(&compiled);
+        compiled
+            .limits
+            .iter_mut()
+            .for_each(|limit| limit.slots = None);
+        compiled.degrade.tiers.clear();
+        compiled.classes.clear();
+        compiled.breakers.clear();
+        compiled.admission = None;
+        let mut live = LivePolicy::new(compiled, &resources, None);
+        // A recording may be of either side.
+        live.one_sided = Default::default();
         Self {
-            exempt: FirstOf::new(plan.exempt.into_iter().map(|scope| (scope, ()))),
-            limits: Limits::install(plan.limits, &(&time).into(), &memory, None),
-            policy: plan.policy,
-            unapplied,
+            live,
             time,
+            unapplied,
         }
     }
 
@@ -116,51 +122,51 @@ impl Replay {
         mut each: impl FnMut(Covered<'_>),
     ) -> Ruling {
         self.time.set(at);
-        match self.exempt.find(request) {
-            Ok(None) => {}
-            Ok(Some(())) => return Ruling::Exempt,
-            Err(unready) => return Ruling::Reject(unreadable(unready)),
-        }
-        let (mut covers, mut charge) = (Covers::new(), Charge::new());
-        let covered = self.limits.cover(request, &mut covers).map_err(unreadable);
-        if let Err(rejection) =
-            covered.and_then(|()| Limits::claim(&mut covers, request, &mut charge))
-        {
-            self.refuser(&rejection).into_iter().for_each(each);
-            return Ruling::Reject(rejection);
-        }
-        let reserved = charge.reserve(Call::new(Side::Server), at);
-        let claimed = covers.iter().filter(|cover| cover.claim.is_some());
-        for (cover @ Cover { rule, number, .. }, (_, mode, verdict)) in
-            claimed.zip(charge.verdicts())
-        {
-            if mode == Mode::Off {
-                continue;
-            }
-            let (key, missing) = cover.key(request);
-            each(Covered {
-                name: &rule.spec.name,
-                index: *number,
-                key,
-                mode,
-                verdict: match missing {
-                    Some(Missing::Reject) => for_good(Reason::MissingKey),
-                    _ => verdict,
-                },
-            });
-        }
-        match reserved {
-            Ok(reservation) => Ruling::Admit(Admitted {
-                wait: reservation.wait(),
-                permit: reservation.into_permit(),
+        let mut wait = None;
+        let mut observer =
+            |limits: &[MatchedLimit<'_, LiveLimit>], charge: &Charge<'_, '_>, time| {
+                wait = Some(time);
+                let mut verdicts = charge.verdicts();
+                for limit in limits {
+                    for (claim, (_, mode, verdict)) in limit.claims().zip(&mut verdicts) {
+                        if mode == Mode::Off {
+                            continue;
+                        }
+                        let mut key = Key::new();
+                        (charge.key(claim).parts().iter()).for_each(|part| key.push(part.clone()));
+                        each(Covered {
+                            name: &limit.rule.spec.name,
+                            index: limit.position,
+                            key,
+                            mode,
+                            verdict: match limit.is_keyless() {
+                                true => for_good(Reason::MissingKey),
+                                false => verdict,
+                            },
+                        });
+                    }
+                }
+            };
+        let (call, mut pipeline) = (Call::new(Side::Server), Pipeline::default());
+        let mut facts = RequestFacts::new(request, call, Caller::Replay(&mut observer));
+        match pipeline.advance(&self.live, &mut facts) {
+            Step::Admit if pipeline.tier.is_none() => Ruling::Exempt,
+            Step::Admit => Ruling::Admit(Admitted {
+                wait: wait.unwrap_or_default(),
+                permit: pipeline.take_permit(),
             }),
-            Err(rejection) => Ruling::Reject(rejection),
+            Step::Wait(_) => Ruling::Reject(Rejection::new(Reason::BodyTimeout)),
+            Step::Reject(rejection) | Step::Substitute(rejection) => {
+                let refuser = self.refuser(&rejection).filter(|_| wait.is_none());
+                refuser.into_iter().for_each(each);
+                Ruling::Reject(rejection)
+            }
         }
     }
 
     /// What each limit has done so far, in the order of the file.
     pub fn stats(&self) -> Vec<LimitStats> {
-        self.limits.stats()
+        self.live.limits.stats()
     }
 
     /// The part of the limit that has refused a request before any rate was asked.
@@ -168,7 +174,7 @@ impl Replay {
         let name = rejection.rule()?;
         Some(Covered {
             name,
-            index: self.policy.limit.get_index_of(name)?,
+            index: self.live.policy.limit.get_index_of(name)?,
             key: Key::new(),
             mode: Mode::Enforce,
             verdict: for_good(rejection.reason()),
@@ -204,13 +210,6 @@ fn for_good(reason: Reason) -> Verdict {
     Verdict::Refuse {
         reason,
         retry_after,
-    }
-}
-
-fn unreadable(unready: Unready) -> Rejection {
-    match unready {
-        Unready::Failed(rejection) => rejection,
-        _ => Rejection::new(Reason::BodyTimeout),
     }
 }
 

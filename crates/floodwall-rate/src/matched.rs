@@ -239,6 +239,15 @@ impl<V, Req: ?Sized> Pricing<V, Req> {
 }
 
 impl<V: Selector<Req>, Req: ?Sized> Pricing<V, Req> {
+    /// Whether this request pays the limit's usual cost, at its own rate.
+    #[inline]
+    pub fn is_usual_for(&self, request: &Req) -> bool {
+        let has_no_rate = |selector: &V| selector.select(request, &mut Key::new()).is_err();
+        matches!(self.cost, Cost::Usual)
+            && !self.settled
+            && self.rate.as_ref().is_none_or(has_no_rate)
+    }
+
     #[inline]
     fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
         if let Cost::From(selector) = &self.cost {

@@ -6,7 +6,8 @@
 mod request;
 
 use floodwall_core::Timestamp;
-use floodwall_guard::{Check, Replay, Ruling};
+use floodwall_guard::__private::{Replay, Ruling};
+use floodwall_guard::{Check};
 use floodwall_http::Head;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -3,7 +3,7 @@ use std::future::ready;
 
 use floodwall::core::{Rank, Reason};
 use floodwall::degrade::{Cause, DegradeConfig, Fallback, Reads, Tier, Writes};
-use floodwall::http::{ForHttp, Server, json, path};
+use floodwall::http::{ForHttp, json, path};
 use floodwall::priority::Admission;
 use floodwall_tests::{get, open_body, text};
 use futures_util::FutureExt;
@@ -133,22 +133,6 @@ async fn the_instance_that_was_polled_ready_is_called_after_waiting_for_a_body()
         drop(sender);
         assert_eq!(text(answer.await.unwrap()).await, r#"{"method":"draw"}"#);
         assert_eq!(degrade.stats().tiers[0].live, 1);
-    }
-}
-
-#[tokio::test]
-async fn a_caller_can_supply_the_tier_itself() {
-    let never = at("never", 3, "/never")
-        .reads([Reads::Fallback])
-        .fallback(Fallback::new("sorry"));
-    let degrade = DegradeConfig::new().tier(never).keep(2).build().unwrap();
-    let mut app = service_fn(async |_| Ok::<_, Infallible>(Response::new("live".to_owned())));
-    for (tier, body) in [
-        (degrade.tier("never").unwrap(), "sorry"),
-        (degrade.no_tier(), "live"),
-    ] {
-        let answer = tokio::spawn(tier.serve(&mut app, Server::new(), get("/")));
-        assert_eq!(text(answer.await.unwrap().unwrap()).await, body);
     }
 }
 

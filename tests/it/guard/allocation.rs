@@ -70,6 +70,24 @@ fn admitting_allocates_nothing_with_eight_rules_matching() {
 }
 
 #[test]
+fn a_request_that_waits_for_quota_takes_little_memory() {
+    let limit = RateLimitConfig::new(Rate::per_minute(1));
+    let limit = limit
+        .build_with_clock(floodwall::core::ManualClock::new())
+        .unwrap();
+    assert!(limit.try_acquire().is_ok());
+    let mut waiters = Vec::with_capacity(100);
+    let counted = allocation_counter::measure(|| {
+        for _ in 0..100 {
+            let mut waiter = Box::pin(limit.acquire());
+            assert!(waiter.as_mut().now_or_never().is_none());
+            waiters.push(waiter);
+        }
+    });
+    assert!(counted.bytes_current / 100 <= 1500, "{counted:?}");
+}
+
+#[test]
 fn a_client_sends_every_rank_without_allocating() {
     for (level, priority) in (1..=9).flat_map(|level| (1..=9).map(move |other| (level, other))) {
         let rules = format!("tier.a.level = {level}\nclass.a.priority = {priority}");

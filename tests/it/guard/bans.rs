@@ -1,7 +1,8 @@
 //! A ban rests only on charges that stand.
 
 use floodwall::core::{Reason, Rejection, Timestamp};
-use floodwall::guard::{Check, Replay, Ruling};
+use floodwall::guard::__private::{Replay, Ruling};
+use floodwall::guard::Check;
 use floodwall::http::Head;
 
 use super::rig::{Ask, Held, Rig, SECOND, get, policy};

@@ -1,5 +1,6 @@
 use floodwall::core::Mode;
-use floodwall::guard::{Check, Terms};
+use floodwall::guard::__private::Terms;
+use floodwall::guard::Check;
 
 use super::rig::{Rig, SECOND, get, policy};
 
@@ -221,7 +222,7 @@ fn checking_and_replaying_open_no_journal() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("policy.toml");
     std::fs::write(&file, policy("degrade.journal = 'writes.db'")).unwrap();
-    floodwall::guard::Replay::new(&Check::from_file(&file).unwrap());
+    floodwall::guard::__private::Replay::new(&Check::from_file(&file).unwrap());
     assert!(!folder.path().join("writes.db").exists());
     floodwall::guard::Guard::from_file(&file).unwrap();
     assert!(folder.path().join("writes.db").exists());

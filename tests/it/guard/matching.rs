@@ -1,7 +1,8 @@
 //! Exemptions, the index, and when a body is read.
 
 use floodwall::core::{Condition, Timestamp};
-use floodwall::guard::{Check, Replay};
+use floodwall::guard::__private::Replay;
+use floodwall::guard::Check;
 use floodwall::http::{Field, When};
 use floodwall_tests::open_body;
 use http::Request;

@@ -6,6 +6,7 @@ mod bans;
 mod breakers;
 mod check;
 mod clients;
+mod direct;
 mod errors;
 mod fleet;
 mod generated;

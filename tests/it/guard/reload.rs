@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::SystemTime;
 
-use floodwall::guard::sections::Mode;
+use floodwall::guard::__private::sections::Mode;
 use floodwall_tests::open_body;
 
 use super::rig::{Rig, SECOND, get, policy, post, settle};

@@ -1,7 +1,8 @@
 //! A caller gains nothing by sending a value twice.
 
 use floodwall::core::{Rank, Timestamp};
-use floodwall::guard::{Check, Replay};
+use floodwall::guard::__private::Replay;
+use floodwall::guard::Check;
 use floodwall::http::Head;
 use floodwall::rate::__private::Verdict;
 

@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use axum::body::Body;
 use floodwall::core::{Mode, Reason, Rejection, Timestamp};
-use floodwall::guard::{Check, Replay, Ruling};
+use floodwall::guard::__private::{Replay, Ruling};
+use floodwall::guard::Check;
 use floodwall::rate::__private::Verdict;
 use http::Request;
 

@@ -57,6 +57,17 @@ async fn a_setting_for_the_other_side_is_logged_once() {
     }
 }
 
+#[tokio::test]
+async fn a_renderer_on_a_client_is_logged() {
+    let builder = Guard::builder().render_with(|_| floodwall::http::Refusal::new());
+    let (guard, log) = (builder.load_toml(&policy("")).unwrap(), Log::start());
+    let app = service_fn(async |_| Ok::<_, Infallible>(Response::new(Body::empty())));
+    drop(guard.for_server().layer(app).oneshot(get("/")).await);
+    assert_eq!(log.count("render_with"), 0);
+    drop(guard.for_http_client().layer(app).oneshot(get("/")).await);
+    assert_eq!(log.count("render_with"), 1);
+}
+
 #[test]
 fn code_is_warned_of_settings_that_others_rule_out() {
     let log = Log::start();

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use floodwall_concurrency::ConcurrencyLimitStats;
 use floodwall_core::{Mode, Quota};
-use floodwall_guard::sections::{Amount, Limit};
+use floodwall_guard::__private::sections::{Amount, Limit};
 use floodwall_guard::{GuardStats, LimitStats};
 use floodwall_rate::{Allowance, HotKey, Rate, RateLimit, RateLimitStats};
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use floodwall_core::Rejection;
-use floodwall_guard::{Check, Covered, Replay, Ruling};
+use floodwall_guard::__private::{Covered, Replay, Ruling};
+use floodwall_guard::Check;
 use floodwall_http::Head;
 use http::{HeaderName, Request};
 use http_body_util::Full;

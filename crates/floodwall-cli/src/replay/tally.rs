@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use floodwall_core::{Mode, Timestamp};
-use floodwall_guard::{Check, Covered, LimitSummary};
+use floodwall_guard::__private::{Covered, LimitSummary};
+use floodwall_guard::Check;
 use floodwall_rate::__private::Verdict;
 use serde::{Serialize, Serializer};
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use floodwall_core::{NoKey, Selector};
+use floodwall_guard::__private::sections::{Condition, Limit, List, Mode};
 use floodwall_guard::Policy;
-use floodwall_guard::sections::{Condition, Limit, List, Mode};
 use floodwall_http::__private::FieldKind;
 use floodwall_http::{Field, Head};
 use http::{HeaderName, StatusCode};

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use floodwall_guard::sections::{Limit, Missing, Mode};
+use floodwall_guard::__private::sections::{Limit, Missing, Mode};
 use floodwall_guard::{Check, Policy};
 use floodwall_rate::__private::Verdict;
 use indicatif::HumanCount;

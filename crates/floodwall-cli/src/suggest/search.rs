@@ -1,7 +1,7 @@
 //! The search for one limit's numbers. It is told the result of each trial, and names the next.
 
-use floodwall_guard::LimitSummary;
-use floodwall_guard::sections::{Limit, List, Text};
+use floodwall_guard::__private::LimitSummary;
+use floodwall_guard::__private::sections::{Limit, List, Text};
 use floodwall_rate::{Algorithm, Allowance, Rate};
 
 /// The highest count or burst that is tried: 10 GiB.

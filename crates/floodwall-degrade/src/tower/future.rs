@@ -1,34 +1,31 @@
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::{fmt, mem};
 
 use bytes::Bytes;
-use floodwall_core::{
-    Outcome, Pause, Permit, Protocol, Reason, Rejection, Sleep, Timestamp, Unready,
-};
-use floodwall_http::__private::Unserved;
+use floodwall_core::__private::HeldRequest;
+use floodwall_core::{Pause, Permit, Protocol, Rank, Reason, Rejection, Side, Unready};
 use floodwall_http::{Head, ResponseBody};
 use http::Response;
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
+use crate::Degrade;
 use crate::handle::at_rank;
-use crate::request::{Start, SubstituteFuture, Substitution, TierRequest};
-use crate::{Cause, Degrade, TierHandle};
+use crate::request::{TierRequest, deferring_tier};
 
 const COMPLETED: &str = "polled after completion";
 
 pin_project! {
-    /// The answer of a [`DegradeService`](super::DegradeService), or of [`TierHandle::serve`].
+    /// The answer of a [`DegradeService`](super::DegradeService).
     ///
     /// `F` is the future of the service `S`, and `Out` is `Result<P::Response, P::Error>`.
     // They are parameters for the reason that floodwall-core's future gives.
     #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<F, S, P, Req, Out> {
         protocol: P,
-        visit: Option<TierRequest>,
-        rescue: Option<SubstituteFuture>,
+        tier: Option<TierRequest>,
         #[pin]
         state: State<F, S, Req, Out>,
     }
@@ -37,22 +34,19 @@ pin_project! {
 pin_project! {
     #[project = StateProjection]
     enum State<F, S, Req, Out> {
-        Calling { #[pin] future: F, #[pin] timer: Option<Sleep> },
+        Calling { #[pin] future: F, rank: Option<Rank> },
         Held { held: Option<Box<Held<S, Req>>> },
-        // These two stand unless the rescue comes to something.
-        Withheld { refusal: Option<Rejection> },
-        Failed { original: Option<Box<Out>>, was_refused: bool },
+        // These two stand unless a substitute is made.
+        Refused { refusal: Option<Rejection> },
+        Failed { original: Option<Box<Out>> },
     }
 }
 
 /// A request whose body is on its way.
 struct Held<S, Req> {
-    service: S,
-    request: Req,
+    inner: HeldRequest<S, Req>,
     pause: Pause,
-    since: Timestamp,
-    /// Present while the request's tier is not known.
-    degrade: Option<Degrade>,
+    degrade: Degrade,
 }
 
 impl<F, S, P, Req, Out> ResponseFuture<F, S, P, Req, Out>
@@ -61,123 +55,73 @@ where
     P: Protocol<Req, S::Response, S::Error, View = Head>,
 {
     #[inline]
-    pub(super) fn in_any_tier(
-        degrade: &Degrade,
-        service: &mut S,
-        protocol: P,
-        mut request: Req,
-    ) -> Self {
-        let state = match degrade.tier_of(P::view(&mut request)) {
-            Ok(tier) => {
-                return Self::in_tier(tier, Unserved::UntilLastGate, service, protocol, request);
-            }
-            Err(Unready::Pending(pause)) => {
-                let now = degrade.shared().clock.now();
-                State::held(service, request, pause, now, Some(degrade.clone()))
-            }
-            Err(unready) => {
-                let refusal = Some(match unready {
-                    Unready::Failed(refusal) => refusal,
-                    _ => Rejection::new(Reason::Misconfigured),
-                });
-                let mut protocol = protocol;
-                protocol.begin(&mut request);
-                return Self::new(protocol, None, None, State::Withheld { refusal });
-            }
-        };
-        Self::new(protocol, None, None, state)
-    }
-
-    #[inline]
-    pub(super) fn in_tier(
-        tier: TierHandle,
-        unserved: Unserved,
-        service: &mut S,
-        mut protocol: P,
-        mut request: Req,
-    ) -> Self {
-        let rank = tier.rank();
-        // A client sends the rank on from here.
-        let side = at_rank(rank, || protocol.begin(&mut request)).side();
-        let visit = TierRequest::new(tier, P::view(&mut request), side, rank, unserved);
-        Self::started(visit, service, protocol, request)
-    }
-
-    #[inline]
-    fn started(mut visit: TierRequest, service: &mut S, protocol: P, mut request: Req) -> Self {
-        let (state, rescue) = match visit.start(P::view(&mut request)) {
-            Ok(Start::Call) => {
-                let timer = visit.timer();
-                let future = at_rank(visit.rank(), || service.call(request));
-                (State::Calling { future, timer }, None)
-            }
-            Ok(Start::Withhold(refusal, rescue)) => {
-                protocol.discard(request);
-                let refusal = Some(refusal);
-                (State::Withheld { refusal }, rescue)
-            }
-            Err(pause) => (
-                State::held(service, request, pause, visit.now(), None),
-                None,
-            ),
-        };
-        Self::new(protocol, Some(visit), rescue, state)
-    }
-
-    #[inline]
-    fn new(
-        protocol: P,
-        visit: Option<TierRequest>,
-        rescue: Option<SubstituteFuture>,
-        state: State<F, S, Req, Out>,
-    ) -> Self {
+    pub(super) fn new(degrade: &Degrade, service: &mut S, mut protocol: P, request: Req) -> Self {
+        let mut tier = None;
+        let state = Self::start(degrade, service, &mut protocol, &mut tier, request);
         Self {
             protocol,
-            visit,
-            rescue,
+            tier,
             state,
         }
     }
 
-    /// Starts again on a request whose pause is over.
-    #[cold]
-    fn resumed(mut held: Held<S, Req>, protocol: P, visit: Option<TierRequest>) -> Self {
-        let (service, mut request) = (&mut held.service, held.request);
-        match (visit, &held.degrade) {
-            (Some(visit), _) => {
-                protocol.waited(&mut request, visit.now().since(held.since));
-                Self::started(visit, service, protocol, request)
+    /// Finds the request's tier, unless that is known, and asks it.
+    #[inline]
+    fn start(
+        degrade: &Degrade,
+        service: &mut S,
+        protocol: &mut P,
+        tier: &mut Option<TierRequest>,
+        mut request: Req,
+    ) -> State<F, S, Req, Out> {
+        let side = protocol.begin(&mut request).side();
+        let head = P::view(&mut request);
+        let started = match tier {
+            Some(tier) => Ok(tier),
+            None => (degrade.tier_of(head)).map(|found| {
+                tier.insert(TierRequest::new(
+                    found,
+                    side,
+                    deferring_tier(head).is_some(),
+                ))
+            }),
+        };
+        let started = started.and_then(|tier| match tier.start(head) {
+            Ok(None) => Ok(tier),
+            Ok(Some(refusal)) => Err(Unready::Failed(refusal)),
+            Err(pause) => Err(Unready::Pending(pause)),
+        });
+        match started {
+            Ok(tier) => {
+                tier.mark_unserved(head);
+                let rank = tier.rank();
+                let future = at_rank(rank, || {
+                    if side == Side::Client {
+                        // This sends the tier's rank on.
+                        protocol.begin(&mut request);
+                    }
+                    service.call(request)
+                });
+                State::Calling { future, rank }
             }
-            (None, degrade) => {
-                let degrade = degrade.as_ref().expect(COMPLETED);
-                let mut protocol = protocol;
-                protocol.begin(&mut request);
-                protocol.waited(&mut request, degrade.shared().clock.now().since(held.since));
-                Self::in_any_tier(degrade, service, protocol, request)
+            Err(Unready::Pending(pause)) => {
+                let clock = degrade.shared().clock.clone();
+                let held = Some(Box::new(Held {
+                    inner: HeldRequest::new(service, request, side, clock),
+                    pause,
+                    degrade: degrade.clone(),
+                }));
+                State::Held { held }
+            }
+            Err(unready) => {
+                protocol.discard(request);
+                let refusal = Some(match unready {
+                    Unready::Failed(refusal) => refusal,
+                    _ => Rejection::new(Reason::Misconfigured),
+                });
+                State::Refused { refusal }
             }
         }
-    }
-}
-
-impl<F, S: Clone, Req, Out> State<F, S, Req, Out> {
-    #[cold]
-    fn held(
-        ready: &mut S,
-        request: Req,
-        pause: Pause,
-        since: Timestamp,
-        degrade: Option<Degrade>,
-    ) -> Self {
-        let unready = ready.clone();
-        let service = mem::replace(ready, unready);
-        let held = Some(Box::new(Held {
-            service,
-            request,
-            pause,
-            since,
-            degrade,
-        }));
-        Self::Held { held }
     }
 }
 
@@ -199,69 +143,55 @@ where
     type Output = Result<Response<ResponseBody<B>>, E>;
 
     #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        loop {
-            let mut this = self.as_mut().project();
-            let rescued = match this.state.as_mut().project() {
-                StateProjection::Calling { future, mut timer } => {
-                    let visit = this.visit.as_mut().expect(COMPLETED);
-                    if let Poll::Ready(result) = at_rank(visit.rank(), || future.poll(cx)) {
-                        let classified = this.protocol.classify(result.as_ref().ok());
-                        let mut result = this.protocol.complete(result, Permit::empty());
-                        let Some(was_refused) =
-                            judge(visit, &mut result, classified, P::rejection_in, this.rescue)
-                        else {
-                            return Poll::Ready(result);
-                        };
-                        let original = Some(Box::new(result));
-                        this.state.set(State::Failed {
-                            original,
-                            was_refused,
-                        });
-                        continue;
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let substitute = loop {
+            let tier = this.tier.as_mut();
+            match this.state.as_mut().project() {
+                StateProjection::Calling { future, rank } => {
+                    let tier = tier.expect(COMPLETED);
+                    let Poll::Ready(result) = at_rank(*rank, || future.poll(cx)) else {
+                        break ready!(tier.poll_timeout(cx));
+                    };
+                    let classified = this.protocol.classify(result.as_ref().ok());
+                    let mut result = this.protocol.complete(result, Permit::empty());
+                    let answer = result.as_mut().map_err(|error| P::rejection_in(error));
+                    tier.answered(answer, classified);
+                    if !tier.is_substituting() {
+                        return Poll::Ready(result);
                     }
-                    if (timer.as_mut().as_pin_mut()).is_some_and(|timer| timer.poll(cx).is_ready())
-                    {
-                        timer.set(None);
-                        *this.rescue = visit.rescue(Cause::Timeout, None);
-                    }
-                    match ready!(poll_rescue(this.rescue, cx)) {
-                        Some(rescued) => rescued,
-                        None => return Poll::Pending,
-                    }
+                    let original = Some(Box::new(result));
+                    this.state.set(State::Failed { original });
                 }
                 StateProjection::Held { held } => {
                     ready!(Pin::new(&mut held.as_mut().expect(COMPLETED).pause).poll(cx));
-                    let held = *held.take().expect(COMPLETED);
-                    let resumed = Self::resumed(held, this.protocol.clone(), this.visit.take());
-                    self.set(resumed);
-                    continue;
+                    let mut held = held.take().expect(COMPLETED);
+                    let waited = held.inner.lap();
+                    let (mut service, mut request) = held.inner.release();
+                    this.protocol.waited(&mut request, waited);
+                    let (protocol, tier) = (&mut *this.protocol, &mut *this.tier);
+                    let next = Self::start(&held.degrade, &mut service, protocol, tier, request);
+                    this.state.set(next);
                 }
-                StateProjection::Withheld { refusal } => match ready!(poll_rescue(this.rescue, cx))
-                {
-                    Some(rescued) => rescued,
-                    None => {
-                        this.visit.iter().for_each(|visit| visit.give_up(true));
-                        return Poll::Ready(this.protocol.reject(refusal.take().expect(COMPLETED)));
+                StateProjection::Refused { refusal } => {
+                    if let Some(tier) = tier.filter(|tier| tier.is_substituting())
+                        && let Some(substitute) = ready!(tier.poll_substitute(cx))
+                    {
+                        break substitute;
                     }
-                },
-                StateProjection::Failed {
-                    original,
-                    was_refused,
-                } => match ready!(poll_rescue(this.rescue, cx)) {
-                    Some(rescued) => rescued,
-                    None => {
-                        this.visit
-                            .iter()
-                            .for_each(|visit| visit.give_up(*was_refused));
-                        return Poll::Ready(*original.take().expect(COMPLETED));
+                    return Poll::Ready(this.protocol.reject(refusal.take().expect(COMPLETED)));
+                }
+                StateProjection::Failed { original } => {
+                    match ready!(tier.expect(COMPLETED).poll_substitute(cx)) {
+                        Some(substitute) => break substitute,
+                        None => return Poll::Ready(*original.take().expect(COMPLETED)),
                     }
-                },
-            };
-            // What the service's future or answer holds is given back now, not when this is dropped.
-            this.state.set(State::Withheld { refusal: None });
-            return Poll::Ready(Ok(this.visit.take().expect(COMPLETED).deliver(rescued)));
-        }
+                }
+            }
+        };
+        // What the service's future or answer holds is given back now, not when this is dropped.
+        this.state.set(State::Refused { refusal: None });
+        Poll::Ready(Ok(substitute))
     }
 }
 
@@ -269,49 +199,4 @@ impl<F, S, P, Req, Out> fmt::Debug for ResponseFuture<F, S, P, Req, Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
-}
-
-/// Sees to the service's answer. It is `None` if that stands. Otherwise a rescue is under way, and
-/// it says whether the answer is a refusal.
-#[inline]
-fn judge<B: Body<Data = Bytes>, E>(
-    visit: &mut TierRequest,
-    result: &mut Result<Response<ResponseBody<B>>, E>,
-    classified: Option<Outcome>,
-    refusal_in: impl Fn(&E) -> Option<&Rejection>,
-    rescue: &mut Option<SubstituteFuture>,
-) -> Option<bool> {
-    let refusal = match &*result {
-        Ok(response) => response.extensions().get::<Rejection>().cloned(),
-        Err(error) => refusal_in(error).cloned(),
-    };
-    let cause = match (&refusal, result) {
-        (Some(refusal), result) => {
-            visit.refused(refusal, result.as_mut().ok().map(Response::extensions_mut))
-        }
-        (None, Ok(response)) => Some(visit.answered(response, classified).err()?),
-        (None, Err(_)) => {
-            matches!(classified, None | Some(Outcome::Failure)).then_some(Cause::Error)
-        }
-    };
-    if rescue.is_none() {
-        *rescue = cause.and_then(|cause| visit.rescue(cause, refusal.as_ref()));
-    }
-    if rescue.is_none() || cause.is_none() {
-        visit.give_up(refusal.is_some());
-        return None;
-    }
-    Some(refusal.is_some())
-}
-
-fn poll_rescue(
-    rescue: &mut Option<SubstituteFuture>,
-    cx: &mut Context<'_>,
-) -> Poll<Option<Substitution>> {
-    let Some(future) = rescue else {
-        return Poll::Ready(None);
-    };
-    let rescued = ready!(future.as_mut().poll(cx));
-    *rescue = None;
-    Poll::Ready(rescued)
 }

@@ -2,7 +2,6 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use floodwall_core::Protocol;
-use floodwall_http::__private::Unserved;
 use floodwall_http::{Head, ResponseBody};
 use http::Response;
 use http_body::Body;
@@ -10,7 +9,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::ResponseFuture;
-use crate::{Degrade, TierHandle};
+use crate::Degrade;
 
 /// Puts a [`Degrade`] round HTTP and gRPC services. All of them share its state.
 #[derive(Clone, Debug)]
@@ -75,35 +74,11 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        ResponseFuture::in_any_tier(
+        ResponseFuture::new(
             &self.degrade,
             &mut self.inner,
             self.protocol.clone(),
             request,
         )
-    }
-}
-
-impl TierHandle {
-    /// Serves `request` in this tier, as [`DegradeService`] does once it has found the tier. The
-    /// tier's `when` and `unless` are not asked.
-    ///
-    /// `service` must have been polled ready. If the request's body has to be read first, the future
-    /// takes that instance and leaves a clone in its place. A write is deferred only if the first
-    /// gate in `service` refuses it: what lies behind that gate is the app.
-    #[inline]
-    #[expect(clippy::type_complexity, reason = "callers need to name this type")]
-    #[doc(hidden)]
-    pub fn serve<S, P, Req, B>(
-        self,
-        service: &mut S,
-        protocol: P,
-        request: Req,
-    ) -> ResponseFuture<S::Future, S, P, Req, Result<P::Response, P::Error>>
-    where
-        S: Service<Req, Response = Response<B>> + Clone,
-        P: Protocol<Req, Response<B>, S::Error, View = Head>,
-    {
-        ResponseFuture::in_tier(self, Unserved::UntilNextGate, service, protocol, request)
     }
 }

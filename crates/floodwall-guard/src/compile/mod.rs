@@ -24,6 +24,7 @@ mod sides;
 pub(crate) mod store;
 mod tiers;
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,14 +36,17 @@ pub(crate) use self::admission::{AdmissionPlan, ClassPlan};
 pub(crate) use self::breakers::BreakerPlan;
 pub(crate) use self::limits::{Cost, LimitPlan, LimitSpec};
 use self::reader::Reader;
+use self::routes::{Kind, RouteTable, RuleScope, Scope};
 pub(crate) use self::sides::one_sided;
 pub(crate) use self::tiers::DegradePlan;
-use crate::compile::routes::Scope;
 use crate::policy::diagnostic::{Diagnostic, Setting};
 use crate::policy::file;
 use crate::policy::input::Input;
 use crate::policy::{self, Amount, Fraction, MaxWait, Time};
 use crate::{Policy, PolicyError};
+
+/// Why a mechanism accepts what a [`CompiledPolicy`] gives it.
+pub(crate) const VALID: &str = "a compiled policy has only valid settings";
 
 /// A policy without errors.
 pub(crate) struct CompiledPolicy {
@@ -109,6 +113,43 @@ impl CompiledPolicy {
             true => Ok(plan),
             false => Err(PolicyError::new(input.locate(reader.errors))),
         }
+    }
+
+    /// Moves every rule's conditions into a table. Checking a policy needs none.
+    pub(crate) fn take_routes(&mut self) -> RouteTable {
+        let mut rules = Vec::new();
+        let mut add = |kind, scope: &mut Scope, parent, mode| {
+            rules.push(RuleScope {
+                kind,
+                scope: mem::take(scope),
+                parent,
+                is_on: mode != Mode::Off,
+            });
+        };
+        for scope in &mut self.exempt {
+            add(Kind::Exempt, scope, None, Mode::Enforce);
+        }
+        for (_, scope) in &mut self.degrade.tiers {
+            add(Kind::Tier, scope, None, Mode::Enforce);
+        }
+        for LimitPlan { spec, .. } in &mut self.limits {
+            add(
+                Kind::Limit,
+                &mut spec.scope,
+                spec.parent,
+                spec.strongest_mode,
+            );
+        }
+        for class in &mut self.classes {
+            add(Kind::Class, &mut class.scope, None, Mode::Enforce);
+        }
+        for breaker in &mut self.breakers {
+            add(Kind::Breaker, &mut breaker.scope, None, breaker.mode);
+        }
+        if let Some(admission) = &mut self.admission {
+            add(Kind::Admission, &mut admission.scope, None, Mode::Enforce);
+        }
+        RouteTable::new(rules)
     }
 }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Guard, History, Shared};
 use crate::policy::input::{Input, folder_of};
-use crate::state::{Hooks, LivePolicy, Resources};
+use crate::state::{Hooks, Installed, LivePolicy, Resources};
 use crate::{Policy, PolicyError};
 
 const SHORTEST_WATCH_INTERVAL: Duration = Duration::from_millis(1);
@@ -143,7 +143,7 @@ impl GuardBuilder {
         Ok(Guard(Arc::new(Shared {
             rules: ArcSwap::from_pointee(LivePolicy::install(&input, &resources, None)?),
             history: Mutex::new(History::new(&resources.clock)),
-            installed: Mutex::new(super::Installed {
+            installed: Mutex::new(Installed {
                 input: input.clone(),
                 overrides: Default::default(),
             }),

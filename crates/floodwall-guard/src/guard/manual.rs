@@ -3,36 +3,11 @@
 use std::mem;
 use std::sync::Arc;
 
-use floodwall_core::Mode;
-use floodwall_rate::{Allowance, Rate};
-use indexmap::IndexMap;
-
 use super::Guard;
 use crate::PolicyError;
 use crate::policy::file;
 use crate::policy::input::Input;
-use crate::policy::{self, List, Text};
-use crate::state::LivePolicy;
-
-/// What is set by hand in place of a limit's own settings.
-///
-/// A [`Mode`], a [`Rate`] and an [`Allowance`] each convert into one.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-#[must_use]
-pub struct LimitOverride {
-    /// The mode, if it is overridden.
-    pub mode: Option<Mode>,
-    /// The rate, if it is overridden.
-    pub rate: Option<Allowance>,
-}
-
-/// What the rules in force were made from.
-#[derive(Clone)]
-pub(super) struct Installed {
-    pub(super) input: Input,
-    pub(super) overrides: IndexMap<String, LimitOverride>,
-}
+use crate::state::{Installed, LimitOverride, LivePolicy};
 
 impl Guard {
     /// Sets a limit's mode or rate by hand, in place of any earlier override. One that sets
@@ -90,7 +65,7 @@ impl Guard {
     fn put_what_fits(&self, mut wanted: Installed) -> Result<Installed, PolicyError> {
         let mut left = mem::take(&mut wanted.overrides);
         if !left.is_empty() {
-            LivePolicy::plan(&wanted.input, &self.0.resources)?;
+            LivePolicy::compile(&wanted.input, &self.0.resources)?;
         }
         // A child's percentage fits only once its parent has a rate, so this takes rounds.
         loop {
@@ -98,7 +73,7 @@ impl Guard {
             left.retain(|name, manual| {
                 wanted.overrides.insert(name.clone(), manual.clone());
                 let fits = wanted.input.draft.policy.limit.contains_key(name)
-                    && LivePolicy::plan(&wanted.overlaid(), &self.0.resources).is_ok();
+                    && LivePolicy::compile(&wanted.overlaid(), &self.0.resources).is_ok();
                 !fits && wanted.overrides.pop().is_some()
             });
             if left.len() == before {
@@ -119,76 +94,5 @@ impl Guard {
         self.0.rules.store(Arc::new(rules));
         self.0.resources.expire_removed();
         Ok(())
-    }
-}
-
-impl Installed {
-    fn overlaid(&self) -> Input {
-        let mut input = self.input.clone();
-        for (name, manual) in &self.overrides {
-            manual.lay_over(&mut Arc::make_mut(&mut input.draft.policy).limit[name]);
-        }
-        input
-    }
-}
-
-impl From<Mode> for LimitOverride {
-    fn from(mode: Mode) -> Self {
-        Self::new().mode(mode)
-    }
-}
-
-impl From<Rate> for LimitOverride {
-    fn from(rate: Rate) -> Self {
-        Self::new().rate(rate)
-    }
-}
-
-impl From<Allowance> for LimitOverride {
-    fn from(allowance: Allowance) -> Self {
-        Self::new().allowance(allowance)
-    }
-}
-
-impl LimitOverride {
-    /// An override that sets nothing.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Sets the limit's mode.
-    pub fn mode(mut self, mode: impl Into<Option<Mode>>) -> Self {
-        self.mode = mode.into();
-        self
-    }
-
-    /// Sets the limit's rate.
-    pub fn rate(self, rate: Rate) -> Self {
-        self.allowance(Allowance::from(rate))
-    }
-
-    /// As [`rate`](Self::rate), for several rates, a percentage or no limit.
-    pub fn allowance(mut self, allowance: impl Into<Option<Allowance>>) -> Self {
-        self.rate = allowance.into();
-        self
-    }
-
-    fn lay_over(&self, limit: &mut policy::Limit) {
-        if let Some(mode) = self.mode {
-            limit.mode = Some(match mode {
-                Mode::Off => policy::Mode::Off,
-                Mode::Observe => policy::Mode::Observe,
-                _ => policy::Mode::Enforce,
-            });
-        }
-        if let Some(rate) = &self.rate {
-            limit.rate = Some(match rate {
-                Allowance::Rates(rates) => {
-                    List(rates.iter().map(|rate| Text(rate.to_string())).collect())
-                }
-                other => Text(other.to_string()).into(),
-            });
-            (limit.burst, limit.rate_from) = (None, None);
-        }
     }
 }

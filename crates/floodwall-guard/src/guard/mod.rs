@@ -1,5 +1,6 @@
 //! The handle, and how its policy is replaced.
 
+mod acquire;
 mod builder;
 mod deferred;
 mod manual;
@@ -14,19 +15,16 @@ use std::time::SystemTime;
 
 use arc_swap::ArcSwap;
 use floodwall_breaker::Breaker;
-use floodwall_core::Mechanism;
 use floodwall_degrade::Degrade;
 use floodwall_priority::Admission;
 use parking_lot::Mutex;
 
 pub use self::builder::GuardBuilder;
 use self::builder::Options;
-use self::manual::Installed;
-pub use self::manual::LimitOverride;
 use self::reload::{History, ReadResult};
 pub use self::stats::GuardStats;
-use crate::state::{LivePolicy, Resources};
-use crate::{GuardLayer, LimitHandle, Policy, PolicyError};
+use crate::state::{Installed, LivePolicy, Resources};
+use crate::{LimitHandle, Policy, PolicyError};
 
 /// Enforces a whole [`Policy`] in one layer: exemptions, limits, degradation, breakers and
 /// admission, in that order.
@@ -133,16 +131,6 @@ impl Guard {
     #[cfg(feature = "redis")]
     pub fn store(&self) -> Option<floodwall_redis::RedisStore> {
         self.0.rules.load().store.clone()
-    }
-}
-
-floodwall_core::needs_protocol!(Guard);
-
-impl Mechanism for Guard {
-    type Layer<P> = GuardLayer<P>;
-
-    fn layer_for<P>(&self, protocol: P) -> GuardLayer<P> {
-        GuardLayer::new(self.clone(), protocol)
     }
 }
 

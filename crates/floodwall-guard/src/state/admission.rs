@@ -1,23 +1,18 @@
 use std::time::Duration;
 
-use floodwall_core::{
-    Call, Clock, ConfigError, Decision, Key, Permit, Rank, Selector, Timestamp, Unready,
-};
-use floodwall_http::{Fields, Head, RankTrust};
+use floodwall_core::{Clock, ConfigError};
+use floodwall_http::{Fields, RankTrust};
 use floodwall_priority::{Admission, AdmissionConfig};
 
-use super::VALID;
-use crate::compile::AdmissionPlan;
-use crate::compile::routes::Scope;
+use crate::compile::{AdmissionPlan, VALID};
 
-pub(crate) struct AdmissionRule {
+pub(crate) struct LiveAdmission {
     pub(crate) admission: Admission,
-    pub(super) trust: RankTrust,
-    scope: Scope,
-    fair_by: Fields,
+    pub(crate) trust: RankTrust,
+    pub(crate) fair_by: Fields,
 }
 
-impl AdmissionRule {
+impl LiveAdmission {
     pub(super) fn install(plan: AdmissionPlan, clock: &Clock, old: Option<&Self>) -> Self {
         let admission = match old {
             Some(Self { admission, .. }) => admission
@@ -28,7 +23,6 @@ impl AdmissionRule {
         Self {
             admission: admission.expect(VALID),
             trust: plan.trust,
-            scope: plan.scope,
             fair_by: plan.fair_by,
         }
     }
@@ -39,25 +33,6 @@ impl AdmissionRule {
         self.admission
             .reconfigure(open.max_wait(Duration::MAX))
             .expect(VALID);
-    }
-
-    #[inline]
-    pub(super) fn admit(
-        &self,
-        head: &mut Head,
-        rank: Rank,
-        call: Call,
-        now: Timestamp,
-    ) -> Result<Decision, Unready> {
-        if !self.scope.covers(head)? {
-            return Ok(Decision::Admit(Permit::empty()));
-        }
-        self.fair_by.prepare(head)?;
-        let mut key = Key::new();
-        if self.fair_by.select(head, &mut key).is_err() {
-            key.truncate(0);
-        }
-        Ok(self.admission.admit_ranked(rank, key.parts(), call, now))
     }
 }
 

@@ -3,7 +3,6 @@
 use floodwall_core::{Clock, ConfigError};
 use floodwall_redis::{RedisConfig, RedisStore};
 
-use super::LivePolicy;
 use crate::compile::{LimitPlan, store};
 use crate::policy::input::Input;
 
@@ -13,12 +12,12 @@ pub(super) struct Prepared(Option<(RedisStore, RedisConfig)>);
 pub(super) fn prepare(
     input: &Input,
     clock: &Clock,
-    old: Option<&LivePolicy>,
+    old: Option<&RedisStore>,
 ) -> Result<Prepared, ConfigError> {
     let Some(config) = store::on_this_machine(input)? else {
         return Ok(Prepared(None));
     };
-    let store = match old.and_then(|old| old.store.clone()) {
+    let store = match old.cloned() {
         Some(kept) => kept,
         None => config.clone().build_with_clock(clock.clone())?,
     };

@@ -9,7 +9,7 @@ const REFUSED: usize = 2;
 pub(crate) struct Traffic(Counters<3>);
 
 impl Traffic {
-    pub(super) fn count_refusal(&self) {
+    pub(crate) fn count_refusal(&self) {
         self.0.increment(REFUSED);
     }
 

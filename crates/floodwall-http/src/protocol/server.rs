@@ -111,7 +111,7 @@ where
     #[inline]
     fn begin(&mut self, request: &mut Request<ReqBody>) -> Call {
         if !request.method().is_safe() {
-            self.exchange.is_unserved |= Unserved::holds(request.extensions_mut());
+            self.exchange.is_unserved |= request.extensions().get::<Unserved>().is_some();
         }
         self.has_attrs = refund::has_attrs(request);
         self.exchange.begin(request.headers())
@@ -141,7 +141,7 @@ where
             quota::announce(quota, response.headers_mut());
         }
         if self.exchange.is_unserved {
-            response.extensions_mut().insert(Unserved::UntilNextGate);
+            response.extensions_mut().insert(Unserved);
         }
         self.credentials.mark(&rejection, response.extensions_mut());
         response.extensions_mut().insert(rejection);

@@ -4,22 +4,26 @@
 //! conditions that accept it, which are split again by their other entries. It may find a rule that
 //! does not match, but never misses one that does. Values in the body come last, behind a test of
 //! all else that their rules ask for, so that no body is read for the sake of the index alone.
+//!
+//! Each node has a plan, which repeats that of the node above. So a request that takes one path
+//! through the tree needs only the plan at its end. A table all of whose entries were looked up on
+//! the way is proved, unless a value had several copies or spellings.
 
 #![allow(
     clippy::mutable_key_type,
     reason = "a field is hashed by what it selects"
 )]
 
-use std::ops::Deref;
-
+use floodwall_core::__private::Effect;
 use floodwall_core::{Pause, Selector, Unready};
 use floodwall_http::__private::{FieldMatch, Matcher, Pattern, PatternKind};
-use floodwall_http::{Field, Head};
+use floodwall_http::{Field, Head, RANK_HEADER};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use super::Scope;
+use super::plan::{Candidate, Kind, RoutePlan, Test};
+use super::scope::Scope;
 
 /// A table with lists is filed under each combination of their values. Once it is in this many
 /// places, it is filed only under entries that have one value.
@@ -28,31 +32,21 @@ const MAX_PLACES: usize = 64;
 const MAX_REGEX_PLACES: usize = 4;
 /// The most entries of one table that are looked up.
 const MAX_FORKS: usize = 6;
-
-/// Rules by their numbers, ascending.
-pub(crate) enum Candidates<'a> {
-    Listed(&'a [usize]),
-    Found(Found),
-}
-
-pub(crate) type Found = SmallVec<[usize; 16]>;
-
-impl Deref for Candidates<'_> {
-    type Target = [usize];
-
-    #[inline]
-    fn deref(&self) -> &[usize] {
-        match self {
-            Self::Listed(rules) => rules,
-            Self::Found(rules) => rules,
-        }
-    }
-}
+/// A longer plan is not repeated in the nodes below, where it would take too much memory.
+const MAX_REPEATED: usize = 16;
 
 #[derive(Debug, Default)]
-pub(crate) struct Index {
-    rules: Vec<usize>,
+pub(super) struct Index {
+    plan: RoutePlan,
+    /// Whether the plans below repeat this one.
+    is_repeated: bool,
     forks: Vec<Fork>,
+}
+
+/// The plans that a walk has reached. One is borrowed, and only several are merged.
+pub(super) struct Route<'a> {
+    only: Option<&'a RoutePlan>,
+    merged: &'a mut RoutePlan,
 }
 
 #[derive(Debug)]
@@ -61,13 +55,15 @@ struct Fork {
     matcher: Matcher,
     /// For the first look into the body: the requests that need it.
     needed: Option<Scope>,
+    reads_body: bool,
     branches: Vec<Index>,
 }
 
 /// One table of a rule's `when`, on its way down the tree.
 #[derive(Clone)]
 struct Clause<'a> {
-    rule: usize,
+    kind: Kind,
+    rule: u32,
     scope: &'a Scope,
     table: &'a [FieldMatch],
     unused: Vec<&'a FieldMatch>,
@@ -76,10 +72,11 @@ struct Clause<'a> {
 }
 
 impl Index {
-    pub(crate) fn new<'a>(rules: impl IntoIterator<Item = (usize, &'a Scope)>) -> Self {
+    pub(super) fn new<'a>(rules: impl IntoIterator<Item = (Kind, u32, &'a Scope)>) -> Self {
         let mut clauses = Vec::new();
-        for (rule, scope) in rules {
+        for (kind, rule, scope) in rules {
             let clause = |table: &'a [FieldMatch]| Clause {
+                kind,
                 rule,
                 scope,
                 table,
@@ -92,55 +89,58 @@ impl Index {
                 None => clauses.push(clause(&[])),
             }
         }
-        Self::split(clauses)
+        Self::split(clauses, &[])
     }
 
     #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.rules.is_empty() && self.forks.is_empty()
+    pub(super) fn is_empty(&self) -> bool {
+        self.plan.is_empty() && self.forks.is_empty()
     }
 
     /// The rules that may cover the request, or else what to wait for before asking again.
     #[inline]
-    pub(crate) fn candidates(&self, head: &mut Head) -> Result<Candidates<'_>, Pause> {
-        match self.forks.is_empty() {
-            true => Ok(Candidates::Listed(&self.rules)),
-            false => self.search(head).map(Candidates::Found),
+    pub(super) fn plan<'a>(
+        &'a self,
+        head: &mut Head,
+        mut route: Route<'a>,
+    ) -> Result<&'a RoutePlan, Pause> {
+        self.walk(head, true, &mut route)?;
+        Ok(route.only.unwrap_or(route.merged))
+    }
+
+    /// `is_exact` is whether each value on the way here had one copy and one spelling.
+    #[inline]
+    fn walk<'a>(
+        &'a self,
+        head: &mut Head,
+        is_exact: bool,
+        route: &mut Route<'a>,
+    ) -> Result<(), Pause> {
+        let mut has_led_on = false;
+        for fork in &self.forks {
+            has_led_on |= fork.walk(head, is_exact, route)?;
         }
-    }
-
-    fn search(&self, head: &mut Head) -> Result<Found, Pause> {
-        let mut found = Found::new();
-        self.collect(head, &mut found)?;
-        if found.len() > 1 {
-            found.sort_unstable();
-            found.dedup();
+        if !(has_led_on && self.is_repeated) {
+            route.add(&self.plan, is_exact);
         }
-        Ok(found)
+        Ok(())
     }
 
-    fn collect(&self, head: &mut Head, found: &mut Found) -> Result<(), Pause> {
-        found.extend_from_slice(&self.rules);
-        self.forks
-            .iter()
-            .try_for_each(|fork| fork.collect(head, found))
-    }
-
-    fn collect_all(&self, found: &mut Found) {
-        found.extend_from_slice(&self.rules);
+    fn add_all(&self, found: &mut Vec<Candidate>) {
+        found.extend(self.plan.all().iter().copied().map(unproved));
         for branch in self.forks.iter().flat_map(|fork| &fork.branches) {
-            branch.collect_all(found);
+            branch.add_all(found);
         }
     }
 
-    fn split(clauses: Vec<Clause<'_>>) -> Self {
-        let mut rules = Vec::new();
+    fn split(clauses: Vec<Clause<'_>>, above: &[Candidate]) -> Self {
+        let mut candidates = above.to_vec();
         let variety = variety(&clauses);
         let mut groups = IndexMap::<_, (Option<Scope>, Vec<_>)>::new();
         let is_alone = clauses.len() == 1;
         for mut clause in clauses {
-            let Some(entry) = clause.take_entry(&variety).filter(|_| !is_alone) else {
-                rules.push(clause.rule);
+            let Some(entry) = clause.take_entry(&variety, is_alone) else {
+                candidates.push(clause.candidate());
                 continue;
             };
             let enters_body = entry.field().reads_body() && !clause.is_in_body;
@@ -155,15 +155,26 @@ impl Index {
                 .1
                 .push((entry, clause));
         }
-        rules.dedup();
-        let fork = |((field, _), (needed, clauses))| Fork::new(field, needed, clauses);
-        let forks = groups.into_iter().map(fork).collect();
-        Self { rules, forks }
+        let mut plan = RoutePlan::default();
+        plan.add(candidates);
+        let is_repeated = plan.all().len() <= MAX_REPEATED;
+        let above = if is_repeated { plan.all() } else { &[] };
+        let fork = |((field, _), (needed, clauses))| Fork::new(field, needed, clauses, above);
+        Self {
+            forks: groups.into_iter().map(fork).collect(),
+            plan,
+            is_repeated,
+        }
     }
 }
 
 impl Fork {
-    fn new(field: &Field, needed: Option<Scope>, clauses: Vec<(&FieldMatch, Clause<'_>)>) -> Self {
+    fn new(
+        field: &Field,
+        needed: Option<Scope>,
+        clauses: Vec<(&FieldMatch, Clause<'_>)>,
+        above: &[Candidate],
+    ) -> Self {
         let mut branches = IndexMap::<&Pattern, Vec<Clause<'_>>>::new();
         for (entry, clause) in clauses {
             for pattern in entry.patterns() {
@@ -173,45 +184,112 @@ impl Fork {
         Self {
             matcher: Matcher::new(field.clone(), branches.keys().copied().enumerate()),
             needed,
-            branches: branches.into_values().map(Index::split).collect(),
+            reads_body: field.reads_body(),
+            branches: (branches.into_values())
+                .map(|clauses| Index::split(clauses, above))
+                .collect(),
         }
     }
 
-    fn collect(&self, head: &mut Head, found: &mut Found) -> Result<(), Pause> {
-        if self
-            .needed
-            .as_ref()
-            .is_some_and(|needed| matches!(needed.covers(head), Ok(false)))
-        {
-            return Ok(());
+    /// Walks the branches that the request leads to, and says whether there were any.
+    fn walk<'a>(
+        &'a self,
+        head: &mut Head,
+        is_exact: bool,
+        route: &mut Route<'a>,
+    ) -> Result<bool, Pause> {
+        if self.reads_body && !self.read_body(head, route)? {
+            return Ok(false);
+        }
+        let mut branches = SmallVec::new();
+        let is_exact = self.matcher.find(head, &mut branches) && is_exact;
+        for &branch in &branches {
+            self.branches[branch].walk(head, is_exact, route)?;
+        }
+        Ok(!branches.is_empty())
+    }
+
+    /// Whether the value is needed, and is there to be looked up.
+    #[inline(never)]
+    fn read_body(&self, head: &mut Head, route: &mut Route<'_>) -> Result<bool, Pause> {
+        if (self.needed.as_ref()).is_some_and(|needed| matches!(needed.covers(head), Ok(false))) {
+            return Ok(false);
         }
         match self.matcher.field().prepare(head) {
-            Ok(()) => {}
-            Err(Unready::Pending(pause)) => return Err(pause),
+            Ok(()) => Ok(true),
+            Err(Unready::Pending(pause)) => Err(pause),
             // Each rule then meets the failure itself, and deals with it as its mode says.
             Err(_) => {
-                self.branches
-                    .iter()
-                    .for_each(|branch| branch.collect_all(found));
-                return Ok(());
+                let mut all = Vec::new();
+                (self.branches.iter()).for_each(|branch| branch.add_all(&mut all));
+                route.merge(&all, false);
+                Ok(false)
             }
         }
-        (self.matcher.matches(head))
-            .iter()
-            .try_for_each(|&branch| self.branches[branch].collect(head, found))
     }
 }
 
+impl<'a> Route<'a> {
+    /// A route that adds to what is in `merged`.
+    #[inline]
+    pub(super) fn new(merged: &'a mut RoutePlan) -> Self {
+        Self { only: None, merged }
+    }
+
+    #[inline]
+    fn add(&mut self, plan: &'a RoutePlan, is_exact: bool) {
+        if is_exact && self.only.is_none() && self.merged.is_empty() {
+            self.only = Some(plan);
+        } else if !plan.is_empty() {
+            self.merge(plan.all(), is_exact);
+        }
+    }
+
+    #[inline(never)]
+    fn merge(&mut self, more: &[Candidate], is_exact: bool) {
+        let earlier = self.only.take().map_or(&[][..], RoutePlan::all);
+        let more = (more.iter()).map(|&it| if is_exact { it } else { unproved(it) });
+        self.merged.add(earlier.iter().copied().chain(more));
+    }
+}
+
+fn unproved(candidate: Candidate) -> Candidate {
+    let test = Test::Everything;
+    Candidate { test, ..candidate }
+}
+
 impl<'a> Clause<'a> {
+    /// The rule, for a request that has come as far as this clause.
+    fn candidate(&self) -> Candidate {
+        let patterns = || self.table.iter().flat_map(FieldMatch::patterns);
+        let is_proved = self.unused.is_empty()
+            && !self.scope.reads_body()
+            && (self.scope.effect == Effect::Restricts || patterns().all(proves_a_privilege));
+        Candidate {
+            kind: self.kind,
+            rule: self.rule,
+            test: match (is_proved, &self.scope.unless) {
+                (true, None) => Test::Nothing,
+                (true, Some(_)) => Test::Unless,
+                (false, _) => Test::Everything,
+            },
+        }
+    }
+
     /// The entry to look up next: in the head, the one that tells most rules apart.
-    fn take_entry(&mut self, variety: &Variety<'_>) -> Option<&'a FieldMatch> {
+    fn take_entry(&mut self, variety: &Variety<'_>, is_alone: bool) -> Option<&'a FieldMatch> {
         if self.table.len() - self.unused.len() == MAX_FORKS {
             return None;
         }
         let usable = self.unused.iter().enumerate().filter(|(_, entry)| {
             let has = |kind| entry.patterns().iter().any(|it| it.kind() == kind);
             let places = self.places * entry.patterns().len();
-            !has(PatternKind::Present)
+            // With no other rule to tell it from, a fork is only worth the proof that it gives.
+            let is_costly =
+                has(PatternKind::Regex) || places > MAX_PLACES || entry.field().reads_body();
+            // The pipeline removes or writes this header after the walk.
+            let may_change = entry.field().to_string().contains(RANK_HEADER.as_str());
+            !(has(PatternKind::Present) || may_change || (is_alone && is_costly))
                 && (self.places == 1 || places <= MAX_PLACES.max(self.places))
                 && (self.places <= MAX_REGEX_PLACES || !has(PatternKind::Regex))
         });
@@ -221,6 +299,18 @@ impl<'a> Clause<'a> {
         self.places *= entry.patterns().len();
         Some(entry)
     }
+}
+
+/// Whether a value that may fit `pattern` surely does, if it has one spelling. Escapes, and
+/// wildcards other than a whole segment, are read more narrowly for a privilege.
+fn proves_a_privilege(pattern: &Pattern) -> bool {
+    let is_simple = |segment: &str| match segment.strip_prefix('{') {
+        Some(rest) => !rest.starts_with(['*', '{']) && rest.find('}') == Some(rest.len() - 1),
+        None => !segment.contains('{'),
+    };
+    let text = pattern.text();
+    !text.contains('%')
+        && (pattern.kind() != PatternKind::Template || text.split('/').all(is_simple))
 }
 
 /// The values that are written for each field.
@@ -242,7 +332,6 @@ mod tests {
     use floodwall_http::{When, header};
 
     use super::*;
-    use floodwall_core::__private::Effect;
 
     #[test]
     fn of_a_thousand_rules_that_look_inside_a_value_one_is_left_to_test() {
@@ -257,12 +346,43 @@ mod tests {
             Scope::new(Some(when), None, Effect::Restricts)
         };
         let scopes: Vec<_> = (0..1000).map(scope).collect();
-        let index = Index::new(scopes.iter().enumerate());
+        let index = Index::new(
+            (0..)
+                .zip(&scopes)
+                .map(|(at, scope)| (Kind::Limit, at, scope)),
+        );
         for number in 500..504 {
             let request = http::Request::get("/").header("a", format!("<{number}>"));
-            let mut request = request.body(String::new()).unwrap();
-            let candidates = index.candidates(Head::of_mut(&mut request));
-            assert_eq!(*candidates.unwrap(), [number]);
+            assert_eq!(found(&index, request), [(number, Test::Nothing)]);
         }
+    }
+
+    #[test]
+    fn a_rule_is_proved_only_by_a_value_with_one_copy_and_one_spelling() {
+        let on = |path, effect| Scope::new(floodwall_http::path().matches(path).ok(), None, effect);
+        let scopes = [
+            on("/a/{id}", Effect::Grants),
+            on("/a/{*rest}", Effect::Grants),
+            on("/a/{*rest}", Effect::Restricts),
+        ];
+        let index = Index::new(
+            (0..)
+                .zip(&scopes)
+                .map(|(at, scope)| (Kind::Tier, at, scope)),
+        );
+        let tests = |path| {
+            found(&index, http::Request::get(path))
+                .into_iter()
+                .map(|it| it.1)
+        };
+        assert!(tests("/a/1").eq([Test::Nothing, Test::Everything, Test::Nothing]));
+        assert!(tests("/%61/1").eq([Test::Everything; 3]));
+    }
+
+    fn found(index: &Index, request: http::request::Builder) -> Vec<(u32, Test)> {
+        let (mut request, mut merged) =
+            (request.body(String::new()).unwrap(), RoutePlan::default());
+        let plan = index.plan(Head::of_mut(&mut request), Route::new(&mut merged));
+        (plan.unwrap().all().iter().map(|it| (it.rule, it.test))).collect()
     }
 }

@@ -1,9 +1,10 @@
 //! Which rules are about a request.
 
-mod first;
 mod index;
+mod plan;
 mod scope;
+mod table;
 
-pub(crate) use self::first::FirstOf;
-pub(crate) use self::index::Index;
+pub(crate) use self::plan::{Candidate, Kind, RoutePlan};
 pub(crate) use self::scope::Scope;
+pub(crate) use self::table::{RouteTable, RuleScope};

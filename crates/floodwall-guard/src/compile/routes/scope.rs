@@ -37,11 +37,15 @@ impl Scope {
     }
 
     /// Whether the request is covered. The body is read only if the rest leaves that open.
-    #[inline]
     pub(crate) fn covers(&self, head: &mut Head) -> Result<bool, Unready> {
         let effect = self.effect;
         Ok(effect.covers(None, &self.unless_by_head, head)?
             && effect.covers(&self.when, &self.unless, head)?)
+    }
+
+    /// The same, for a request that `when` is known to hold for.
+    pub(super) fn escapes_unless(&self, head: &mut Head) -> Result<bool, Unready> {
+        self.effect.covers(None, &self.unless, head)
     }
 
     /// The requests for which the body has to be read to test `table`, a table of `when`.

@@ -1,29 +1,29 @@
-//! The tower middleware.
-//!
-//! A request passes three stages, each of which delivers through the protocol: the limits, in this
-//! module's own future; its tier, in floodwall-degrade's; and breakers with admission, as one gate.
-
-mod flat;
-mod future;
-mod inside;
-mod rendered;
+//! The tower layer and its service.
 
 use std::fmt;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use floodwall_core::Protocol;
+use floodwall_core::{Mechanism, Protocol};
 use floodwall_http::{Head, ResponseBody};
 use http::Response;
 use http_body::Body;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use self::flat::{Delivered, Flat};
-pub use self::future::ResponseFuture;
-use self::inside::Inside;
-use self::rendered::Rendered;
 use crate::Guard;
+use crate::future::{Delivered, ResponseFuture};
+
+floodwall_core::needs_protocol!(Guard);
+
+impl Mechanism for Guard {
+    type Layer<P> = GuardLayer<P>;
+
+    fn layer_for<P>(&self, protocol: P) -> GuardLayer<P> {
+        let guard = self.clone();
+        GuardLayer { guard, protocol }
+    }
+}
 
 /// Puts a [`Guard`] round HTTP and gRPC services. All of them share its policy and state.
 #[derive(Clone, Debug)]
@@ -32,20 +32,14 @@ pub struct GuardLayer<P> {
     protocol: P,
 }
 
-impl<P> GuardLayer<P> {
-    pub(crate) fn new(guard: Guard, protocol: P) -> Self {
-        Self { guard, protocol }
-    }
-}
-
 impl<S, P: Clone> Layer<S> for GuardLayer<P> {
     type Service = GuardService<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let renderer = self.guard.0.resources.hooks.renderer.clone();
         GuardService {
+            inner,
             guard: self.guard.clone(),
-            inside: Inside::new(inner, Rendered::new(self.protocol.clone(), renderer)),
+            protocol: self.protocol.clone(),
         }
     }
 }
@@ -55,8 +49,9 @@ impl<S, P: Clone> Layer<S> for GuardLayer<P> {
 /// `poll_ready` only forwards. A request that waits keeps the instance of `S` that was polled ready.
 #[derive(Clone)]
 pub struct GuardService<S, P> {
+    inner: S,
     guard: Guard,
-    inside: Inside<S, P>,
+    protocol: P,
 }
 
 impl<S, P, Req, B, E> Service<Req> for GuardService<S, P>
@@ -79,12 +74,14 @@ where
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
-        self.inside.poll_ready(cx)
+        let map_error = Protocol::<Req, Response<B>, S::Error>::map_error;
+        (self.inner.poll_ready(cx)).map_err(|error| map_error(&self.protocol, error))
     }
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        ResponseFuture::new(&mut self.inside, self.guard.0.rules.load(), request)
+        let policy = self.guard.0.rules.load();
+        ResponseFuture::new(&policy, &mut self.inner, self.protocol.clone(), request)
     }
 }
 

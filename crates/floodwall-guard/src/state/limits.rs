@@ -1,19 +1,19 @@
 //! The limits of one policy.
 
-mod cover;
-mod take;
-
 use floodwall_concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats};
-use floodwall_core::{Clock, KeyMemory, Mode, Name, Timestamp};
-use floodwall_rate::__private::Snapshot;
+use floodwall_core::__private::KeyCopies;
+use floodwall_core::{
+    Clock, Key, KeyMemory, Missing, Mode, Name, NoKey, Reason, Rejection, Selector, Timestamp,
+    Unready,
+};
+use floodwall_http::{Field, Head};
+use floodwall_rate::__private::{self as rate, LimitRule, Pricing, Snapshot};
 use floodwall_rate::{RateLimit, RateLimitStats};
 use indexmap::IndexMap;
 
-pub(crate) use self::cover::{Cover, Covers};
-pub(crate) use self::take::{Progress, Step};
-use super::{Removed, VALID};
-use crate::compile::routes::Index;
-use crate::compile::{LimitPlan, LimitSpec};
+use super::overrides::LimitOverride;
+use super::removed::Removed;
+use crate::compile::{Cost, LimitPlan, LimitSpec, VALID};
 
 /// One `[limit.NAME]` of a running [`Guard`](crate::Guard): what its keys have spent and hold.
 ///
@@ -27,6 +27,7 @@ pub struct LimitHandle {
 impl LimitHandle {
     /// Its rate, to look at a key, reset it or end its ban. A limit with only `concurrency` has an
     /// unlimited one.
+    #[inline]
     pub fn rate(&self) -> &RateLimit {
         &self.rate
     }
@@ -51,24 +52,25 @@ pub struct LimitStats {
     /// Its slots, if it has `concurrency`.
     pub concurrency: Option<ConcurrencyLimitStats>,
     /// What is set by hand in place of the policy's settings.
-    pub manual: Option<crate::LimitOverride>,
+    pub manual: Option<LimitOverride>,
 }
 
 pub(crate) struct Limits {
     /// In the order of the file.
-    rules: IndexMap<Name, Rule, foldhash::fast::RandomState>,
-    /// The limits that are within no other.
-    roots: Index,
+    rules: IndexMap<Name, LiveLimit, foldhash::fast::RandomState>,
 }
 
-pub(crate) struct Rule {
+/// One limit of the policy in force.
+pub(crate) struct LiveLimit {
     pub(crate) spec: LimitSpec,
-    handle: LimitHandle,
+    pub(crate) handle: LimitHandle,
     /// The rate's settings in this policy.
-    settings: Snapshot,
-    children: Index,
+    pub(crate) settings: Snapshot,
+    pricing: Pricing<Field, Head>,
+    /// Whether it has no slots, and needs nothing of the request once that is charged.
+    pub(crate) is_only_a_rate: bool,
     /// Limits with a key come first, and then by name. Every policy that shares slots agrees on it.
-    slot_order: usize,
+    pub(crate) slot_order: usize,
 }
 
 impl Limits {
@@ -80,21 +82,10 @@ impl Limits {
         old: Option<(&Self, &Removed<LimitHandle>)>,
     ) -> Self {
         let now = clock.now();
-        let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); plans.len()]);
-        for (number, LimitPlan { spec, .. }) in plans.iter().enumerate() {
-            if spec.strongest_mode != Mode::Off {
-                let siblings = spec
-                    .parent
-                    .map_or(&mut roots, |parent| &mut children[parent]);
-                siblings.push((number, &spec.scope));
-            }
-        }
-        let roots = Index::new(roots);
-        let children: Vec<_> = children.into_iter().map(Index::new).collect();
         let place = |spec: &LimitSpec| (spec.key.is_empty(), spec.name.clone());
         let mut places: Vec<_> = plans.iter().map(|plan| place(&plan.spec)).collect();
         places.sort_unstable();
-        let rules = plans.into_iter().zip(children).map(|(plan, children)| {
+        let rules = plans.into_iter().map(|plan| {
             let name = &plan.spec.name;
             let kept = old.and_then(|(old, removed)| {
                 (old.get(name).cloned()).or_else(|| removed.restore(name, now))
@@ -118,18 +109,20 @@ impl Limits {
             let spec = plan.spec;
             (
                 spec.name.clone(),
-                Rule {
+                LiveLimit {
                     slot_order: places.partition_point(|other| *other < place(&spec)),
                     settings: handle.rate.snapshot(),
+                    is_only_a_rate: handle.slots.is_none()
+                        && !spec.settles
+                        && !matches!(spec.cost, Cost::RequestBytes),
+                    pricing: pricing(&spec),
                     spec,
                     handle,
-                    children,
                 },
             )
         });
         let limits = Self {
             rules: rules.collect(),
-            roots,
         };
         if let Some((old, removed)) = old {
             old.retire(&limits, removed, now);
@@ -137,10 +130,23 @@ impl Limits {
         limits
     }
 
-    /// Whether no limit can cover any request.
+    /// The limit at this place in the file.
     #[inline]
-    pub(crate) fn is_idle(&self) -> bool {
-        self.roots.is_empty()
+    pub(crate) fn at(&self, number: usize) -> &LiveLimit {
+        &self.rules[number]
+    }
+
+    /// Gives a refusal for lack of quota or slots the answer that the policy has for it.
+    pub(crate) fn attach_refusal(&self, rejection: Rejection) -> Rejection {
+        let rule = rejection.rule().and_then(|name| self.rules.get(name));
+        let rule = rule.filter(|rule| match rejection.reason() {
+            Reason::Overloaded => rule.handle.slots.is_some() && rule.spec.key.is_empty(),
+            reason => reason.is_quota(),
+        });
+        match rule.and_then(|rule| rule.spec.refusal.clone()) {
+            Some(refusal) => rejection.with_attachment(refusal),
+            None => rejection,
+        }
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&LimitHandle> {
@@ -148,7 +154,7 @@ impl Limits {
     }
 
     pub(crate) fn stats(&self) -> Vec<LimitStats> {
-        let stats = |Rule { spec, handle, .. }: &Rule| LimitStats {
+        let stats = |LiveLimit { spec, handle, .. }: &LiveLimit| LimitStats {
             name: spec.name.clone(),
             within: spec
                 .parent
@@ -172,5 +178,62 @@ impl Limits {
                 slots.reconfigure(off).expect(VALID);
             }
         }
+    }
+}
+
+impl LimitRule<Head> for LiveLimit {
+    type Value = Field;
+
+    #[inline]
+    fn limit(&self) -> &RateLimit {
+        &self.handle.rate
+    }
+
+    #[inline]
+    fn made_for(&self) -> Option<&Snapshot> {
+        Some(&self.settings)
+    }
+
+    #[inline]
+    fn prepare_key(&self, head: &mut Head) -> Result<(), Unready> {
+        self.spec.key.prepare(head)
+    }
+
+    /// The key has its parents' parts in it, since a limit can fold their case.
+    #[inline]
+    fn select<'k>(
+        &'k self,
+        head: &'k Head,
+        _: Option<Result<&Key<'k>, NoKey>>,
+        key: &mut Key<'k>,
+    ) -> Result<(), NoKey> {
+        self.spec.key.select(head, key)
+    }
+
+    fn select_copies<'k>(&'k self, head: &'k Head, keys: &mut KeyCopies<'k>) -> Result<(), NoKey> {
+        self.spec.key.select_copies(head, keys)
+    }
+
+    fn missing(&self) -> Missing {
+        self.spec.missing
+    }
+
+    #[inline]
+    fn pricing(&self) -> &Pricing<Field, Head> {
+        &self.pricing
+    }
+}
+
+/// A fixed cost, and the default of a selected one, are in the rate's own settings.
+fn pricing(spec: &LimitSpec) -> Pricing<Field, Head> {
+    Pricing {
+        cost: match &spec.cost {
+            Cost::Fixed(_) => rate::Cost::Usual,
+            Cost::Selected { field, .. } => rate::Cost::From(field.clone()),
+            Cost::RequestBytes => rate::Cost::RequestBytes(Head::body_len),
+            Cost::ResponseBytes => rate::Cost::ResponseBytes,
+        },
+        rate: spec.rate_from.clone(),
+        settled: spec.settles,
     }
 }

@@ -1,0 +1,49 @@
+use std::time::Duration;
+
+use floodwall_core::{Call, Clock, Timestamp};
+use floodwall_degrade::__private::deferring_tier;
+use floodwall_http::Head;
+use floodwall_rate::__private::{Charge, MatchedLimit};
+
+use crate::state::LiveLimit;
+
+/// What the stages know of a request. It is read once, and again only after a wait.
+pub(crate) struct RequestFacts<'a> {
+    pub(super) head: &'a mut Head,
+    pub(super) call: Call,
+    pub(super) caller: Caller<'a>,
+    /// Whether it is a deferred write that is being run.
+    pub(super) is_deferred: bool,
+    now: Option<Timestamp>,
+}
+
+/// Who asks, and so what can be done with the request.
+pub(crate) enum Caller<'a> {
+    /// A layer, which can answer in the app's place.
+    Layer,
+    /// Code that can only go ahead or not.
+    Direct,
+    /// A replay, whose requests cannot wait. It is shown each charge, and the wait that it calls for.
+    Replay(&'a mut ChargeObserver<'a>),
+}
+
+type ChargeObserver<'a> = dyn FnMut(&[MatchedLimit<'_, LiveLimit>], &Charge<'_, '_>, Duration) + 'a;
+
+impl<'a> RequestFacts<'a> {
+    #[inline]
+    pub(crate) fn new(head: &'a mut Head, call: Call, caller: Caller<'a>) -> Self {
+        Self {
+            is_deferred: deferring_tier(head).is_some(),
+            head,
+            call,
+            caller,
+            now: None,
+        }
+    }
+
+    /// The time, which all stages share. A request that no rule covers reads no clock.
+    #[inline]
+    pub(super) fn now(&mut self, clock: &Clock) -> Timestamp {
+        *self.now.get_or_insert_with(|| clock.now())
+    }
+}

@@ -1,0 +1,219 @@
+//! Takes a request's quota and slots from all its limits, or from none.
+//!
+//! A request waits for one thing at a time and holds nothing else meanwhile, so that it keeps nobody
+//! else waiting. When that comes, it asks for the rest again. Keeping its quota while it waits for a
+//! slot would also let requests that were charged one by one run together, faster than the rate.
+
+use std::time::Duration;
+
+use floodwall_concurrency::Override;
+use floodwall_core::__private::KeyCopies;
+use floodwall_core::{Call, Decision, Gate, Key, Mode, Permit, Selector, Timestamp, Unready};
+use floodwall_http::Head;
+use floodwall_rate::__private::{Charge, LimitRule, MatchedLimit, MatchedLimits};
+use smallvec::SmallVec;
+
+use super::facts::{Caller, RequestFacts};
+use super::wait::{Progress, Resume, Stop, granted};
+use crate::compile::routes::{Candidate, Kind, RoutePlan};
+use crate::state::{LiveLimit, LivePolicy};
+
+type Matched<'p> = MatchedLimits<'p, LiveLimit>;
+
+/// Requests that need two busy limits could hand the slots round for ever, each finding one taken.
+/// After this many waits for a slot, a request keeps those that come earlier in `slot_order`.
+const MAX_SLOT_WAITS: u8 = 16;
+
+/// `progress` is what an earlier wait has brought. A deferred write has passed the limits already.
+#[inline]
+pub(super) fn take(
+    policy: &LivePolicy,
+    plan: &RoutePlan,
+    facts: &mut RequestFacts<'_>,
+    progress: Option<Box<Progress>>,
+) -> Result<Permit, Stop> {
+    if facts.is_deferred || !policy.routes.may_cover(Kind::Limit, plan) {
+        return Ok(Permit::empty());
+    }
+    let mut matched = Matched::default();
+    policy
+        .routes
+        .each(Kind::Limit, plan, facts.head, |candidate, head| {
+            add(policy, candidate, None, head, &mut matched)
+        })?;
+    if matched.as_slice().is_empty() {
+        return Ok(Permit::empty());
+    }
+    let (call, now) = (facts.call, facts.now(&policy.clock));
+    let is_replay = matches!(facts.caller, Caller::Replay(_));
+    // A lone limit that needs only a key is the commonest case.
+    if let [MatchedLimit { rule, .. }] = matched.as_slice()
+        && rule.is_only_a_rate
+        && !is_replay
+        && rule.pricing().is_usual_for(facts.head)
+    {
+        let mut key = Key::new();
+        if rule.spec.key.select(facts.head, &mut key).is_ok() {
+            return granted(
+                rule.limit()
+                    .admit_key_under(&key, Some(&rule.settings), call, now),
+            );
+        }
+    }
+    if is_replay || matched.as_slice().iter().all(|it| it.rule.is_only_a_rate) {
+        return charge(&mut matched, facts, now);
+    }
+    take_in_steps(&mut matched, facts.head, call, now, progress)
+}
+
+/// Adds a limit that covers the request, and then those within it.
+#[inline]
+fn add<'p>(
+    policy: &'p LivePolicy,
+    candidate: Candidate,
+    parent: Option<usize>,
+    head: &mut Head,
+    matched: &mut Matched<'p>,
+) -> Result<(), Unready> {
+    let (number, rule) = (candidate.number(), policy.limits.at(candidate.number()));
+    let limit = MatchedLimit::new(rule, number, parent, rule.spec.strongest_mode);
+    match matched.add(limit, policy.routes.covers(candidate, head), head)? {
+        Some(place) if policy.routes.has_children(number) => {
+            add_children(policy, place, head, matched)
+        }
+        _ => Ok(()),
+    }
+}
+
+#[inline(never)]
+fn add_children<'p>(
+    policy: &'p LivePolicy,
+    parent: usize,
+    head: &mut Head,
+    matched: &mut Matched<'p>,
+) -> Result<(), Unready> {
+    let (number, mut merged) = (matched.as_slice()[parent].position, RoutePlan::default());
+    let children = policy.routes.children(number, head, &mut merged);
+    (children.map_err(Unready::Pending)?.iter())
+        .try_for_each(|&child| add(policy, child, Some(parent), head, matched))
+}
+
+#[inline(never)]
+fn charge(
+    matched: &mut Matched<'_>,
+    facts: &mut RequestFacts<'_>,
+    now: Timestamp,
+) -> Result<Permit, Stop> {
+    let mut charge = Charge::new();
+    matched.claim(&*facts.head, &mut charge)?;
+    let Caller::Replay(observer) = &mut facts.caller else {
+        return granted(charge.decide(facts.call, now));
+    };
+    let reserved = charge.reserve(facts.call, now);
+    let wait = reserved
+        .as_ref()
+        .map_or(Duration::ZERO, |quota| quota.wait());
+    observer(matched.as_slice(), &charge, wait);
+    Ok(reserved?.into_permit())
+}
+
+#[inline(never)]
+fn take_in_steps(
+    matched: &mut Matched<'_>,
+    head: &mut Head,
+    call: Call,
+    now: Timestamp,
+    progress: Option<Box<Progress>>,
+) -> Result<Permit, Stop> {
+    let new = || Progress {
+        arrived: now,
+        quota: None,
+        slots: SmallVec::new(),
+        slot_waits: 0,
+    };
+    let mut progress = progress.map_or_else(new, |progress| *progress);
+    let waited = now.since(progress.arrived);
+    let within = |max_wait: Duration| {
+        let left = max_wait.saturating_sub(waited);
+        call.with_timeout(Some(
+            call.timeout().map_or(left, |timeout| timeout.min(left)),
+        ))
+    };
+
+    let mut charge = Charge::new();
+    matched.claim(&*head, &mut charge)?;
+    let limits = matched.as_slice();
+    let longest = limits.iter().map(|limit| limit.rule.spec.max_wait).max();
+    let mut quota = match progress.quota.take() {
+        Some(quota) => *quota,
+        None if waited.is_zero() => charge.reserve(call, now)?.into_owned(),
+        None => (charge.reserve(within(longest.unwrap_or_default()), now)?).into_owned(),
+    };
+    if !quota.wait().is_zero() {
+        progress.slots.clear();
+    }
+    if !quota.is_ready() {
+        let (mut progress, decided) = (Box::new(progress), quota.decided());
+        return Err(Stop::Wait(Box::pin(async move {
+            // A slot that has just come is kept for as long as a store takes to answer.
+            let turn = {
+                let quota = decided.await?;
+                if !quota.is_ready() {
+                    progress.slots.clear();
+                }
+                quota.ready()
+            };
+            progress.quota = Some(Box::new(turn.await?));
+            Ok(Resume::Progress(progress))
+        })));
+    }
+
+    let mut wanted = SmallVec::<[_; 8]>::new();
+    for limit @ MatchedLimit { rule, .. } in limits {
+        for (order, claim) in (rule.slot_order * KeyCopies::MAX..).zip(limit.claims()) {
+            let is_taken = progress.slots.iter().any(|(taken, _)| *taken == order);
+            let slots = rule.handle.concurrency().filter(|_| !is_taken);
+            wanted.extend(slots.map(|slots| (order, &rule.spec, slots, claim)));
+        }
+    }
+    wanted.sort_unstable_by_key(|&(order, ..)| order);
+    for &(order, spec, slots, claim) in &wanted {
+        let call = within(spec.max_wait);
+        let decision = if spec.key.is_empty() {
+            slots.admit(&mut (), call)
+        } else {
+            let weaker = Some(charge.mode(claim)).filter(|&mode| mode != Mode::Enforce);
+            slots.admit_key(
+                charge.key(claim).parts(),
+                Override::default().mode(weaker),
+                call,
+            )
+        };
+        match decision {
+            Decision::Admit(slot) => progress.slots.push((order, slot)),
+            Decision::Wait(slot) => {
+                quota.into_permit().cancel();
+                progress.slot_waits = progress.slot_waits.saturating_add(1);
+                let keeps_earlier = progress.slot_waits > MAX_SLOT_WAITS;
+                (progress.slots).retain(|(taken, _)| keeps_earlier && *taken < order);
+                let mut progress = Box::new(progress);
+                return Err(Stop::Wait(Box::pin(async move {
+                    let slot = slot.await?;
+                    progress.slots.push((order, slot));
+                    Ok(Resume::Progress(progress))
+                })));
+            }
+            refusal => {
+                // Unlike dropping it, this also ends a ban that the charge has caused meanwhile.
+                quota.into_permit().cancel();
+                return Err(refusal.into());
+            }
+        }
+    }
+    drop(charge);
+    quota.attach(head)?;
+    let mut permit = Permit::empty();
+    (progress.slots.drain(..)).for_each(|(_, slot)| permit.join(slot));
+    permit.join(quota.into_permit());
+    Ok(permit)
+}

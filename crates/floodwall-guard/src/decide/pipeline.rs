@@ -1,0 +1,194 @@
+use std::mem;
+use std::sync::Arc;
+
+use floodwall_core::{Permit, Rank, Rejection, Side};
+use floodwall_degrade::__private::TierRequest;
+use floodwall_http::Refusal;
+
+use super::facts::RequestFacts;
+use super::wait::{Progress, Resume, Stop, Wait};
+use super::{admission, breakers, limits, rank, tier};
+use crate::compile::routes::RoutePlan;
+use crate::state::LivePolicy;
+
+/// One request's way through a policy, and what it holds so far.
+///
+/// Dropping it before it is decided gives everything back, as for a request that was never served.
+#[derive(Default)]
+pub(crate) struct Pipeline {
+    stage: Stage,
+    /// The request in its tier. An exempt one has none.
+    pub(crate) tier: Option<TierRequest>,
+    /// What its tier, its class or a trusted caller has ranked it at.
+    pub(crate) rank: Option<Rank>,
+    /// What breakers and admission gave it. This ends with the app's own answer.
+    pub(crate) gates: Permit,
+    /// What the limits gave it. This ends with the caller's answer, which may be a substitute.
+    pub(crate) limits: Permit,
+}
+
+/// Where a request starts, or comes back after a wait.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    #[default]
+    Match,
+    Limits,
+    Tier,
+    Gates,
+    Decided,
+}
+
+/// What is to be done with a request.
+pub(crate) enum Step {
+    /// Call the app.
+    Admit,
+    /// Wait for this, and [`resume`](Pipeline::resume) with what it gives.
+    Wait(Wait),
+    /// Refuse it.
+    Reject(Rejection),
+    /// Answer with the substitute that its tier is making. If that comes to nothing, refuse it.
+    Substitute(Rejection),
+}
+
+impl Pipeline {
+    /// Takes a new request as far as it can go without waiting.
+    #[inline]
+    pub(crate) fn advance(&mut self, policy: &LivePolicy, facts: &mut RequestFacts<'_>) -> Step {
+        self.advance_with(policy, facts, None)
+    }
+
+    /// Goes on after a wait. `policy` must be the one that the request arrived under.
+    pub(crate) fn resume(
+        &mut self,
+        policy: &LivePolicy,
+        facts: &mut RequestFacts<'_>,
+        waited: Result<Resume, Rejection>,
+    ) -> Step {
+        match waited {
+            Err(rejection) => return self.refuse(policy, facts, rejection),
+            Ok(Resume::Progress(progress)) => {
+                return self.advance_with(policy, facts, Some(progress));
+            }
+            Ok(Resume::Again) => {}
+            Ok(Resume::Granted(permit)) if self.stage == Stage::Limits => {
+                (self.limits, self.stage) = (permit, Stage::Tier);
+            }
+            Ok(Resume::Granted(permit)) => (self.gates, self.stage) = (permit, Stage::Decided),
+        }
+        self.advance(policy, facts)
+    }
+
+    /// Notes that the tier's timeout has answered a request that was still waiting.
+    pub(crate) fn time_out(&mut self) {
+        self.stage = Stage::Decided;
+    }
+
+    /// All that the request holds, as one permit.
+    #[inline]
+    pub(crate) fn take_permit(&mut self) -> Permit {
+        let mut permit = mem::take(&mut self.limits);
+        permit.join(mem::take(&mut self.gates));
+        permit
+    }
+
+    fn advance_with(
+        &mut self,
+        policy: &LivePolicy,
+        facts: &mut RequestFacts<'_>,
+        progress: Option<Box<Progress>>,
+    ) -> Step {
+        match self.run(policy, facts, progress) {
+            Ok(()) => {
+                self.stage = Stage::Decided;
+                self.tier.iter_mut().for_each(TierRequest::reaches_app);
+                Step::Admit
+            }
+            Err(Stop::Wait(wait)) => Step::Wait(wait),
+            Err(Stop::Reject(rejection)) => self.refuse(policy, facts, rejection),
+        }
+    }
+
+    /// The stages, in order. One that stops the request is where it comes back.
+    #[inline]
+    fn run(
+        &mut self,
+        policy: &LivePolicy,
+        facts: &mut RequestFacts<'_>,
+        progress: Option<Box<Progress>>,
+    ) -> Result<(), Stop> {
+        if self.stage == Stage::Decided {
+            return Ok(());
+        }
+        let mut merged = RoutePlan::default();
+        let plan = policy.routes.plan(facts.head, &mut merged);
+        let side = facts.call.side();
+
+        // The tier is found first, since nothing may be charged while a body is awaited.
+        let request = match &mut self.tier {
+            Some(request) => request,
+            None => {
+                let Some(tier) = tier::find(policy, plan, facts)? else {
+                    return Ok(());
+                };
+                policy.one_sided.used_on(side);
+                self.stage = Stage::Limits;
+                self.tier
+                    .insert(TierRequest::new(tier.clone(), side, facts.is_deferred))
+            }
+        };
+        if self.stage == Stage::Limits {
+            self.limits = limits::take(policy, plan, facts, progress)?;
+            self.stage = Stage::Tier;
+        }
+        if self.stage == Stage::Tier {
+            tier::start(request, facts)?;
+            self.stage = Stage::Gates;
+        }
+        self.rank = rank::find(policy, plan, facts, request.rank())?;
+        let probes = breakers::admit(policy, plan, facts)?;
+        self.gates = admission::admit(policy, plan, facts, self.rank, probes)?;
+        Ok(())
+    }
+
+    /// Counts a refusal, and gives it the answer that the policy or the app has for it.
+    #[cold]
+    fn refuse(
+        &mut self,
+        policy: &LivePolicy,
+        facts: &RequestFacts<'_>,
+        mut rejection: Rejection,
+    ) -> Step {
+        match (
+            mem::replace(&mut self.stage, Stage::Decided),
+            &mut self.tier,
+        ) {
+            // The tier has seen to its own refusal.
+            (Stage::Tier, _) => {}
+            (Stage::Gates, Some(tier)) => tier.refused(&rejection),
+            _ => {
+                policy.traffic.count_refusal();
+                rejection = policy.limits.attach_refusal(rejection);
+            }
+        }
+        if let Some(render) = &policy.renderer
+            && facts.call.side() == Side::Server
+            && rejection.attachment::<Refusal>().is_none()
+        {
+            let refusal = Arc::new(render(&rejection));
+            rejection = rejection.with_attachment(refusal);
+        }
+        match self.tier.as_ref().is_some_and(TierRequest::is_substituting) {
+            true => Step::Substitute(rejection),
+            false => Step::Reject(rejection),
+        }
+    }
+}
+
+impl Drop for Pipeline {
+    #[inline]
+    fn drop(&mut self) {
+        if self.stage != Stage::Decided {
+            self.limits.unserved();
+        }
+    }
+}

@@ -1,0 +1,78 @@
+use floodwall_core::{Call, Permit, Rejection, Side};
+use floodwall_http::Head;
+use http::Request;
+use http_body::Body;
+
+use super::Guard;
+use crate::decide::{Caller, Pipeline, RequestFacts, Step};
+
+impl Guard {
+    /// Decides about `request` with no tower, for a queue consumer or a proxy. It waits as a
+    /// server's layer would, and dropping the future gives back all that it has taken.
+    ///
+    /// Keep the permit while the work runs, and [`finish`](Permit::finish) it with the outcome, from
+    /// which breakers, admission and limits with `count` learn. [`Permit::cancel`] is for work that
+    /// never started, and gives its charge back.
+    ///
+    /// A tier ranks the request and can be switched off, but gives no substitute and has no timeout.
+    ///
+    /// ```
+    /// use floodwall_core::{Outcome, Reason};
+    /// use floodwall_guard::Guard;
+    /// use floodwall_http::Attrs;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), floodwall_core::BoxError> {
+    /// let guard = Guard::from_toml(r#"
+    ///     version = 1
+    ///     limit.mail = { when.path = "/mail", key = "attr:tenant", missing = "reject", rate = "1/min" }
+    /// "#)?;
+    /// let tenant = Attrs::new().with("tenant", "acme");
+    /// let mut job = http::Request::post("/mail").extension(tenant).body(String::new())?;
+    ///
+    /// let permit = guard.acquire(&mut job).await?;
+    /// // Send the mail, and then:
+    /// permit.finish(Outcome::Success);
+    ///
+    /// assert_eq!(guard.acquire(&mut job).await.unwrap_err().reason(), Reason::RateLimited);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a rule refuses the request. Nothing is charged then.
+    pub async fn acquire<B: Body + 'static>(
+        &self,
+        request: &mut Request<B>,
+    ) -> Result<Permit, Rejection> {
+        fn facts<B: Body + 'static>(request: &mut Request<B>) -> RequestFacts<'_> {
+            RequestFacts::new(
+                Head::of_mut(request),
+                Call::new(Side::Server),
+                Caller::Direct,
+            )
+        }
+        let (policy, mut pipeline) = (self.0.rules.load_full(), Pipeline::default());
+        let mut step = pipeline.advance(&policy, &mut facts(request));
+        loop {
+            let waited = match step {
+                Step::Admit => break,
+                Step::Wait(wait) => wait.await,
+                Step::Reject(rejection) | Step::Substitute(rejection) => {
+                    pipeline.take_permit().cancel();
+                    return Err(rejection);
+                }
+            };
+            step = pipeline.resume(&policy, &mut facts(request), waited);
+        }
+        pipeline.tier.iter().for_each(|tier| tier.served());
+        let mut permit = pipeline.take_permit();
+        pipeline
+            .rank
+            .into_iter()
+            .for_each(|rank| permit.set_rank(rank));
+        // The work runs elsewhere, so admission must not take its time for time that blocks a thread.
+        permit.first_polled();
+        Ok(permit)
+    }
+}
