@@ -6,22 +6,18 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use floodwall_core::__private::Expiring;
-use floodwall_core::{BoxError, Clock, ConfigError, Mechanism, Name, Rank, Unready};
+use floodwall_core::{BoxError, Clock, ConfigError, Name, Rank, Unready};
 use floodwall_http::Head;
 use parking_lot::Mutex;
 
 use crate::cache::Cache;
-use crate::handle::{FallbackFn, TierState};
 #[cfg(feature = "journal")]
-use crate::journal::Deferrals;
+use crate::deferred::deferrals::Deferrals;
+use crate::handle::{FallbackFn, TierState};
 use crate::request::deferring_tier;
-use crate::switches::{Off, Switches, WRITES};
-use crate::{
-    DegradeConfig, DegradeLayer, DegradeStats, Degraded, Fallback, PlainLayer, Tier, TierHandle,
-};
-
-/// How long the service counts as strained after a request met overload or timed out.
-const STRAIN_LASTS: Duration = Duration::from_secs(1);
+use crate::shared::Shared;
+use crate::switches::{Switches, WRITES};
+use crate::{DegradeConfig, DegradeStats, Degraded, Fallback, Tier, TierHandle};
 
 /// Gives a stale answer, a fallback or a receipt in place of a refusal or a failure, by [`Tier`].
 ///
@@ -37,16 +33,6 @@ struct Inner {
     strain_signal: StrainSignal,
     /// A guard's own, which each reload replaces.
     admission_strain: StrainSignal,
-}
-
-/// What all tiers share, and what outlives a change of the settings.
-pub(crate) struct Shared {
-    pub(crate) clock: Clock,
-    pub(crate) cache: Arc<Cache>,
-    #[cfg(feature = "journal")]
-    pub(crate) deferrals: Deferrals,
-    switches: Switches,
-    strained_until: AtomicU64,
 }
 
 type StrainSignal = ArcSwapOption<Box<dyn Fn() -> bool + Send + Sync>>;
@@ -112,11 +98,6 @@ impl Degrade {
         let state = all.entry(tier.into()).or_default();
         let old = state.function.swap(Some(Arc::new(function)));
         drop((all, old));
-    }
-
-    /// A layer for any tower service. See [`PlainLayer`] for what applies without HTTP.
-    pub fn for_service(&self) -> PlainLayer {
-        PlainLayer::new(self.clone())
     }
 
     /// The tier with this name, with the settings now in force.
@@ -303,38 +284,10 @@ impl Default for Degrade {
     }
 }
 
-floodwall_core::needs_protocol!(Degrade);
-
-impl Mechanism for Degrade {
-    type Layer<P> = DegradeLayer<P>;
-
-    fn layer_for<P>(&self, protocol: P) -> DegradeLayer<P> {
-        DegradeLayer::new(self.clone(), protocol)
-    }
-}
-
 impl fmt::Debug for Degrade {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let config = &self.0.plan.load().config;
         f.debug_tuple("Degrade").field(config).finish()
-    }
-}
-
-impl Shared {
-    #[inline]
-    pub(crate) fn off(&self) -> Off {
-        self.switches.off(&self.clock)
-    }
-
-    pub(crate) fn note_strain(&self) {
-        let until = self.clock.now() + STRAIN_LASTS;
-        (self.strained_until).store(until.as_nanos(), Ordering::Relaxed);
-    }
-
-    /// Writes that a switch held back may be able to run now.
-    fn switched(&self) {
-        #[cfg(feature = "journal")]
-        self.deferrals.resume();
     }
 }
 

@@ -1,6 +1,5 @@
 use std::collections::HashSet;
 use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -13,11 +12,11 @@ use floodwall_http::{BodyReader, Head};
 use http::HeaderName;
 
 use crate::config::RequestReaders;
-use crate::degrade::Shared;
+use crate::shared::Shared;
 use crate::stats::Count;
+use crate::substitute::BoxFuture;
 use crate::{Cause, Degraded, Fallback, Tier, TierStats};
 
-pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 pub(crate) type FallbackFn =
     Box<dyn Fn(Degraded) -> BoxFuture<Result<Fallback, BoxError>> + Send + Sync>;
 

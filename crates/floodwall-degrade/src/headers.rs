@@ -1,7 +1,10 @@
 //! Which headers may be kept.
 
 use floodwall_http::__private::secrets::CREDENTIAL_WORDS;
+use floodwall_http::Head;
+use http::Uri;
 use http::header::CONNECTION;
+use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName};
 
 /// Whether a header of this name may hold a secret that says who the caller is.
@@ -31,4 +34,22 @@ pub(crate) fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item
     items
         .map(<[u8]>::trim_ascii)
         .filter(|item| !item.is_empty())
+}
+
+/// The URI as it was sent, also inside a nested router, but without a user name or password.
+pub(crate) fn whole_uri(request: &Head) -> Uri {
+    let uri = request.uri();
+    let mut parts = uri.clone().into_parts();
+    if request.full_path() != uri.path() {
+        let query = uri.query().map(|query| format!("?{query}"));
+        let whole = format!("{}{}", request.full_path(), query.unwrap_or_default());
+        parts.path_and_query = PathAndQuery::try_from(whole).ok();
+    }
+    if uri
+        .authority()
+        .is_some_and(|authority| authority.as_str().contains('@'))
+    {
+        parts.authority = request.host().and_then(|host| host.parse().ok());
+    }
+    Uri::from_parts(parts).unwrap_or_default()
 }

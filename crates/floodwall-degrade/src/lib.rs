@@ -36,6 +36,8 @@
 mod cache;
 mod cause;
 mod config;
+#[cfg(feature = "journal")]
+mod deferred;
 mod degrade;
 mod digest;
 mod fallback;
@@ -46,6 +48,7 @@ mod journal;
 mod opaque;
 mod request;
 mod role;
+mod shared;
 mod stats;
 mod substitute;
 mod switches;
@@ -54,11 +57,13 @@ mod tower;
 
 pub use self::cause::{Cause, Degraded};
 pub use self::config::DegradeConfig;
+#[cfg(feature = "journal")]
+pub use self::deferred::replayed::{DEFERRED_ID_HEADER, Replayed};
 pub use self::degrade::Degrade;
 pub use self::fallback::Fallback;
 pub use self::handle::TierHandle;
 #[cfg(feature = "journal")]
-pub use self::journal::{DEFERRED_ID_HEADER, Entry, Journal, JournalError, Replayed, Selection};
+pub use self::journal::{Entry, Journal, JournalError, Selection};
 pub use self::stats::{
     CacheStats, DegradeStats, JournalStats, ManualOverride, SwitchStats, TierStats,
 };

@@ -12,23 +12,19 @@ use floodwall_http::__private::Unserved;
 use floodwall_http::__private::grpc::Flavor;
 use floodwall_http::__private::{Fault, code_of};
 use floodwall_http::{Head, ResponseBody, Substituted};
-use http::uri::PathAndQuery;
 use http::{Method, Response, StatusCode, Uri};
 use http_body::Body;
 
 use crate::cache::{CacheKey, Lookup, Resource};
-use crate::handle::{BoxFuture, FallbackFn};
 #[cfg(feature = "journal")]
-use crate::journal::CapturedWrite;
+use crate::deferred::capture::CapturedWrite;
+use crate::handle::FallbackFn;
+use crate::headers::whole_uri;
 use crate::role::Role;
 use crate::stats::Count;
-use crate::substitute::{Source, Substitute};
+use crate::substitute::{Source, Substitute, SubstituteFuture, Substitution};
 use crate::switches::WRITES;
 use crate::{Cause, DEGRADED_HEADER, Degraded, Fallback, Reads, TierHandle, Writes};
-
-/// The making of a substitute, which can come to nothing.
-pub(crate) type SubstituteFuture = BoxFuture<Option<Substitution>>;
-pub(crate) type Substitution = (Substitute, Source, Option<Degraded>);
 
 /// A request in its tier. It is [started](Self::start), and then hears how it is answered.
 pub struct TierRequest {
@@ -457,24 +453,6 @@ pub fn deferring_tier(request: &Head) -> Option<&str> {
 #[inline]
 fn code<B>(response: &Response<B>) -> Code {
     code_of(response).unwrap_or(Code::Http(200))
-}
-
-/// The URI as it was sent, also inside a nested router, but without a user name or password.
-pub(crate) fn whole_uri(request: &Head) -> Uri {
-    let uri = request.uri();
-    let mut parts = uri.clone().into_parts();
-    if request.full_path() != uri.path() {
-        let query = uri.query().map(|query| format!("?{query}"));
-        let whole = format!("{}{}", request.full_path(), query.unwrap_or_default());
-        parts.path_and_query = PathAndQuery::try_from(whole).ok();
-    }
-    if uri
-        .authority()
-        .is_some_and(|authority| authority.as_str().contains('@'))
-    {
-        parts.authority = request.host().and_then(|host| host.parse().ok());
-    }
-    Uri::from_parts(parts).unwrap_or_default()
 }
 
 fn render(fallback: &Fallback, grpc: Option<Flavor>) -> Option<Substitute> {

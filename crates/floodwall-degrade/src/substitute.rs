@@ -1,3 +1,5 @@
+use std::pin::Pin;
+
 use bytes::{BufMut, Bytes};
 use floodwall_http::__private::grpc;
 use floodwall_http::{ResponseBody, Substituted};
@@ -8,6 +10,11 @@ use crate::Degraded;
 
 /// The header that marks a substitute. Its value is `cache`, `fallback` or `deferred`.
 pub const DEGRADED_HEADER: HeaderName = HeaderName::from_static("floodwall-degraded");
+
+pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+/// The making of a substitute, which can come to nothing.
+pub(crate) type SubstituteFuture = BoxFuture<Option<Substitution>>;
+pub(crate) type Substitution = (Substitute, Source, Option<Degraded>);
 
 /// Where a substitute comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

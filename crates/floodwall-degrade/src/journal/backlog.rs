@@ -6,13 +6,13 @@ use std::time::Duration;
 use floodwall_core::{Name, Timestamp};
 
 /// A digest of a tier's name and an `order_by` value. A collision only orders more than it need.
-pub(super) type OrderingKey = i64;
+pub(crate) type OrderingKey = i64;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
-pub(super) struct Backlog {
+pub(crate) struct Backlog {
     /// The positions, in order, of the writes in each lane that is lined up or having its turn.
     lanes: HashMap<OrderingKey, VecDeque<i64>>,
     tiers: HashMap<Name, TierQueue>,
@@ -32,7 +32,7 @@ struct TierQueue {
 
 /// What a turn showed about the service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Health {
+pub(crate) enum Health {
     /// It answered the write.
     Good,
     /// It refused the write or failed.
@@ -42,7 +42,7 @@ pub(super) enum Health {
 }
 
 impl Backlog {
-    pub(super) fn add(&mut self, tier: &Name, lane: OrderingKey, position: i64) {
+    pub(crate) fn add(&mut self, tier: &Name, lane: OrderingKey, position: i64) {
         if !self.lanes.contains_key(&lane) {
             self.line_up(tier, lane, self.last_turn);
         }
@@ -50,7 +50,7 @@ impl Backlog {
         waiting.insert(waiting.partition_point(|&other| other < position), position);
     }
 
-    pub(super) fn remove(&mut self, lane: OrderingKey, position: i64) {
+    pub(crate) fn remove(&mut self, lane: OrderingKey, position: i64) {
         if let Some(waiting) = self.lanes.get_mut(&lane)
             && let Ok(at) = waiting.binary_search(&position)
         {
@@ -59,12 +59,12 @@ impl Backlog {
     }
 
     /// The position of the oldest write that waits in `lane`.
-    pub(super) fn first(&self, lane: OrderingKey) -> Option<i64> {
+    pub(crate) fn first(&self, lane: OrderingKey) -> Option<i64> {
         self.lanes.get(&lane)?.front().copied()
     }
 
     /// Starts the next turn, or says when one is due. Each must be followed by [`Self::end_turn`].
-    pub(super) fn next_turn(&mut self, now: Timestamp) -> Result<(Name, OrderingKey), Timestamp> {
+    pub(crate) fn next_turn(&mut self, now: Timestamp) -> Result<(Name, OrderingKey), Timestamp> {
         let lines = self.tiers.iter_mut().filter_map(|(tier, line)| {
             let first = line.lanes.first_entry()?;
             let &(due, ticket) = first.key();
@@ -78,7 +78,7 @@ impl Backlog {
     }
 
     /// Lines the lane up again, to be due after `delay`, and pauses a tier that is in poor health.
-    pub(super) fn end_turn(
+    pub(crate) fn end_turn(
         &mut self,
         (tier, lane): (&Name, OrderingKey),
         health: Health,
@@ -103,7 +103,7 @@ impl Backlog {
     }
 
     /// Ends every tier's pause.
-    pub(super) fn resume(&mut self) {
+    pub(crate) fn resume(&mut self) {
         for line in self.tiers.values_mut() {
             (line.paused_until, line.pause) = (Timestamp::EPOCH, Duration::ZERO);
         }

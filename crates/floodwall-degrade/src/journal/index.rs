@@ -13,10 +13,10 @@ use crate::JournalStats;
 const MAX_UNWRITTEN: u64 = 64 << 20;
 
 #[derive(Debug, Default)]
-pub(super) struct JournalIndex {
+pub(crate) struct JournalIndex {
     state: Mutex<State>,
     /// Told when a turn may have become due.
-    pub(super) changed: Notify,
+    pub(crate) changed: Notify,
 }
 
 #[derive(Debug, Default)]
@@ -29,24 +29,24 @@ struct State {
 }
 
 impl JournalIndex {
-    pub(super) fn stats(&self) -> JournalStats {
+    pub(crate) fn stats(&self) -> JournalStats {
         self.state.lock().stats
     }
 
-    pub(super) fn set_capacity(&self, bytes: u64) {
+    pub(crate) fn set_capacity(&self, bytes: u64) {
         self.state.lock().stats.capacity = bytes;
     }
 
-    pub(super) fn has_waiting(&self, lane: OrderingKey) -> bool {
+    pub(crate) fn has_waiting(&self, lane: OrderingKey) -> bool {
         self.state.lock().backlog.first(lane).is_some()
     }
 
-    pub(super) fn backlog<T>(&self, work: impl FnOnce(&mut Backlog) -> T) -> T {
+    pub(crate) fn backlog<T>(&self, work: impl FnOnce(&mut Backlog) -> T) -> T {
         work(&mut self.state.lock().backlog)
     }
 
     /// Takes no more writes from now on, unless some are waiting: then it says how many.
-    pub(super) fn retire(&self) -> Result<(), u64> {
+    pub(crate) fn retire(&self) -> Result<(), u64> {
         let mut state = self.state.lock();
         state.retired = state.stats.waiting == 0 && state.unwritten == 0;
         state
@@ -56,7 +56,7 @@ impl JournalIndex {
     }
 
     /// Makes room for a write, which `appended` or `not_appended` must follow.
-    pub(super) fn reserve(&self, size: u64) -> bool {
+    pub(crate) fn reserve(&self, size: u64) -> bool {
         let mut state = self.state.lock();
         let unwritten = state.unwritten + size;
         let fits = state.stats.bytes + unwritten <= state.stats.capacity
@@ -71,7 +71,7 @@ impl JournalIndex {
         fits
     }
 
-    pub(super) fn appended(&self, summary: &RowSummary) {
+    pub(crate) fn appended(&self, summary: &RowSummary) {
         let mut state = self.state.lock();
         state.unwritten -= summary.size;
         // One write fitting is no recovery while the journal hovers at its limit.
@@ -80,17 +80,17 @@ impl JournalIndex {
     }
 
     /// Gives back a write's room, and says if it is the first of a run to be refused.
-    pub(super) fn not_appended(&self, size: u64) -> bool {
+    pub(crate) fn not_appended(&self, size: u64) -> bool {
         let mut state = self.state.lock();
         state.unwritten -= size;
         state.refuse()
     }
 
-    pub(super) fn found(&self, summary: &RowSummary) {
+    pub(crate) fn found(&self, summary: &RowSummary) {
         self.state.lock().enter(summary);
     }
 
-    pub(super) fn settled(&self, summary: &RowSummary, result: &AttemptResult) {
+    pub(crate) fn settled(&self, summary: &RowSummary, result: &AttemptResult) {
         let mut state = self.state.lock();
         state.strike(summary, false);
         match result {
@@ -100,12 +100,12 @@ impl JournalIndex {
     }
 
     /// Follows the entries for one transaction.
-    pub(super) fn committed(&self) {
+    pub(crate) fn committed(&self) {
         self.state.lock().stats.commits += 1;
         self.changed.notify_waiters();
     }
 
-    pub(super) fn retried(&self, summaries: &[RowSummary]) -> u64 {
+    pub(crate) fn retried(&self, summaries: &[RowSummary]) -> u64 {
         for summary in summaries {
             let mut state = self.state.lock();
             state.strike(summary, true);
@@ -115,7 +115,7 @@ impl JournalIndex {
         summaries.len() as u64
     }
 
-    pub(super) fn discarded(&self, summaries: &[RowSummary]) -> u64 {
+    pub(crate) fn discarded(&self, summaries: &[RowSummary]) -> u64 {
         for summary in summaries {
             self.state.lock().strike(summary, summary.set_aside);
         }

@@ -1,13 +1,11 @@
-//! Writes that are kept on disk and run later.
+//! The storage of deferred writes. It knows nothing of tiers or requests.
 //!
 //! One thread owns the file (`store`) and commits all that is queued for it at once (`writer`).
-//! Memory holds only each caller's positions and whose turn it is (`backlog`), from which `drain`
-//! picks what to run.
+//! Memory holds only each caller's positions and whose turn it is (`backlog`), from which
+//! the drain picks what to run.
 
 mod backlog;
 mod checksum;
-mod deferrals;
-mod drain;
 mod entry;
 mod error;
 mod file;
@@ -23,13 +21,14 @@ use std::sync::Arc;
 
 use floodwall_core::Clock;
 
-pub(crate) use self::deferrals::Deferrals;
-pub use self::entry::{DEFERRED_ID_HEADER, Entry, Replayed, Selection};
+pub(crate) use self::backlog::{Backlog, Health, OrderingKey};
+pub use self::entry::{Entry, Selection};
 pub use self::error::JournalError;
 use self::error::Problem;
 use self::index::JournalIndex;
 use self::store::Store;
-pub(crate) use self::write::CapturedWrite;
+pub(crate) use self::store::{AttemptResult, Queued};
+pub(crate) use self::write::{Write, decode, encode};
 use self::writer::Writer;
 use crate::JournalStats;
 
@@ -41,8 +40,8 @@ use crate::JournalStats;
 #[derive(Clone)]
 pub struct Journal {
     path: Arc<Path>,
-    writer: Arc<Writer>,
-    clock: Clock,
+    pub(crate) writer: Arc<Writer>,
+    pub(crate) clock: Clock,
 }
 
 impl Journal {
@@ -129,16 +128,16 @@ impl Journal {
         self.index().stats()
     }
 
-    fn open_or_create(path: &Path, clock: Clock) -> Result<Self, JournalError> {
+    pub(crate) fn open_or_create(path: &Path, clock: Clock) -> Result<Self, JournalError> {
         file::create(path).map_err(|error| JournalError::io(path, error))?;
         Self::start(path, clock)
     }
 
-    fn index(&self) -> &JournalIndex {
+    pub(crate) fn index(&self) -> &JournalIndex {
         self.writer.index()
     }
 
-    async fn run<T: Send + 'static>(
+    pub(crate) async fn run<T: Send + 'static>(
         &self,
         task: impl FnOnce(&Store, &JournalIndex) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, JournalError> {

@@ -7,39 +7,41 @@ use floodwall_core::{Name, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
 use super::backlog::OrderingKey;
+use super::entry::{Entry, Selection};
+use super::error::JournalError;
 use super::write::Write;
-use super::{Entry, JournalError, Selection, checksum, file};
+use super::{checksum, file};
 
 /// Holds for the selected rows, given what [`filter`] returns as `?1` and `?2`.
 const SELECTED: &str = "(?1 IS NULL OR set_aside = ?1) AND (?2 IS NULL OR id = ?2)";
 const SLIP: &str = "position, tier, lane, size, set_aside";
 
-pub(super) struct Store {
+pub(crate) struct Store {
     db: Connection,
 }
 
 /// What the books need to know of a write.
-pub(super) struct RowSummary {
-    pub(super) position: i64,
-    pub(super) tier: Name,
-    pub(super) lane: OrderingKey,
-    pub(super) size: u64,
-    pub(super) set_aside: bool,
+pub(crate) struct RowSummary {
+    pub(crate) position: i64,
+    pub(crate) tier: Name,
+    pub(crate) lane: OrderingKey,
+    pub(crate) size: u64,
+    pub(crate) set_aside: bool,
 }
 
 /// A write whose turn it is.
-pub(super) struct Queued {
-    pub(super) position: i64,
-    pub(super) attempts: u32,
-    pub(super) expires_at: Timestamp,
+pub(crate) struct Queued {
+    pub(crate) position: i64,
+    pub(crate) attempts: u32,
+    pub(crate) expires_at: Timestamp,
     /// Whether the row still matches its checksum.
-    pub(super) is_sound: bool,
-    pub(super) write: Write,
+    pub(crate) is_sound: bool,
+    pub(crate) write: Write,
 }
 
 /// What becomes of a write after its turn.
 #[derive(Clone, Debug)]
-pub(super) enum AttemptResult {
+pub(crate) enum AttemptResult {
     Done,
     Kept {
         attempts: u32,
@@ -49,26 +51,26 @@ pub(super) enum AttemptResult {
 }
 
 impl Store {
-    pub(super) fn open(path: &Path) -> Result<Self, JournalError> {
+    pub(crate) fn open(path: &Path) -> Result<Self, JournalError> {
         let db = file::open(path).map_err(|problem| JournalError::new(path, problem))?;
         Ok(Self { db })
     }
 
     /// Does `work` in one transaction, which is on disk when this returns.
-    pub(super) fn commit<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn commit<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction = self.db.unchecked_transaction()?;
         let output = work()?;
         transaction.commit()?;
         Ok(output)
     }
 
-    pub(super) fn each_slip(&self, mut visit: impl FnMut(RowSummary)) -> Result<()> {
+    pub(crate) fn each_summary(&self, mut visit: impl FnMut(RowSummary)) -> Result<()> {
         let mut all = (self.db).prepare(&format!("SELECT {SLIP} FROM writes ORDER BY position"))?;
         all.query_map([], summary)?
             .try_for_each(|summary| summary.map(&mut visit))
     }
 
-    pub(super) fn append(&self, write: &Write) -> Result<RowSummary> {
+    pub(crate) fn append(&self, write: &Write) -> Result<RowSummary> {
         let mut insert = self.db.prepare_cached(
             "INSERT INTO writes (id, tier, lane, size, accepted_at, queued_at, lifetime,
                                  method, uri, headers, attrs, body, checksum)
@@ -98,7 +100,7 @@ impl Store {
     }
 
     /// The write at `position`, unless an operator has dropped it.
-    pub(super) fn load(&self, position: i64) -> Result<Option<Queued>> {
+    pub(crate) fn load(&self, position: i64) -> Result<Option<Queued>> {
         let mut select = self
             .db
             .prepare_cached("SELECT * FROM writes WHERE position = ?1 AND set_aside = 0")?;
@@ -127,7 +129,7 @@ impl Store {
     }
 
     /// Records a write's fate, and returns its slip unless an operator has dropped it meanwhile.
-    pub(super) fn settle(
+    pub(crate) fn settle(
         &self,
         position: i64,
         result: &AttemptResult,
@@ -149,7 +151,7 @@ impl Store {
         (self.db.prepare_cached(&sql)?.query_one(values, summary)).optional()
     }
 
-    pub(super) fn list(
+    pub(crate) fn list(
         &self,
         selection: &Selection,
         after: u64,
@@ -179,7 +181,7 @@ impl Store {
         select.query_map(values, entry)?.collect()
     }
 
-    pub(super) fn retry(&self, selection: &Selection, now: Timestamp) -> Result<Vec<RowSummary>> {
+    pub(crate) fn retry(&self, selection: &Selection, now: Timestamp) -> Result<Vec<RowSummary>> {
         let sql = format!(
             "UPDATE writes SET set_aside = 0, attempts = 0, queued_at = ?3
              WHERE {SELECTED} AND set_aside = 1 RETURNING {SLIP}"
@@ -189,7 +191,7 @@ impl Store {
         self.commit(|| self.db.prepare(&sql)?.query_map(values, summary)?.collect())
     }
 
-    pub(super) fn discard(&self, selection: &Selection) -> Result<Vec<RowSummary>> {
+    pub(crate) fn discard(&self, selection: &Selection) -> Result<Vec<RowSummary>> {
         let sql = format!("DELETE FROM writes WHERE {SELECTED} RETURNING {SLIP}");
         self.commit(|| {
             self.db
@@ -201,7 +203,7 @@ impl Store {
 
     /// Makes the disk seem full once the file has grown by this many pages.
     #[cfg(test)]
-    pub(super) fn leave_room_for(&self, pages: i64) -> Result<()> {
+    pub(crate) fn leave_room_for(&self, pages: i64) -> Result<()> {
         let used: i64 = (self.db).query_row("PRAGMA page_count", [], |row| row.get(0))?;
         self.db.pragma_update(None, "max_page_count", used + pages)
     }

@@ -16,7 +16,7 @@ type Task = Box<dyn FnOnce(&Store, &JournalIndex) + Send>;
 
 const MAX_BATCH: usize = 1024;
 
-pub(super) struct Writer {
+pub(crate) struct Writer {
     jobs: mpsc::Sender<Job>,
     index: Arc<JournalIndex>,
     thread: Option<JoinHandle<()>>,
@@ -37,9 +37,9 @@ struct Batch {
 }
 
 impl Writer {
-    pub(super) fn start(store: Store) -> Result<Self, BoxError> {
+    pub(crate) fn start(store: Store) -> Result<Self, BoxError> {
         let index = Arc::new(JournalIndex::default());
-        store.each_slip(|summary| index.found(&summary))?;
+        store.each_summary(|summary| index.found(&summary))?;
         let (jobs, queue) = mpsc::channel();
         let theirs = Arc::clone(&index);
         let thread = thread::Builder::new().name("floodwall-journal".into());
@@ -51,23 +51,23 @@ impl Writer {
         })
     }
 
-    pub(super) fn index(&self) -> &JournalIndex {
+    pub(crate) fn index(&self) -> &JournalIndex {
         &self.index
     }
 
     /// Says, once it knows, whether the write is on disk.
-    pub(super) async fn append(&self, write: Write) -> bool {
+    pub(crate) async fn append(&self, write: Write) -> bool {
         self.index.reserve(write.size())
             && (self.ask(|reply| Job::Append(Box::new(write), reply)).await).is_some()
     }
 
     /// Says, once it knows, whether the write's fate is on disk.
-    pub(super) async fn settle(&self, position: i64, result: AttemptResult) -> bool {
+    pub(crate) async fn settle(&self, position: i64, result: AttemptResult) -> bool {
         (self.ask(|reply| Job::Settle(position, result, reply)).await).is_some()
     }
 
     /// Runs `task` on the thread, between transactions.
-    pub(super) async fn run<T: Send + 'static>(
+    pub(crate) async fn run<T: Send + 'static>(
         &self,
         task: impl FnOnce(&Store, &JournalIndex) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, BoxError> {

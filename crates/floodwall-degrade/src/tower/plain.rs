@@ -37,6 +37,13 @@ pub struct PlainLayer<F = NoFallback> {
     fallback: F,
 }
 
+impl Degrade {
+    /// A layer for any tower service. See [`PlainLayer`] for what applies without HTTP.
+    pub fn for_service(&self) -> PlainLayer {
+        PlainLayer::new(self.clone())
+    }
+}
+
 impl PlainLayer {
     pub(crate) fn new(degrade: Degrade) -> Self {
         Self {

@@ -1,7 +1,7 @@
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use floodwall_core::Protocol;
+use floodwall_core::{Mechanism, Protocol};
 use floodwall_http::{Head, ResponseBody};
 use http::Response;
 use http_body::Body;
@@ -10,6 +10,16 @@ use tower_service::Service;
 
 use super::ResponseFuture;
 use crate::Degrade;
+
+floodwall_core::needs_protocol!(Degrade);
+
+impl Mechanism for Degrade {
+    type Layer<P> = DegradeLayer<P>;
+
+    fn layer_for<P>(&self, protocol: P) -> DegradeLayer<P> {
+        DegradeLayer::new(self.clone(), protocol)
+    }
+}
 
 /// Puts a [`Degrade`] round HTTP and gRPC services. All of them share its state.
 #[derive(Clone, Debug)]

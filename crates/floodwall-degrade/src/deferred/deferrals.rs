@@ -5,9 +5,9 @@ use arc_swap::ArcSwapOption;
 use floodwall_core::{Clock, ConfigError};
 use tokio::sync::Notify;
 
-use super::Journal;
-use super::backlog::Backlog;
-use crate::{DegradeConfig, JournalStats};
+use crate::JournalStats;
+use crate::config::DegradeConfig;
+use crate::journal::{Backlog, Journal};
 
 /// A `Degrade`'s journal, which the settings can replace, and who is draining it.
 #[derive(Debug, Default)]

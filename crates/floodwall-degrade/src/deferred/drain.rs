@@ -19,13 +19,11 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use tower_service::Service;
 
-use super::Journal;
-use super::backlog::{Health, OrderingKey};
 use super::deferrals::Setup;
-use super::store::{AttemptResult, Queued};
 use crate::Degrade;
-use crate::degrade::Shared;
-use crate::handle::BoxFuture;
+use crate::journal::{AttemptResult, Health, Journal, OrderingKey, Queued};
+use crate::shared::Shared;
+use crate::substitute::BoxFuture;
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
