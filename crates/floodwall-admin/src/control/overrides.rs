@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use floodwall_concurrency::ConcurrencyLimitConfig;
-use floodwall_core::{Clock, Mode, Timestamp};
+use floodwall_core::__private::Expiring;
+use floodwall_core::{Clock, Mode};
 use floodwall_guard::LimitOverride;
 use floodwall_guard::PolicyError;
 use floodwall_rate::{Allowance, RateLimitConfig};
@@ -39,8 +40,8 @@ struct Settings {
 
 struct Expiry {
     clock: Clock,
-    at: Timestamp,
-    task: JoinHandle<()>,
+    /// The task that ends the override.
+    task: Expiring<JoinHandle<()>>,
 }
 
 impl Admin {
@@ -122,8 +123,8 @@ impl Admin {
             .as_ref()
             .map(|rate| rate.clock().clone())
             .unwrap_or_default();
-        let at = clock.now() + lasting;
-        let (admin, sleep) = (self.clone(), clock.sleep_until(at));
+        let now = clock.now();
+        let (admin, sleep) = (self.clone(), clock.sleep_until(now + lasting));
         let task = tokio::spawn(async move {
             sleep.await;
             let mut overrides = admin.0.overrides.0.lock();
@@ -143,7 +144,8 @@ impl Admin {
                 Err(error) => tracing::error!(limit = name, %error, "an override cannot be ended"),
             }
         });
-        Expiry { clock, at, task }
+        let task = Expiring::new(task, Some(lasting), now);
+        Expiry { clock, task }
     }
 
     /// A reload can end an override, and the app can put its own in its place.
@@ -170,7 +172,7 @@ impl LimitOverrides {
             active.filter(|active| active.sets(status.manual_mode, status.manual_rate.as_ref()));
         let expiry = active.and_then(|active| active.expiry.as_ref());
         let is_manual = status.manual_mode.is_some() || status.manual_rate.is_some();
-        let left = expiry.map(|expiry| expiry.at.since(expiry.clock.now()));
+        let left = expiry.and_then(|expiry| expiry.task.expires_in(expiry.clock.now()));
         status.manual = is_manual.then(|| Manual::new(left));
     }
 }
@@ -181,7 +183,7 @@ impl ActiveOverride {
     }
 
     fn is_ended_by(&self, task: task::Id) -> bool {
-        (self.expiry.as_ref()).is_some_and(|expiry| expiry.task.id() == task)
+        (self.expiry.as_ref()).is_some_and(|expiry| expiry.task.value.id() == task)
     }
 
     /// The settings to put back, unless the app has reconfigured the layer, which ends the override.
@@ -224,7 +226,7 @@ impl Settings {
 
 impl Drop for Expiry {
     fn drop(&mut self) {
-        self.task.abort();
+        self.task.value.abort();
     }
 }
 
