@@ -82,6 +82,11 @@ fn warns_of_what_is_doubtful_and_not_of_its_remedy() {
             "for HEAD too",
         ),
         (
+            "limit.a = { rate = '1/s', when = { method = 'POST', path = '/shop.Pay/{call}' } }",
+            ("method = 'POST', ", ""),
+            "any method",
+        ),
+        (
             "limit.a = { rate = '1/s', when.path = '/sales/7' }",
             ("'/sales/7'", r"{ regex = '^/sales/\+?0*7$' }"),
             "also takes `07`",

@@ -2,7 +2,7 @@
 
 use floodwall_core::__private::Effect;
 use floodwall_http::__private::{FieldKind, FieldMatch, Pattern, PatternKind};
-use floodwall_http::{Field, When};
+use floodwall_http::{Field, When, method, path};
 
 use super::Reader;
 use crate::compile::routes::Scope;
@@ -88,6 +88,7 @@ impl Reader<'_> {
                 }
             }
         }
+        self.check_grpc_methods(at, list);
         let is_method =
             |kind, text: &str, name| kind == FieldKind::Method && text.eq_ignore_ascii_case(name);
         let has_head = (values.iter()).any(|&(_, kind, text)| is_method(kind, text, "HEAD"));
@@ -105,6 +106,39 @@ impl Reader<'_> {
             message.into_iter().for_each(|it| self.warn(at.clone(), it));
         }
     }
+
+    /// Warns of a `method` beside the path of a gRPC service.
+    fn check_grpc_methods(&mut self, at: &Setting, list: &[Condition]) {
+        let is = |selector: &str, field: Field| selector.parse().ok() == Some(field);
+        for (index, condition) in list.iter().enumerate() {
+            let paths = condition
+                .iter()
+                .filter(|(selector, _)| is(selector, path()));
+            let is_grpc = paths
+                .flat_map(|(_, values)| values.iter())
+                .any(|value| match value {
+                    Accepted::Value(text) => is_grpc_path(text),
+                    Accepted::Match(table) => table
+                        .prefix
+                        .iter()
+                        .flat_map(|list| list.iter())
+                        .any(|text| is_grpc_path(text)),
+                });
+            let selector = condition.keys().find(|selector| is(selector, method()));
+            if let (true, Some(selector)) = (is_grpc, selector) {
+                let message = "tonic runs a call with any method, which is a way round this; \
+                               leave `method` out";
+                self.warn(at.item(index).at(selector), message);
+            }
+        }
+    }
+}
+
+/// Whether `text` starts as `/package.Service/` does.
+fn is_grpc_path(text: &str) -> bool {
+    let service = text.strip_prefix('/').and_then(|text| text.split_once('/'));
+    let name = service.and_then(|(service, _)| service.rsplit_once('.'));
+    name.is_some_and(|(package, name)| !package.is_empty() && name.starts_with(char::is_uppercase))
 }
 
 /// A warning, if `text` is a number or a UUID, which extractors read in more than one spelling.
