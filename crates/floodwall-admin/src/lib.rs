@@ -29,6 +29,7 @@ mod admin;
 mod control;
 mod keys;
 mod metrics;
+mod overrides;
 mod registry;
 mod rules;
 pub mod status;

@@ -2,14 +2,14 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use floodwall_core::{Clock, ConfigError, Selector};
+use floodwall_core::{ConfigError, Selector};
 use floodwall_http::{BodyReader, Head};
 use http::HeaderName;
 
 use crate::opaque::Opaque;
-use crate::{Degrade, Tier, Writes};
+use crate::{Tier, Writes};
 
-/// The settings of a [`Degrade`].
+/// The settings of a [`Degrade`](crate::Degrade).
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct DegradeConfig {
@@ -191,26 +191,6 @@ impl DegradeConfig {
             Some((setting, _)) => Err(ConfigError::new(setting, "it must be above 0")),
             None => Ok(()),
         }
-    }
-
-    /// Builds it. If there is a journal, this opens or creates the file and starts its thread.
-    ///
-    /// # Errors
-    ///
-    /// If a setting cannot work, or the journal is damaged, newer than this version or in use.
-    pub fn build(self) -> Result<Degrade, ConfigError> {
-        self.build_with_clock(Clock::system())
-    }
-
-    /// Builds it with another clock than the system's.
-    ///
-    /// # Errors
-    ///
-    /// As for [`build`](Self::build).
-    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Degrade, ConfigError> {
-        let degrade = Degrade::with_clock(clock.into());
-        degrade.reconfigure(self)?;
-        Ok(degrade)
     }
 }
 

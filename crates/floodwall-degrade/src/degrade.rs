@@ -278,6 +278,28 @@ impl Degrade {
     }
 }
 
+impl DegradeConfig {
+    /// Builds it. If there is a journal, this opens or creates the file and starts its thread.
+    ///
+    /// # Errors
+    ///
+    /// If a setting cannot work, or the journal is damaged, newer than this version or in use.
+    pub fn build(self) -> Result<Degrade, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// Builds it with another clock than the system's.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Degrade, ConfigError> {
+        let degrade = Degrade::with_clock(clock.into());
+        degrade.reconfigure(self)?;
+        Ok(degrade)
+    }
+}
+
 impl Default for Degrade {
     fn default() -> Self {
         Self::with_clock(Clock::system())

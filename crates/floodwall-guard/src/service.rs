@@ -80,7 +80,7 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        let policy = self.guard.0.rules.load();
+        let policy = self.guard.0.live.load();
         ResponseFuture::new(&policy, &mut self.inner, self.protocol.clone(), request)
     }
 }

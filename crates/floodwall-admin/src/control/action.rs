@@ -3,7 +3,7 @@ use floodwall_core::Mode;
 use floodwall_rate::Allowance;
 use serde::{Deserialize, Serialize};
 
-use super::KeyRef;
+use super::key_ref::KeyRef;
 use crate::wire;
 
 /// What a control does. These names and fields are its JSON, and so must stay.

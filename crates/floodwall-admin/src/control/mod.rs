@@ -4,6 +4,7 @@ mod action;
 mod apply;
 mod circuits;
 mod error;
+mod key_ref;
 mod keys;
 mod overrides;
 mod writes;
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use self::action::Action;
 pub use self::error::{ControlError, ControlErrorKind};
-pub(crate) use self::overrides::LimitOverrides;
+pub use self::key_ref::KeyRef;
 use crate::wire;
 
 /// One change by hand, for [`Admin::apply`](crate::Admin::apply), or as JSON for `POST api/control`.
@@ -42,17 +43,6 @@ pub struct Control {
     #[serde(default, with = "wire", rename = "for")]
     #[serde(skip_serializing_if = "Option::is_none")]
     lasting: Option<Duration>,
-}
-
-/// Picks out a limit's key or a breaker's circuit. In JSON it is `{"text": "…"}` or `{"id": "…"}`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum KeyRef {
-    /// The key itself, with ` / ` between its parts.
-    Text(String),
-    /// The `id` that the status gives, for a key that is masked or cut short.
-    Id(String),
 }
 
 /// What a [`Control`] has done. It displays as `done`.

@@ -6,43 +6,18 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use floodwall_concurrency::ConcurrencyLimitConfig;
 use floodwall_core::__private::Expiring;
-use floodwall_core::{Clock, Mode};
+use floodwall_core::Mode;
 use floodwall_guard::LimitOverride;
 use floodwall_guard::PolicyError;
-use floodwall_rate::{Allowance, RateLimitConfig};
-use parking_lot::Mutex;
-use tokio::task::{self, JoinHandle};
+use floodwall_rate::Allowance;
+use tokio::task;
 
 use super::ControlError;
 use crate::Admin;
+use crate::overrides::{ActiveOverride, Expiry, LimitOverrides, Settings};
 use crate::rules::LimitRule;
 use crate::status::{LimitStatus, Manual};
-
-/// The overrides, by the name of their limit.
-#[derive(Default)]
-pub(crate) struct LimitOverrides(Mutex<HashMap<String, ActiveOverride>>);
-
-struct ActiveOverride {
-    mode: Option<Mode>,
-    rate: Option<Allowance>,
-    /// A single layer's settings before, and with the override.
-    settings: Option<(Settings, Settings)>,
-    expiry: Option<Expiry>,
-}
-
-#[derive(Clone, PartialEq)]
-struct Settings {
-    rate: Option<RateLimitConfig>,
-    slots: Option<ConcurrencyLimitConfig>,
-}
-
-struct Expiry {
-    clock: Clock,
-    /// The task that ends the override.
-    task: Expiring<JoinHandle<()>>,
-}
 
 impl Admin {
     /// Overrides a limit, and puts the override in words.
@@ -221,12 +196,6 @@ impl Settings {
             limit.reconfigure(config)?;
         }
         Ok(())
-    }
-}
-
-impl Drop for Expiry {
-    fn drop(&mut self) {
-        self.task.value.abort();
     }
 }
 

@@ -6,6 +6,7 @@
 use std::mem;
 use std::time::Duration;
 
+use floodwall_core::__private::Expiring;
 use floodwall_core::Timestamp;
 
 use super::probes::Probes;
@@ -43,10 +44,7 @@ pub(super) enum Phase {
 
 /// An override, with the time at which it ends.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Forced {
-    pub(super) force: Force,
-    pub(super) until: Option<Timestamp>,
-}
+pub(super) struct Forced(Expiring<Force>);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Change {
@@ -77,7 +75,7 @@ impl Machine {
             Phase::Closed | Phase::Ramping { .. } => State::Closed,
             Phase::Open { .. } => State::Open,
             Phase::HalfOpen(_) => State::HalfOpen,
-            Phase::Forced(hold) => hold.force.into(),
+            Phase::Forced(hold) => hold.0.value.into(),
         }
     }
 
@@ -246,24 +244,22 @@ impl Machine {
 
 impl Forced {
     pub(super) fn new(force: Force, lasting: Option<Duration>, now: Timestamp) -> Self {
-        let until = lasting.map(|time| now + time);
-        Self { force, until }
+        Self(Expiring::new(force, lasting, now))
     }
 
     /// The override, unless it has ended.
     pub(super) fn at(self, now: Timestamp) -> Option<ManualOverride> {
-        let lasts = self.until.is_none_or(|until| now < until);
-        lasts.then(|| ManualOverride {
-            force: self.force,
-            expires_in: self.until.map(|until| until.since(now)),
+        (!self.0.has_expired(now)).then(|| ManualOverride {
+            force: self.0.value,
+            expires_in: self.0.expires_in(now),
         })
     }
 
     pub(super) fn entry(self, now: Timestamp) -> Verdict {
-        match self.force {
+        match self.0.value {
             Force::Closed => Verdict::Unjudged,
             Force::Open => Verdict::Refused {
-                retry_after: self.until.map(|until| until.since(now)),
+                retry_after: self.0.expires_in(now),
             },
         }
     }

@@ -9,16 +9,10 @@ use http::HeaderName;
 use http::header::COOKIE;
 use smallvec::SmallVec;
 
+use super::address::Audience;
 use crate::digest::Fields;
 use crate::headers::is_credential;
 use crate::{Tier, TierHandle};
-
-/// Who has a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Audience {
-    OneCaller,
-    Many,
-}
 
 /// What `cache_by` has selected from a request.
 #[derive(Default)]

@@ -6,9 +6,10 @@ use floodwall_http::Head;
 use http::Method;
 use http::header::{self, CONTENT_ENCODING, CONTENT_TYPE, HOST};
 
-use super::caller::{self, Audience};
+use super::address::{CacheKey, Resource};
+use super::caller;
 use crate::TierHandle;
-use crate::digest::{Digest, Fields};
+use crate::digest::Fields;
 use crate::handle::prepared;
 use crate::headers::items;
 
@@ -18,10 +19,6 @@ const FORWARDED: [&str; 3] = [
     "x-forwarded-proto",
     "x-forwarded-prefix",
 ];
-
-/// A URI, whoever asks for it and however.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Resource(pub(super) Digest);
 
 impl Resource {
     pub(crate) fn of(request: &Head, side: Side) -> Self {
@@ -38,14 +35,6 @@ impl Resource {
             .add(uri.query().unwrap_or_default());
         Self(fields.finish())
     }
-}
-
-/// One read of a [`Resource`] by one caller, under one tier's settings.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct CacheKey {
-    pub(super) resource: Resource,
-    pub(super) digest: Digest,
-    pub(super) audience: Audience,
 }
 
 impl CacheKey {

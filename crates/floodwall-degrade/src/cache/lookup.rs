@@ -9,8 +9,8 @@ use http::header::{AGE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body::Body;
 
-use super::caller::Audience;
-use super::recorder::Recorder;
+use super::address::Audience;
+use super::recorder::{PendingRecording, Recorder, outdates};
 use super::{Cache, CacheKey, HITS, MISSES, Stored, rules, variant};
 use crate::Cause;
 use crate::digest::Digest;
@@ -27,14 +27,6 @@ pub(crate) struct Lookup {
     variant: Option<Digest>,
     /// Present if this request's response is to be recorded.
     recording: Option<Box<PendingRecording>>,
-}
-
-/// What it takes to record a response once its request is gone.
-pub(super) struct PendingRecording {
-    pub(super) stamp: u64,
-    pub(super) renew_after: Duration,
-    headers: HeaderMap,
-    replaces: Option<Arc<Stored>>,
 }
 
 impl Lookup {
@@ -138,18 +130,6 @@ impl Lookup {
     }
 }
 
-/// Whether an answer says that the caller's copy has moved, is gone or is no longer its to see.
-pub(super) fn outdates(code: Code) -> bool {
-    const NOT_FOUND: u8 = 5;
-    const PERMISSION_DENIED: u8 = 7;
-    const UNAUTHENTICATED: u8 = 16;
-    matches!(
-        code,
-        Code::Http(301 | 308 | 401 | 403 | 404 | 410 | 451)
-            | Code::Grpc(NOT_FOUND | PERMISSION_DENIED | UNAUTHENTICATED)
-    )
-}
-
 /// Says whether the request was sent on before the copy was served (RFC 9211).
 fn cache_status(cause: Cause, failure: Option<StatusCode>) -> HeaderValue {
     match (cause, failure) {
@@ -170,14 +150,5 @@ impl Stored {
             .renew_at
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take))
         .is_ok()
-    }
-}
-
-impl Drop for PendingRecording {
-    /// If the old copy is still there, the next request may try to renew it.
-    fn drop(&mut self) {
-        if let Some(copy) = &self.replaces {
-            copy.renew_at.store(0, Ordering::Relaxed);
-        }
     }
 }

@@ -4,6 +4,7 @@
 //! copies of one URI. Each URI has a generation instead, which its copies carry: a write forgets
 //! the generation, and with that outdates every caller's copy at once.
 
+mod address;
 mod caller;
 mod key;
 mod lookup;
@@ -21,7 +22,7 @@ use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
 use quick_cache::{OptionsBuilder, Weighter};
 
-pub(crate) use self::key::{CacheKey, Resource};
+pub(crate) use self::address::{CacheKey, Resource};
 pub(crate) use self::lookup::Lookup;
 use crate::CacheStats;
 use crate::digest::{Digest, Fields};

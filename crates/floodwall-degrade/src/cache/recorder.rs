@@ -2,6 +2,7 @@ use std::mem;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use floodwall_core::Code;
@@ -11,7 +12,6 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRAILER};
 use http::{HeaderMap, HeaderName, Response};
 use http_body::Body;
 
-use super::lookup::{PendingRecording, outdates};
 use super::{Cache, CacheKey, MAX_FIELDS, Stored, rules};
 use crate::digest::Digest;
 use crate::substitute::Substitute;
@@ -29,6 +29,14 @@ pub(super) struct Recorder {
     declared_length: Option<u64>,
     is_grpc: bool,
     awaits_trailers: bool,
+}
+
+/// What it takes to record a response once its request is gone.
+pub(super) struct PendingRecording {
+    pub(super) stamp: u64,
+    pub(super) renew_after: Duration,
+    pub(super) headers: HeaderMap,
+    pub(super) replaces: Option<Arc<Stored>>,
 }
 
 impl Recorder {
@@ -124,4 +132,25 @@ impl Drop for Recorder {
     fn drop(&mut self) {
         (self.cache.recording).fetch_sub(self.reserved, Ordering::Relaxed);
     }
+}
+
+impl Drop for PendingRecording {
+    /// If the old copy is still there, the next request may try to renew it.
+    fn drop(&mut self) {
+        if let Some(copy) = &self.replaces {
+            copy.renew_at.store(0, Ordering::Relaxed);
+        }
+    }
+}
+
+/// Whether an answer says that the caller's copy has moved, is gone or is no longer its to see.
+pub(super) fn outdates(code: Code) -> bool {
+    const NOT_FOUND: u8 = 5;
+    const PERMISSION_DENIED: u8 = 7;
+    const UNAUTHENTICATED: u8 = 16;
+    matches!(
+        code,
+        Code::Http(301 | 308 | 401 | 403 | 404 | 410 | 451)
+            | Code::Grpc(NOT_FOUND | PERMISSION_DENIED | UNAUTHENTICATED)
+    )
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use floodwall_core::BoxError;
 use rusqlite::ErrorCode;
 
-use super::file::VERSION;
+use super::version::VERSION;
 
 /// Why a journal cannot be opened, read or changed.
 #[derive(Debug)]

@@ -10,9 +10,8 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::checksum;
 use super::error::Problem;
+use super::version::VERSION;
 
-/// Every later floodwall must read the files of this version, and order callers by the same lanes.
-pub(super) const VERSION: i64 = 1;
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"FLWJ") as i64;
 
 /// There is no index on `lane`: it would have each caller dirty a page of its own in every commit.

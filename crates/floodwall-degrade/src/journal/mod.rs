@@ -11,6 +11,7 @@ mod error;
 mod file;
 mod index;
 mod store;
+mod version;
 mod write;
 mod writer;
 

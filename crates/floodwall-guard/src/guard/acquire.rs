@@ -52,7 +52,7 @@ impl Guard {
                 Caller::Direct,
             )
         }
-        let (policy, mut pipeline) = (self.0.rules.load_full(), Pipeline::default());
+        let (policy, mut pipeline) = (self.0.live.load_full(), Pipeline::default());
         let mut step = pipeline.advance(&policy, &mut facts(request));
         loop {
             let waited = match step {

@@ -10,7 +10,7 @@ use floodwall_degrade::{Degrade, Degraded, Fallback};
 use floodwall_http::Refusal;
 use parking_lot::Mutex;
 
-use super::{Guard, History, Shared};
+use super::{Guard, History, Options, Shared};
 use crate::policy::input::{Input, folder_of};
 use crate::state::{Hooks, Installed, LivePolicy, Resources};
 use crate::{Policy, PolicyError};
@@ -44,11 +44,39 @@ pub struct GuardBuilder {
 }
 
 type SetFallback = Box<dyn FnOnce(&Degrade, &str) + Send>;
-type ReloadListener = Box<dyn Fn(&Guard, Result<(), &PolicyError>) + Send + Sync>;
 
-pub(super) struct Options {
-    pub(super) watch_interval: Duration,
-    pub(super) reload_listeners: Vec<ReloadListener>,
+impl Guard {
+    /// A guard with the policy in this TOML file. [`watch`](Self::watch) follows its changes.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, the policy has errors, or its journal cannot be opened.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
+        Self::builder().load_file(path)
+    }
+
+    /// A guard with the policy in this text. Paths in it are relative to the working directory.
+    ///
+    /// # Errors
+    ///
+    /// If the policy has errors, or its journal cannot be opened.
+    pub fn from_toml(text: &str) -> Result<Self, PolicyError> {
+        Self::builder().load_toml(text)
+    }
+
+    /// A guard with this policy. Paths in it are relative to the working directory.
+    ///
+    /// # Errors
+    ///
+    /// As [`from_toml`](Self::from_toml).
+    pub fn from_policy(policy: Policy) -> Result<Self, PolicyError> {
+        Self::builder().load_policy(policy)
+    }
+
+    /// Starts on a guard with a clock of its own, or with functions that a file cannot hold.
+    pub fn builder() -> GuardBuilder {
+        GuardBuilder::default()
+    }
 }
 
 impl GuardBuilder {
@@ -141,7 +169,7 @@ impl GuardBuilder {
             resources.coded_fallbacks.push(tier);
         }
         Ok(Guard(Arc::new(Shared {
-            rules: ArcSwap::from_pointee(LivePolicy::install(&input, &resources, None)?),
+            live: ArcSwap::from_pointee(LivePolicy::install(&input, &resources, None)?),
             history: Mutex::new(History::new(&resources.clock)),
             installed: Mutex::new(Installed {
                 input: input.clone(),
@@ -152,15 +180,6 @@ impl GuardBuilder {
             options: self.options,
             resources,
         })))
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            watch_interval: Duration::from_millis(500),
-            reload_listeners: Vec::new(),
-        }
     }
 }
 

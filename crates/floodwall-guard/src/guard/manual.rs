@@ -88,10 +88,10 @@ impl Guard {
     }
 
     fn put_in_force(&self, wanted: &Installed) -> Result<(), PolicyError> {
-        let old = self.0.rules.load_full();
+        let old = self.0.live.load_full();
         let mut rules = LivePolicy::install(&wanted.overlaid(), &self.0.resources, Some(&old))?;
         rules.policy = wanted.input.draft.policy.clone();
-        self.0.rules.store(Arc::new(rules));
+        self.0.live.store(Arc::new(rules));
         self.0.resources.expire_removed();
         Ok(())
     }

@@ -11,18 +11,18 @@ mod watch;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use floodwall_breaker::Breaker;
+use floodwall_core::Clock;
 use floodwall_degrade::Degrade;
 use floodwall_priority::Admission;
 use parking_lot::Mutex;
 
 pub use self::builder::GuardBuilder;
-use self::builder::Options;
-use self::reload::{History, ReadResult};
 pub use self::stats::GuardStats;
+use crate::policy::input::Input;
 use crate::state::{Installed, LivePolicy, Resources};
 use crate::{LimitHandle, Policy, PolicyError};
 
@@ -42,7 +42,7 @@ pub struct Guard(pub(crate) Arc<Shared>);
 // Aligned so that the count of handles, which each request writes, has a cache line of its own.
 #[repr(align(128))]
 pub(crate) struct Shared {
-    pub(crate) rules: ArcSwap<LivePolicy>,
+    pub(crate) live: ArcSwap<LivePolicy>,
     pub(crate) resources: Resources,
     options: Options,
     file: Option<PathBuf>,
@@ -52,42 +52,48 @@ pub(crate) struct Shared {
     history: Mutex<History>,
 }
 
+type ReloadListener = Box<dyn Fn(&Guard, Result<(), &PolicyError>) + Send + Sync>;
+
+struct Options {
+    watch_interval: Duration,
+    reload_listeners: Vec<ReloadListener>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            watch_interval: Duration::from_millis(500),
+            reload_listeners: Vec::new(),
+        }
+    }
+}
+
+/// What came of reading a policy.
+type ReadResult = Result<Input, PolicyError>;
+
+#[derive(Clone)]
+struct History {
+    loaded_at: SystemTime,
+    last_error: Option<PolicyError>,
+    reloads: u64,
+    failed_reloads: u64,
+}
+
+impl History {
+    fn new(clock: &Clock) -> Self {
+        Self {
+            loaded_at: utc_now(clock),
+            last_error: None,
+            reloads: 0,
+            failed_reloads: 0,
+        }
+    }
+}
+
 impl Guard {
-    /// A guard with the policy in this TOML file. [`watch`](Self::watch) follows its changes.
-    ///
-    /// # Errors
-    ///
-    /// If the file cannot be read, the policy has errors, or its journal cannot be opened.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
-        Self::builder().load_file(path)
-    }
-
-    /// A guard with the policy in this text. Paths in it are relative to the working directory.
-    ///
-    /// # Errors
-    ///
-    /// If the policy has errors, or its journal cannot be opened.
-    pub fn from_toml(text: &str) -> Result<Self, PolicyError> {
-        Self::builder().load_toml(text)
-    }
-
-    /// A guard with this policy. Paths in it are relative to the working directory.
-    ///
-    /// # Errors
-    ///
-    /// As [`from_toml`](Self::from_toml).
-    pub fn from_policy(policy: Policy) -> Result<Self, PolicyError> {
-        Self::builder().load_policy(policy)
-    }
-
-    /// Starts on a guard with a clock of its own, or with functions that a file cannot hold.
-    pub fn builder() -> GuardBuilder {
-        GuardBuilder::default()
-    }
-
     /// The policy in force.
     pub fn policy(&self) -> Arc<Policy> {
-        self.0.rules.load().policy.clone()
+        self.0.live.load().policy.clone()
     }
 
     /// The file that the guard was loaded from, if any.
@@ -107,19 +113,19 @@ impl Guard {
 
     /// The limit of this name, to look at its keys, reset them or end their bans.
     pub fn limit(&self, name: &str) -> Option<LimitHandle> {
-        self.0.rules.load().limits.get(name).cloned()
+        self.0.live.load().limits.get(name).cloned()
     }
 
     /// Admission, if the policy has it. Work that is no request can take its slots too.
     pub fn admission(&self) -> Option<Admission> {
-        Some(self.0.rules.load().admission.as_ref()?.admission.clone())
+        Some(self.0.live.load().admission.as_ref()?.admission.clone())
     }
 
     /// The breaker of this name, to read its circuits or force them.
     ///
     /// It stays the rule's breaker until the rule is removed. Each reload sets its settings anew.
     pub fn breaker(&self, name: &str) -> Option<Breaker> {
-        self.0.rules.load().breakers.get(name).cloned()
+        self.0.live.load().breakers.get(name).cloned()
     }
 
     /// The tiers' switches, cache and journal, which last as long as the guard.
@@ -130,7 +136,7 @@ impl Guard {
     /// The policy's store, if it has one.
     #[cfg(feature = "redis")]
     pub fn store(&self) -> Option<floodwall_redis::RedisStore> {
-        self.0.rules.load().store.clone()
+        self.0.live.load().store.clone()
     }
 }
 
@@ -141,4 +147,8 @@ impl fmt::Debug for Guard {
             .field("rules", &self.policy().rule_count())
             .finish_non_exhaustive()
     }
+}
+
+fn utc_now(clock: &Clock) -> SystemTime {
+    clock.utc(clock.now()).into()
 }

@@ -1,34 +1,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::SystemTime;
 
-use floodwall_core::Clock;
-
-use super::Guard;
+use super::{Guard, ReadResult, utc_now};
 use crate::policy::file;
 use crate::policy::input::{Input, folder_of};
 use crate::{Policy, PolicyError};
-
-/// What came of reading a policy.
-pub(super) type ReadResult = Result<Input, PolicyError>;
-
-#[derive(Clone)]
-pub(super) struct History {
-    pub(super) loaded_at: SystemTime,
-    pub(super) last_error: Option<PolicyError>,
-    pub(super) reloads: u64,
-    pub(super) failed_reloads: u64,
-}
-
-impl History {
-    pub(super) fn new(clock: &Clock) -> Self {
-        Self {
-            loaded_at: utc_now(clock),
-            last_error: None,
-            reloads: 0,
-            failed_reloads: 0,
-        }
-    }
-}
 
 /// Replacing the policy. These methods read files and take turns, so they can block for a moment.
 impl Guard {
@@ -109,8 +84,4 @@ impl Guard {
         }
         result
     }
-}
-
-fn utc_now(clock: &Clock) -> SystemTime {
-    clock.utc(clock.now()).into()
 }

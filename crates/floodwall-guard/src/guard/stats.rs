@@ -45,7 +45,7 @@ pub struct GuardStats {
 impl Guard {
     /// What every rule is doing, and has done. It visits each of them.
     pub fn stats(&self) -> GuardStats {
-        let (rules, resources) = (self.0.rules.load_full(), &self.0.resources);
+        let (rules, resources) = (self.0.live.load_full(), &self.0.resources);
         let history = self.0.history.lock().clone();
         let mut limits = rules.limits.stats();
         let installed = self.0.installed.lock();

@@ -2,12 +2,13 @@
 
 mod de;
 mod places;
+mod source;
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -15,18 +16,12 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use self::places::Places;
+pub(crate) use self::source::Source;
 use crate::policy::diagnostic::{Diagnostic, Setting};
 use crate::{Policy, PolicyError};
 
 /// Past this many errors, a file is hardly a policy at all.
 const MAX_ERRORS: usize = 100;
-
-/// The text of a policy.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Source {
-    text: Arc<str>,
-    file: Option<PathBuf>,
-}
 
 /// As much of a policy as could be read, and the errors in the rest.
 #[derive(Clone, Debug, PartialEq)]

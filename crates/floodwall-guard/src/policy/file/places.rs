@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use toml::de::DeValue;
 
-use super::Source;
+use super::source::Source;
 use crate::policy::diagnostic::{Diagnostic, Excerpt, Setting, Step};
 
 /// The most characters shown before a place, of it, and after it.
