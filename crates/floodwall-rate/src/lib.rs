@@ -55,7 +55,7 @@ pub use self::shared_store::SharedStore;
 /// For floodwall's own crates, and free to change.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::charge::{Charge, Claim, ClaimId, Reservation, Verdict};
+    pub use crate::charge::{Buckets, Charge, Claim, ClaimId, Reservation, Verdict};
     pub use crate::matched::{Cost, LimitRule, MatchedLimit, MatchedLimits, Pricing};
     pub use crate::settings::Snapshot;
 

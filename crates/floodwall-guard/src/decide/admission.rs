@@ -1,8 +1,8 @@
 //! Asks for a slot in the service.
 
-use floodwall_core::{Decision, Key, Permit, Rank, Selector, Unready};
+use floodwall_core::{Decision, Key, Permit, Rank, Unready};
 
-use super::facts::RequestFacts;
+use super::facts::{RequestFacts, select_or_share};
 use super::wait::{Stop, granted};
 use crate::compile::routes::{Kind, RoutePlan};
 use crate::state::LivePolicy;
@@ -43,11 +43,8 @@ fn ask(
     {
         return Ok(None);
     }
-    rule.fair_by.prepare(facts.head)?;
     let (now, mut key) = (facts.now(&policy.clock), Key::new());
-    if rule.fair_by.select(facts.head, &mut key).is_err() {
-        key.truncate(0);
-    }
+    select_or_share(&rule.fair_by, facts.head, &mut key)?;
     let rank = rank.or_else(Rank::current).unwrap_or_default();
     Ok(Some(rule.admission.admit_ranked(
         rank,

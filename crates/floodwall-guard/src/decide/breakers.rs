@@ -1,8 +1,8 @@
 //! Asks each breaker that covers the request.
 
-use floodwall_core::{Key, Mode, Permit, Selector, Unready};
+use floodwall_core::{Key, Mode, Permit, Unready};
 
-use super::facts::RequestFacts;
+use super::facts::{RequestFacts, select_or_share};
 use super::wait::{Stop, granted};
 use crate::compile::routes::{Kind, RoutePlan};
 use crate::state::LivePolicy;
@@ -22,19 +22,19 @@ pub(super) fn admit(
         .routes
         .each(Kind::Breaker, plan, facts.head, |candidate, head| {
             let rule = policy.breakers.at(candidate.number());
-            let covers = policy.routes.covers(candidate, head);
-            match covers.and_then(|covers| covers.then(|| rule.key.prepare(head)).transpose()) {
-                Ok(Some(())) => {}
-                Ok(None) => return Ok(()),
+            let mut key = Key::new();
+            let selected = match policy.routes.covers(candidate, head) {
+                Ok(true) => select_or_share(&rule.key, head, &mut key),
+                Ok(false) => return Ok(()),
+                Err(unready) => Err(unready),
+            };
+            match selected {
+                Ok(()) => {}
                 Err(Unready::Failed(_)) if rule.mode != Mode::Enforce => return Ok(()),
                 Err(Unready::Failed(why)) => {
                     return Err(Stop::Reject(why.with_rule(rule.name.clone())));
                 }
                 Err(pending) => return Err(pending.into()),
-            }
-            let mut key = Key::new();
-            if rule.key.select(head, &mut key).is_err() {
-                key.truncate(0);
             }
             permit.join(granted(rule.breaker.admit_key(&key, side, now))?);
             Ok(())

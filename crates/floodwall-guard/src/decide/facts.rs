@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use floodwall_core::{Call, Clock, Timestamp};
+use floodwall_core::{Call, Clock, Key, Selector, Timestamp, Unready};
 use floodwall_degrade::__private::deferring_tier;
-use floodwall_http::Head;
+use floodwall_http::{Fields, Head};
 use floodwall_rate::__private::{Charge, MatchedLimit};
 
 use crate::state::LiveLimit;
@@ -41,9 +41,25 @@ impl<'a> RequestFacts<'a> {
         }
     }
 
-    /// The time, which all stages share. A request that no rule covers reads no clock.
+    /// The time, which all stages share. It is read only if one asks.
     #[inline]
     pub(super) fn now(&mut self, clock: &Clock) -> Timestamp {
         *self.now.get_or_insert_with(|| clock.now())
     }
+}
+
+/// Puts the request's values of `fields` in `key`. One that has no single key gets the shared one.
+#[inline]
+pub(super) fn select_or_share<'k>(
+    fields: &'k Fields,
+    head: &'k mut Head,
+    key: &mut Key<'k>,
+) -> Result<(), Unready> {
+    if !fields.is_empty() {
+        fields.prepare(head)?;
+        if fields.select(head, key).is_err() {
+            key.truncate(0);
+        }
+    }
+    Ok(())
 }

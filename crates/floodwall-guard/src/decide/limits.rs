@@ -10,7 +10,7 @@ use floodwall_concurrency::Override;
 use floodwall_core::__private::KeyCopies;
 use floodwall_core::{Call, Decision, Gate, Key, Mode, Permit, Selector, Timestamp, Unready};
 use floodwall_http::Head;
-use floodwall_rate::__private::{Charge, LimitRule, MatchedLimit, MatchedLimits};
+use floodwall_rate::__private::{Buckets, Charge, LimitRule, MatchedLimit, MatchedLimits};
 use smallvec::SmallVec;
 
 use super::facts::{Caller, RequestFacts};
@@ -35,6 +35,50 @@ pub(super) fn take(
     if facts.is_deferred || !policy.routes.may_cover(Kind::Limit, plan) {
         return Ok(Permit::empty());
     }
+    if !matches!(facts.caller, Caller::Replay(_))
+        && let Some(candidates) = policy.routes.all_by_head(Kind::Limit, plan)
+        && let Some(decision) = take_simple(policy, candidates, facts)
+    {
+        return granted(decision);
+    }
+    take_any(policy, plan, facts, progress)
+}
+
+/// The usual case, in which each limit needs only a key. If this gives nothing, nothing is charged.
+#[inline]
+fn take_simple(
+    policy: &LivePolicy,
+    candidates: &[Candidate],
+    facts: &mut RequestFacts<'_>,
+) -> Option<Decision> {
+    let (call, now) = (facts.call, facts.now(&policy.clock));
+    let mut buckets = Buckets::default();
+    for &candidate in candidates {
+        let rule = policy.limits.at(candidate.number());
+        if !policy.routes.covers(candidate, facts.head).ok()? {
+            continue;
+        }
+        (rule.is_simple && rule.pricing().is_usual_for(facts.head)).then_some(())?;
+        let mut key = Key::new();
+        rule.spec.key.select(facts.head, &mut key).ok()?;
+        if candidates.len() == 1 {
+            return Some(
+                rule.limit()
+                    .admit_key_under(&key, Some(&rule.settings), call, now),
+            );
+        }
+        buckets.push(rule.limit(), key.parts(), now).then_some(())?;
+    }
+    buckets.try_admit(call, now).map(Decision::Admit)
+}
+
+#[inline(never)]
+fn take_any(
+    policy: &LivePolicy,
+    plan: &RoutePlan,
+    facts: &mut RequestFacts<'_>,
+    progress: Option<Box<Progress>>,
+) -> Result<Permit, Stop> {
     let mut matched = Matched::default();
     policy
         .routes
@@ -46,20 +90,6 @@ pub(super) fn take(
     }
     let (call, now) = (facts.call, facts.now(&policy.clock));
     let is_replay = matches!(facts.caller, Caller::Replay(_));
-    // A lone limit that needs only a key is the commonest case.
-    if let [MatchedLimit { rule, .. }] = matched.as_slice()
-        && rule.is_only_a_rate
-        && !is_replay
-        && rule.pricing().is_usual_for(facts.head)
-    {
-        let mut key = Key::new();
-        if rule.spec.key.select(facts.head, &mut key).is_ok() {
-            return granted(
-                rule.limit()
-                    .admit_key_under(&key, Some(&rule.settings), call, now),
-            );
-        }
-    }
     if is_replay || matched.as_slice().iter().all(|it| it.rule.is_only_a_rate) {
         return charge(&mut matched, facts, now);
     }

@@ -1,5 +1,7 @@
 //! The limits of one policy.
 
+use std::collections::HashSet;
+
 use floodwall_concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats};
 use floodwall_core::__private::KeyCopies;
 use floodwall_core::{
@@ -69,6 +71,8 @@ pub(crate) struct LiveLimit {
     pricing: Pricing<Field, Head>,
     /// Whether it has no slots, and needs nothing of the request once that is charged.
     pub(crate) is_only_a_rate: bool,
+    /// Whether it is only a rate, with a fixed cost, a key in the head and no limit within it.
+    pub(crate) is_simple: bool,
     /// Limits with a key come first, and then by name. Every policy that shares slots agrees on it.
     pub(crate) slot_order: usize,
 }
@@ -85,7 +89,8 @@ impl Limits {
         let place = |spec: &LimitSpec| (spec.key.is_empty(), spec.name.clone());
         let mut places: Vec<_> = plans.iter().map(|plan| place(&plan.spec)).collect();
         places.sort_unstable();
-        let rules = plans.into_iter().map(|plan| {
+        let parents: HashSet<_> = plans.iter().filter_map(|plan| plan.spec.parent).collect();
+        let rules = plans.into_iter().enumerate().map(|(number, plan)| {
             let name = &plan.spec.name;
             let kept = old.and_then(|(old, removed)| {
                 (old.get(name).cloned()).or_else(|| removed.restore(name, now))
@@ -107,14 +112,18 @@ impl Limits {
                 slots: slots.transpose().expect(VALID),
             };
             let spec = plan.spec;
+            let is_only_a_rate =
+                handle.slots.is_none() && !spec.settles && !matches!(spec.cost, Cost::RequestBytes);
             (
                 spec.name.clone(),
                 LiveLimit {
                     slot_order: places.partition_point(|other| *other < place(&spec)),
                     settings: handle.rate.snapshot(),
-                    is_only_a_rate: handle.slots.is_none()
-                        && !spec.settles
-                        && !matches!(spec.cost, Cost::RequestBytes),
+                    is_only_a_rate,
+                    is_simple: is_only_a_rate
+                        && matches!(spec.cost, Cost::Fixed(_))
+                        && !spec.key.iter().any(Field::reads_body)
+                        && !parents.contains(&number),
                     pricing: pricing(&spec),
                     spec,
                     handle,

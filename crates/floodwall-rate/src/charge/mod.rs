@@ -21,6 +21,7 @@ pub(crate) use self::claim::Metering;
 pub use self::claims::Charge;
 pub use self::reservation::Reservation;
 pub(crate) use self::short::Bucket;
+pub use self::short::Buckets;
 
 /// This many claims need no allocation.
 pub(crate) const INLINE: usize = 8;

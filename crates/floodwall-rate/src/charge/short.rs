@@ -97,6 +97,61 @@ impl<'l> Bucket<'l> {
     }
 }
 
+/// The buckets that one request pays, all or none.
+#[derive(Default)]
+pub struct Buckets<'l>(SmallVec<[(Bucket<'l>, usize); INLINE]>);
+
+impl<'l> Buckets<'l> {
+    /// Adds the bucket of `key`. It is false if the limit needs a whole [`Charge`](super::Charge).
+    #[inline]
+    pub fn push(&mut self, limit: &'l RateLimit, key: &[KeyPart<'_>], now: Timestamp) -> bool {
+        let index = self.0.len();
+        let bucket = Bucket::of(limit, key, now).filter(|_| index < MAX_BUCKETS);
+        bucket.map(|bucket| self.0.push((bucket, index))).is_some()
+    }
+
+    /// Admits a request of the usual cost, if all have room. Otherwise nothing is charged.
+    pub fn try_admit(&mut self, call: Call, now: Timestamp) -> Option<Permit> {
+        let (mut permit, mut quota) = (Permit::empty(), None);
+        let hold =
+            |limit: &RateLimit, _, record: ChargeRecord| record.add_to(&mut permit, &limit.0);
+        self.pay(call, now, &mut quota, hold).then_some(())?;
+        if let Some(quota) = quota {
+            permit.set_quota(quota);
+        }
+        Some(permit)
+    }
+
+    #[inline]
+    fn pay(
+        &mut self,
+        call: Call,
+        now: Timestamp,
+        quota: &mut Option<Quota>,
+        mut paid: impl FnMut(&RateLimit, usize, ChargeRecord),
+    ) -> bool {
+        // Shards are locked in the order of their addresses, so that no two charges deadlock.
+        (self.0).sort_unstable_by_key(|(bucket, _)| ptr::from_ref(bucket.shard));
+        let mut announced = 0;
+        pay_all(&self.0, now, &mut |bucket, index, shard, payment| {
+            paid(bucket.limit, index, bucket.record(payment, call, now));
+            if payment.announces
+                && let Some(own) = shard.quota_after(payment, now.as_nanos())
+                && (quota.as_ref())
+                    .is_none_or(|other| (own.tightness(), index) < (other.tightness(), announced))
+            {
+                (*quota, announced) = (Some(own), index);
+            }
+        })
+    }
+}
+
+impl std::fmt::Debug for Buckets<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Buckets").finish_non_exhaustive()
+    }
+}
+
 /// Charges all of `claims` and shows each charge to `paid`, or changes nothing and is false. It
 /// sets `quota` to the one to announce, if there is one.
 #[inline]
@@ -107,28 +162,15 @@ pub(super) fn pay<'l>(
     quota: &mut Option<Quota>,
     mut paid: impl FnMut(&Claim<'l, '_>, ChargeRecord),
 ) -> bool {
-    if claims.len() > MAX_BUCKETS || !claims.iter().all(Claim::is_plain) {
+    if !claims.iter().all(Claim::is_plain) {
         return false;
     }
-    let mut buckets = SmallVec::<[_; INLINE]>::new();
-    for (index, claim) in claims.iter().enumerate() {
-        let Some(bucket) = Bucket::of(&claim.limit, claim.key.parts(), now) else {
-            return false;
-        };
-        buckets.push((bucket, index));
+    let mut buckets = Buckets::default();
+    if !(claims.iter()).all(|claim| buckets.push(&claim.limit, claim.key.parts(), now)) {
+        return false;
     }
-    // Shards are locked in the order of their addresses, so that no two charges deadlock.
-    buckets.sort_unstable_by_key(|(bucket, _)| ptr::from_ref(bucket.shard));
-    let mut announced = 0;
-    let all_paid = pay_all(&buckets, now, &mut |bucket, index, shard, payment| {
-        paid(&claims[index], bucket.record(payment, call, now));
-        if payment.announces
-            && let Some(own) = shard.quota_after(payment, now.as_nanos())
-            && (quota.as_ref())
-                .is_none_or(|other| (own.tightness(), index) < (other.tightness(), announced))
-        {
-            (*quota, announced) = (Some(own), index);
-        }
+    let all_paid = buckets.pay(call, now, quota, |_, index, record| {
+        paid(&claims[index], record)
     });
     drop(buckets);
     if all_paid {

@@ -36,6 +36,15 @@ pub(crate) struct RoutePlan {
     candidates: SmallVec<[Candidate; 16]>,
     /// Where each kind starts, and where the last ends.
     starts: [u32; KINDS + 1],
+    /// The [bits](Kind::bit) of the kinds that it has.
+    pub(super) kinds: u8,
+}
+
+impl Kind {
+    #[inline]
+    pub(super) const fn bit(self) -> u8 {
+        1 << self as u8
+    }
 }
 
 impl Candidate {
@@ -51,10 +60,7 @@ impl RoutePlan {
     #[inline]
     pub(crate) fn of(&self, kind: Kind) -> &[Candidate] {
         let (start, end) = (self.starts[kind as usize], self.starts[kind as usize + 1]);
-        match start == end {
-            true => &[],
-            false => &self.candidates[start as usize..end as usize],
-        }
+        &self.candidates[start as usize..end as usize]
     }
 
     #[inline]
@@ -64,7 +70,7 @@ impl RoutePlan {
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.starts[KINDS] == 0
+        self.kinds == 0
     }
 
     /// Adds candidates. Of two for one rule, the one that leaves less to test stays.
@@ -75,6 +81,7 @@ impl RoutePlan {
         self.starts = [0; KINDS + 1];
         for candidate in &self.candidates {
             self.starts[candidate.kind as usize + 1] += 1;
+            self.kinds |= candidate.kind.bit();
         }
         for kind in 0..KINDS {
             self.starts[kind + 1] += self.starts[kind];

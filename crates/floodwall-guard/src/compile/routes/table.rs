@@ -14,6 +14,8 @@ use super::scope::Scope;
 pub(crate) struct RouteTable {
     by_head: Index,
     sections: [Section; KINDS],
+    /// The [bits](Kind::bit) of the kinds that have rules which read the body.
+    kinds_by_body: u8,
     /// For each limit, those within it.
     children: Vec<Index>,
 }
@@ -41,6 +43,7 @@ impl RouteTable {
         let limits = rules.iter().filter(|rule| rule.kind == Kind::Limit).count();
         let (mut by_head, mut children) = (Vec::new(), vec![Vec::new(); limits]);
         let (mut by_body, mut counts) = ([const { Vec::new() }; KINDS], [0; KINDS]);
+        let mut kinds_by_body = 0;
         for rule in &rules {
             let kind = rule.kind as usize;
             let entry = (rule.kind, counts[kind], &rule.scope);
@@ -48,12 +51,16 @@ impl RouteTable {
             match rule.parent {
                 _ if !rule.is_on => {}
                 Some(parent) => children[parent].push(entry),
-                None if rule.scope.reads_body() => by_body[kind].push(entry),
+                None if rule.scope.reads_body() => {
+                    kinds_by_body |= rule.kind.bit();
+                    by_body[kind].push(entry);
+                }
                 None => by_head.push(entry),
             }
         }
         let mut table = Self {
             by_head: Index::new(by_head),
+            kinds_by_body,
             children: children.into_iter().map(Index::new).collect(),
             sections: by_body.map(|rules| Section {
                 scopes: Vec::new(),
@@ -76,8 +83,24 @@ impl RouteTable {
 
     /// The first rule of this kind that covers the request. A body that cannot be read earns no
     /// privilege, and is an error only for a rule that restricts.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn first(
+        &self,
+        kind: Kind,
+        plan: &RoutePlan,
+        head: &mut Head,
+    ) -> Result<Option<usize>, Unready> {
+        if !self.may_cover(kind, plan) {
+            return Ok(None);
+        }
+        match self.all_by_head(kind, plan) {
+            Some([first, ..]) if first.test == Test::Nothing => Ok(Some(first.number())),
+            _ => self.test_in_turn(kind, plan, head),
+        }
+    }
+
+    #[inline(never)]
+    fn test_in_turn(
         &self,
         kind: Kind,
         plan: &RoutePlan,
@@ -100,7 +123,17 @@ impl RouteTable {
     /// Whether any rule of this kind may cover the request.
     #[inline]
     pub(crate) fn may_cover(&self, kind: Kind, plan: &RoutePlan) -> bool {
-        !plan.of(kind).is_empty() || self.sections[kind as usize].first_by_body.is_some()
+        (plan.kinds | self.kinds_by_body) & kind.bit() != 0
+    }
+
+    /// The rules of this kind that may cover the request, unless some can depend on its body.
+    #[inline]
+    pub(crate) fn all_by_head<'a>(
+        &self,
+        kind: Kind,
+        plan: &'a RoutePlan,
+    ) -> Option<&'a [Candidate]> {
+        (self.kinds_by_body & kind.bit() == 0).then(|| plan.of(kind))
     }
 
     /// Shows `visit` every rule of this kind that may cover the request, in order.
@@ -112,11 +145,15 @@ impl RouteTable {
         head: &mut Head,
         mut visit: impl FnMut(Candidate, &mut Head) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut merged, mut candidates) = (None, plan.of(kind));
-        if self.sections[kind as usize].first_by_body.is_some() {
-            let found = self.with_body(kind, candidates, head, merged.insert(RoutePlan::default()));
-            candidates = found.map_err(Unready::Pending)?;
-        }
+        let mut merged;
+        let candidates = match self.all_by_head(kind, plan) {
+            Some(candidates) => candidates,
+            None => {
+                merged = RoutePlan::default();
+                (self.with_body(kind, plan.of(kind), head, &mut merged))
+                    .map_err(Unready::Pending)?
+            }
+        };
         (candidates.iter()).try_for_each(|&candidate| visit(candidate, head))
     }
 
@@ -137,7 +174,7 @@ impl RouteTable {
     }
 
     /// Whether a candidate does cover the request. What the index has proved is not tested again.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn covers(&self, candidate: Candidate, head: &mut Head) -> Result<bool, Unready> {
         match candidate.test {
             Test::Nothing => Ok(true),
