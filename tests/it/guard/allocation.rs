@@ -31,9 +31,18 @@ const ONE_OF_EACH: &str = r#"
     tier.a = { level = 3, when.path = "/users/{id}", reads = "fallback", fallback.body = "" }
 "#;
 
+/// The request takes three ways through the index, whose plans each repeat the first six rules.
+const THREE_ROUTES: &str = r#"
+    limit = { a.rate = "99/s", b.rate = "99/s", c.rate = "99/s", d.rate = "99/s", e.rate = "99/s" }
+    admission.limit = 9
+    tier.a = { level = 3, when.path = "/users/{id}" }
+    class.a = { priority = 1, when."header:x-user" = "Ann" }
+    breaker.a.when.method = "GET"
+"#;
+
 #[test]
 fn admitting_allocates_nothing_with_eight_rules_matching() {
-    for rules in [EIGHT_RATES, ONE_OF_EACH] {
+    for rules in [EIGHT_RATES, ONE_OF_EACH, THREE_ROUTES] {
         let builder = Guard::builder().clock(floodwall::core::ManualClock::new());
         let guard = builder.load_toml(&super::rig::policy(rules)).unwrap();
         let app = service_fn(|_| {

@@ -75,16 +75,18 @@ impl RoutePlan {
 
     /// Adds candidates. Of two for one rule, the one that leaves less to test stays.
     pub(super) fn add(&mut self, more: impl IntoIterator<Item = Candidate>) {
-        self.candidates.extend(more);
-        self.candidates.sort_unstable();
-        self.candidates.dedup_by_key(|it| (it.kind, it.rule));
-        self.starts = [0; KINDS + 1];
-        for candidate in &self.candidates {
-            self.starts[candidate.kind as usize + 1] += 1;
-            self.kinds |= candidate.kind.bit();
-        }
-        for kind in 0..KINDS {
-            self.starts[kind + 1] += self.starts[kind];
+        let id = |candidate: &Candidate| (candidate.kind, candidate.rule);
+        for new in more {
+            match self.candidates.binary_search_by_key(&id(&new), id) {
+                Ok(at) => self.candidates[at] = new.min(self.candidates[at]),
+                Err(at) => {
+                    self.candidates.insert(at, new);
+                    self.kinds |= new.kind.bit();
+                    for start in &mut self.starts[new.kind as usize + 1..] {
+                        *start += 1;
+                    }
+                }
+            }
         }
     }
 }
