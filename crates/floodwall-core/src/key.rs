@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::{BuildHasher, Hasher};
+use std::mem::ManuallyDrop;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use smallvec::SmallVec;
@@ -44,6 +45,15 @@ impl<'a> Key<'a> {
     #[doc(hidden)]
     pub fn parts_mut(&mut self) -> &mut [KeyPart<'a>] {
         &mut self.parts
+    }
+
+    /// Drops it, at no cost where the compiler can see that it is one address.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn discard(self) {
+        if !self.parts.spilled() && matches!(self.parts(), [KeyPart(Repr::Ip(_))]) {
+            let _owns_nothing = ManuallyDrop::new(self);
+        }
     }
 
     /// The same key, no longer borrowing.

@@ -1,6 +1,6 @@
 use std::cell::Cell;
 use std::sync::Arc;
-use std::{fmt, iter, ptr, thread};
+use std::{fmt, ptr, thread};
 
 use crate::permit_owner::{PermitData, PermitOwner};
 use crate::refunds::Refunds;
@@ -170,7 +170,7 @@ impl Permit {
         self.each_hold(|hold| hold.owner.resumed(&mut hold.data));
     }
 
-    #[inline]
+    #[inline(always)]
     fn holding(
         mut contents: Box<Contents>,
         owner: Arc<dyn PermitOwner>,
@@ -178,13 +178,18 @@ impl Permit {
         until: Until,
         caches_owner: bool,
     ) -> Self {
-        // `push` would build it on the stack, and copying it from there stalls the processor.
-        contents.holds.extend(iter::once_with(|| Holding {
+        let holding = Holding {
             owner,
             data,
             until,
             caches_owner,
-        }));
+        };
+        // Where `push` may grow the list, the value goes by the stack, which stalls the processor.
+        if contents.holds.len() == contents.holds.capacity() {
+            contents.push_growing(holding);
+        } else {
+            contents.holds.push(holding);
+        }
         Self(Some(contents))
     }
 
@@ -200,7 +205,7 @@ impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
         if let Some(contents) = self.0.take() {
-            contents.release(&unfinished());
+            contents.abandon();
         }
     }
 }
@@ -252,7 +257,7 @@ thread_local! {
 }
 
 impl Contents {
-    #[inline]
+    #[inline(always)]
     fn reuse() -> Box<Self> {
         let spare = SPARES.try_with(Spares::pop);
         spare.ok().flatten().unwrap_or_else(Self::allocate)
@@ -261,6 +266,17 @@ impl Contents {
     #[cold]
     fn allocate() -> Box<Self> {
         Box::default()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn push_growing(&mut self, holding: Holding) {
+        self.holds.push(holding);
+    }
+
+    #[inline(never)]
+    fn abandon(self: Box<Self>) {
+        self.release(&unfinished());
     }
 
     fn absorb(&mut self, mut other: Box<Self>) {
@@ -279,9 +295,11 @@ impl Contents {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(mut self: Box<Self>, report: &Report) {
-        self.finish_holds(report);
+        if !self.holds.is_empty() {
+            self.finish_holds(report);
+        }
         self.recycle();
     }
 
@@ -300,7 +318,7 @@ impl Contents {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn recycle(mut self: Box<Self>) {
         (self.quota, self.rank) = (None, None);
         self.refunds.clear();

@@ -42,10 +42,9 @@ impl RateLimit {
     /// If it cannot. The refusal tells when it could.
     #[inline]
     pub fn try_acquire(&self) -> Result<Receipt<'_>, Rejection> {
-        let now = self.0.clock.now();
-        match self.try_bucket(&[], now) {
+        match self.try_bucket(&[]) {
             Some(receipt) => Ok(receipt),
-            None => self.try_claim(&Key::new(), None, now),
+            None => self.try_claim(Key::new(), None),
         }
     }
 
@@ -56,12 +55,12 @@ impl RateLimit {
     /// If it cannot. The refusal tells when it could.
     #[inline]
     pub fn try_acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Receipt<'_>, Rejection> {
-        let now = self.0.clock.now();
         let key = key.into();
-        match self.try_bucket(key.parts(), now) {
-            Some(receipt) => Ok(receipt),
-            None => self.try_claim(&key, None, now),
-        }
+        let Some(receipt) = self.try_bucket(key.parts()) else {
+            return self.try_claim(key, None);
+        };
+        key.discard();
+        Ok(receipt)
     }
 
     /// Charges `cost` to `key`, if it can go now. `Key::new()` is the shared budget.
@@ -74,7 +73,7 @@ impl RateLimit {
         key: impl Into<Key<'k>>,
         cost: u64,
     ) -> Result<Receipt<'_>, Rejection> {
-        self.try_claim(&key.into(), Some(cost), self.0.clock.now())
+        self.try_claim(key.into(), Some(cost))
     }
 
     /// Waits for one request's turn in the shared budget. Dropping the future gives the turn back.
@@ -128,26 +127,22 @@ impl RateLimit {
     }
 
     #[inline(always)]
-    fn try_bucket(&self, key: &[KeyPart<'_>], now: Timestamp) -> Option<Receipt<'_>> {
-        let bucket = Bucket::of(self, key, now)?;
-        let (key, cost) = (bucket.fingerprint, bucket.try_spend(now)?);
+    fn try_bucket(&self, key: &[KeyPart<'_>]) -> Option<Receipt<'_>> {
+        let bucket = Bucket::of(self, key, || self.0.clock.now())?;
+        let (key, now, cost) = (bucket.fingerprint, bucket.now, bucket.try_spend()?);
         Some(self.receipt(Paid::Usual { key, cost, now }))
     }
 
     #[inline(never)]
-    fn try_claim(
-        &self,
-        key: &Key<'_>,
-        cost: Option<u64>,
-        now: Timestamp,
-    ) -> Result<Receipt<'_>, Rejection> {
+    fn try_claim(&self, key: Key<'_>, cost: Option<u64>) -> Result<Receipt<'_>, Rejection> {
+        let now = self.0.clock.now();
         if cost.is_none()
-            && let Some(bucket) = Bucket::of(self, key.parts(), now)
-            && let Some(rejection) = bucket.try_refuse(key, now)
+            && let Some(bucket) = Bucket::of(self, key.parts(), || now)
+            && let Some(rejection) = bucket.try_refuse(&key)
         {
             return Err(rejection);
         }
-        let mut charge = self.charge(key.clone(), cost);
+        let mut charge = self.charge(key, cost);
         charge.ask_no_store();
         let reservation = charge.reserve(AT_ONCE, now)?;
         Ok(self.receipt_of(reservation))

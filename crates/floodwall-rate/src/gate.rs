@@ -56,23 +56,24 @@ impl RateLimit {
         call: Call,
         now: Timestamp,
     ) -> Decision {
-        self.admit_parts(key.parts(), made_for, call, now)
+        self.admit_parts(key.parts(), made_for, call, || now)
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit_parts(
         &self,
         key: &[KeyPart<'_>],
         made_for: Option<&Snapshot>,
         call: Call,
-        now: Timestamp,
+        now: impl Fn() -> Timestamp,
     ) -> Decision {
-        if let Some(bucket) = Bucket::of(self, key, now)
-            && let Some(permit) = bucket.try_admit(call, now)
-        {
-            return Decision::Admit(permit);
+        let Some(bucket) = Bucket::of(self, key, &now) else {
+            return self.admit_in_full(key, made_for, call, now());
+        };
+        match bucket.try_admit(call) {
+            Some(permit) => Decision::Admit(permit),
+            None => self.admit_in_full(key, made_for, call, bucket.now),
         }
-        self.admit_in_full(key, made_for, call, now)
     }
 
     #[inline(never)]
@@ -85,8 +86,8 @@ impl RateLimit {
     ) -> Decision {
         let mut key = Key::new();
         parts.iter().for_each(|part| key.push(part.clone()));
-        if let Some(bucket) = Bucket::of(self, parts, now)
-            && let Some(rejection) = bucket.try_refuse(&key, now)
+        if let Some(bucket) = Bucket::of(self, parts, || now)
+            && let Some(rejection) = bucket.try_refuse(&key)
         {
             return Decision::Reject(rejection);
         }
@@ -101,7 +102,7 @@ impl<Req: ?Sized> Gate<Req> for RateLimit {
     #[inline]
     fn admit(&self, _: &mut Req, call: Call) -> Decision {
         self.0.one_sided.used_on(call.side());
-        self.admit_key(&Key::new(), call, self.0.clock.now())
+        self.admit_parts(&[], None, call, || self.0.clock.now())
     }
 }
 
@@ -164,7 +165,7 @@ impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
             _ => return admit_all(slice::from_ref(self), request, call),
         };
         if let Some(part) = &selector.select_quickly(request) {
-            return limit.admit_parts(slice::from_ref(part), None, call, limit.clock().now());
+            return limit.admit_parts(slice::from_ref(part), None, call, || limit.clock().now());
         }
         self.admit_selected(selector, request, call)
     }

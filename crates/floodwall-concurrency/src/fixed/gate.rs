@@ -2,7 +2,7 @@
 
 use floodwall_core::{
     Call, Condition, Decision, ForService, Gate, GateLayer, Key, Mechanism, PerKey, Permit,
-    Rejection, Selector, Shared, Wait,
+    Rejection, Selector, Shared, Unready, Wait,
 };
 
 use super::common::Ask;
@@ -11,11 +11,12 @@ use super::{ConcurrencyLimit, Override};
 impl<Req: ?Sized, C: Condition<Req>> Gate<Req> for ConcurrencyLimit<Shared, C> {
     #[inline]
     fn admit(&self, request: &mut Req, call: Call) -> Decision {
-        self.scope.admit(
-            request,
-            |_| self.inner.admit_shared(Ask::Layer(call)),
-            |rejection| self.turn_away(rejection),
-        )
+        match self.scope.covers(request) {
+            Ok(true) => self.inner.admit_shared(Ask::Layer(call)),
+            Ok(false) => Decision::Admit(Permit::empty()),
+            Err(Unready::Failed(rejection)) => self.turn_away(rejection),
+            Err(unready) => unready.into(),
+        }
     }
 }
 

@@ -79,7 +79,7 @@ impl<V: Default> KeyTable<V> {
     }
 
     /// The state of a key.
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, fingerprint: u64) -> Option<&mut V> {
         self.slots.get_mut(fingerprint)
     }

@@ -34,7 +34,7 @@ impl<V: Default> Slots<V> {
         Self { groups, len: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get_mut(&mut self, fingerprint: u64) -> Option<&mut V> {
         let wanted = stored(fingerprint) | LATECOMER;
         let (index, place) = self.probe(fingerprint, |known| known | LATECOMER == wanted)?;
@@ -49,7 +49,7 @@ impl<V: Default> Slots<V> {
     }
 
     /// The group and the place of the first slot on a key's way that is `wanted`.
-    #[inline]
+    #[inline(always)]
     fn probe(&self, fingerprint: u64, wanted: impl Fn(u64) -> bool) -> Option<(usize, usize)> {
         let mask = self.groups.len().checked_sub(1)?;
         let mut index = (fingerprint as u32 as usize / GROUP) & mask;

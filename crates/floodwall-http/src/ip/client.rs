@@ -125,7 +125,7 @@ impl ClientIp {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_untrusted(&self, head: &Head, peer: IpAddr) {
         if is_private(peer) && !self.0.warned_of_proxy.load(Relaxed) {
             self.look_for_proxy(head, peer);
@@ -192,7 +192,7 @@ impl Selector<Head> for ClientIp {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn is_private(ip: IpAddr) -> bool {
     match ip {
         IpAddr::V4(ip) => {

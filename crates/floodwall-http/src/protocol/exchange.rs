@@ -27,7 +27,7 @@ impl Exchange {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&mut self, headers: &HeaderMap) -> Call {
         self.grpc = Flavor::of(headers);
         Call::new(self.judge.side).with_timeout(self.grpc.and_then(|_| grpc::timeout(headers)))

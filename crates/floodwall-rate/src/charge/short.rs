@@ -23,75 +23,79 @@ pub(crate) struct Bucket<'l> {
     limit: &'l RateLimit,
     shard: &'l Mutex<Shard>,
     pub(crate) fingerprint: u64,
+    pub(crate) now: Timestamp,
 }
 
 // Always inlined, since what the caller knows of the key removes about a quarter of the instructions.
 impl<'l> Bucket<'l> {
-    /// The bucket of `key`, if `limit` is plain.
+    /// The bucket of `key`, if `limit` is plain. `now` gives the request's time.
     #[inline(always)]
-    pub(crate) fn of(limit: &'l RateLimit, key: &[KeyPart<'_>], now: Timestamp) -> Option<Self> {
+    pub(crate) fn of(
+        limit: &'l RateLimit,
+        key: &[KeyPart<'_>],
+        now: impl FnOnce() -> Timestamp,
+    ) -> Option<Self> {
         if !limit.is_plain() {
             return None;
         }
         let store = &limit.0.store;
-        limit.0.peak.observe(store, now);
         let fingerprint = store.fingerprint(key);
         let shard = store.shard(fingerprint);
+        // Reading the clock is slow, and the processor finds the shard meanwhile.
+        let now = now();
+        limit.0.peak.observe(store, now);
         Some(Self {
             limit,
             shard,
             fingerprint,
+            now,
         })
     }
 
     /// Charges the usual cost and gives it, if there is room.
     #[inline(always)]
-    pub(crate) fn try_spend(self, now: Timestamp) -> Option<u64> {
-        Some(self.pay(now, || true)?.1.cost)
+    pub(crate) fn try_spend(self) -> Option<u64> {
+        Some(self.pay(|| true)?.1.cost)
     }
 
     /// Admits a request of the usual cost, if there is room.
     #[inline(always)]
-    pub(crate) fn try_admit(self, call: Call, now: Timestamp) -> Option<Permit> {
-        let (shard, payment) = self.pay(now, || true)?;
+    pub(crate) fn try_admit(self, call: Call) -> Option<Permit> {
+        let (shard, payment) = self.pay(|| true)?;
         let mut permit = Permit::empty();
         if payment.announces
-            && let Some(quota) = shard.quota_after(payment, now.as_nanos())
+            && let Some(quota) = shard.quota_after(payment, self.now.as_nanos())
         {
             permit.set_quota(quota);
         }
         drop(shard);
-        self.record(payment, call, now)
+        self.record(payment, call)
             .add_to(&mut permit, &self.limit.0);
         Some(permit)
     }
 
     /// Refuses a request of the usual cost if there is no room, so that a flood costs little.
-    pub(crate) fn try_refuse(self, key: &Key<'_>, now: Timestamp) -> Option<Rejection> {
+    pub(crate) fn try_refuse(self, key: &Key<'_>) -> Option<Rejection> {
         let rejection = self
             .shard
             .lock()
-            .try_refuse(self.fingerprint, now.as_nanos())?;
+            .try_refuse(self.fingerprint, self.now.as_nanos())?;
         self.limit.0.hot_keys.record(self.fingerprint, key);
         Some(rejection)
     }
 
     /// Pays if there is room and `others_paid`, which runs under the lock, is then true.
     #[inline(always)]
-    fn pay(
-        self,
-        now: Timestamp,
-        others_paid: impl FnOnce() -> bool,
-    ) -> Option<(MutexGuard<'l, Shard>, Payment)> {
+    fn pay(self, others_paid: impl FnOnce() -> bool) -> Option<(MutexGuard<'l, Shard>, Payment)> {
         let mut shard = self.shard.lock();
-        let payment = shard.try_pay(self.fingerprint, now.as_nanos(), others_paid)?;
+        let payment = shard.try_pay(self.fingerprint, self.now.as_nanos(), others_paid)?;
         Some((shard, payment))
     }
 
     /// Only a client needs to hear the answer.
     #[inline]
-    fn record(self, payment: Payment, call: Call, now: Timestamp) -> ChargeRecord {
-        let runs = self.limit.clock().utc(now).as_nanos();
+    fn record(self, payment: Payment, call: Call) -> ChargeRecord {
+        let runs = self.limit.clock().utc(self.now).as_nanos();
         ChargeRecord::new(self.fingerprint, payment.cost, runs)
             .with(ChargeRecord::LISTENING, call.side() == Side::Client)
     }
@@ -106,7 +110,7 @@ impl<'l> Buckets<'l> {
     #[inline]
     pub fn push(&mut self, limit: &'l RateLimit, key: &[KeyPart<'_>], now: Timestamp) -> bool {
         let index = self.0.len();
-        let bucket = Bucket::of(limit, key, now).filter(|_| index < MAX_BUCKETS);
+        let bucket = Bucket::of(limit, key, || now).filter(|_| index < MAX_BUCKETS);
         bucket.map(|bucket| self.0.push((bucket, index))).is_some()
     }
 
@@ -133,8 +137,8 @@ impl<'l> Buckets<'l> {
         // Shards are locked in the order of their addresses, so that no two charges deadlock.
         (self.0).sort_unstable_by_key(|(bucket, _)| ptr::from_ref(bucket.shard));
         let mut announced = 0;
-        pay_all(&self.0, now, &mut |bucket, index, shard, payment| {
-            paid(bucket.limit, index, bucket.record(payment, call, now));
+        pay_all(&self.0, &mut |bucket, index, shard, payment| {
+            paid(bucket.limit, index, bucket.record(payment, call));
             if payment.announces
                 && let Some(own) = shard.quota_after(payment, now.as_nanos())
                 && (quota.as_ref())
@@ -184,17 +188,16 @@ pub(super) fn pay<'l>(
 /// Each bucket stays locked until the later ones have paid, and pays only if they did.
 fn pay_all(
     buckets: &[(Bucket<'_>, usize)],
-    now: Timestamp,
     paid: &mut impl FnMut(Bucket<'_>, usize, &Shard, Payment),
 ) -> bool {
     let Some((&(bucket, index), later)) = buckets.split_first() else {
         return true;
     };
     let others_paid = || match later.first() {
-        Some((next, _)) => !ptr::eq(next.shard, bucket.shard) && pay_all(later, now, paid),
+        Some((next, _)) => !ptr::eq(next.shard, bucket.shard) && pay_all(later, paid),
         None => true,
     };
-    let Some((shard, payment)) = bucket.pay(now, others_paid) else {
+    let Some((shard, payment)) = bucket.pay(others_paid) else {
         return false;
     };
     paid(bucket, index, &shard, payment);

@@ -1,5 +1,6 @@
 use std::cmp::Reverse;
 use std::io::Write;
+use std::net::IpAddr;
 
 use floodwall_core::Key;
 use parking_lot::Mutex;
@@ -47,10 +48,16 @@ struct Candidate {
     fingerprint: u64,
     score: u64,
     refused: u64,
-    text: [u8; KEY_TEXT],
-    length: usize,
+    label: Label,
     /// Where a shared store has the key.
     address: Option<Address>,
+}
+
+/// What is kept of a key, to show it.
+enum Label {
+    /// A flood is mostly of addresses, and formatting one costs more than refusing it.
+    Address(IpAddr),
+    Text([u8; KEY_TEXT], usize),
 }
 
 impl HotKeys {
@@ -67,17 +74,11 @@ impl HotKeys {
             same.refused += 1;
             return;
         }
-        let mut text = [0; KEY_TEXT];
-        let mut room = &mut text[..];
-        // This fails when the text is cut short, which is wanted.
-        let _ = write!(room, "{key}");
-        let length = KEY_TEXT - room.len();
         let new = |score| Candidate {
             fingerprint,
             score,
             refused: 1,
-            text,
-            length,
+            label: Label::of(key),
             address: None,
         };
         if known.len() < HOT_KEYS {
@@ -111,12 +112,35 @@ impl HotKeys {
 
     pub(super) fn list(&self) -> Vec<HotKey> {
         let describe = |known: &Candidate| HotKey {
-            key: String::from_utf8_lossy(&known.text[..known.length]).into_owned(),
+            key: known.label.text(),
             id: KeyId(known.fingerprint),
             refused: known.refused,
         };
         let mut keys: Vec<_> = self.0.lock().iter().map(describe).collect();
         keys.sort_by_key(|key| Reverse(key.refused));
         keys
+    }
+}
+
+impl Label {
+    fn of(key: &Key<'_>) -> Self {
+        if let [part] = key.parts()
+            && let Some(address) = part.as_ip()
+        {
+            return Self::Address(address);
+        }
+        let mut text = [0; KEY_TEXT];
+        let mut room = &mut text[..];
+        // This fails when the text is cut short, which is wanted.
+        let _ = write!(room, "{key}");
+        let length = KEY_TEXT - room.len();
+        Self::Text(text, length)
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Self::Address(address) => address.to_string(),
+            Self::Text(text, length) => String::from_utf8_lossy(&text[..*length]).into_owned(),
+        }
     }
 }

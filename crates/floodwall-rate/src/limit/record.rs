@@ -63,7 +63,7 @@ impl ChargeRecord {
     }
 
     /// Has `permit` tell `limit` what it needs to hear about the request.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_to(self, permit: &mut Permit, limit: &Arc<LimitState>) {
         match self.flags {
             0 => permit.refund_if_unserved(limit, self.into()),

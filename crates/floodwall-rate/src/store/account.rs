@@ -109,7 +109,10 @@ impl Account {
             .meters
             .iter_mut()
             .filter_map(|meter| meter.book(cost, now, pause, after));
-        turns.filter(|_| after > 0).collect()
+        let mut turns: Vec<_> = turns.filter(|_| after > 0).collect();
+        // A waiter keeps them, and `collect` makes room for four.
+        turns.shrink_to_fit();
+        turns
     }
 
     pub(crate) fn owe(&mut self, cost: u64, now: Now, mut debts: Option<&mut Debts>) {

@@ -288,7 +288,7 @@ impl Shard {
 }
 
 impl Slots {
-    #[inline]
+    #[inline(always)]
     fn get_mut(&mut self, fingerprint: u64) -> Option<&mut Slot> {
         match self {
             Self::One(slot) => Some(slot),
