@@ -27,7 +27,7 @@ pub(super) enum Source {
     Attr(Arc<str>),
 }
 
-/// Where in a request a [`Field`] looks.
+/// Where in a request a [`Field`](crate::Field) looks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FieldKind {
