@@ -85,12 +85,20 @@ impl TierRequest {
     }
 
     /// Gives the refusal of a request that must be kept from the service, for which a substitute may
-    /// be [under way](Self::is_substituting). After a pause it must be asked again.
+    /// be [under way](Self::is_substituting). After a pause it must be asked again. The content type is
+    /// read only if the protocol has said that it `may_be_grpc`.
     #[inline]
-    pub fn start(&mut self, request: &mut Head) -> Result<Option<Rejection>, Pause> {
+    pub fn start(
+        &mut self,
+        request: &mut Head,
+        may_be_grpc: bool,
+    ) -> Result<Option<Rejection>, Pause> {
         match self.tier.is_passive() && !self.tier.shared().off().any() {
             true => Ok(None),
-            false => self.start_in_full(request),
+            false => {
+                self.grpc = may_be_grpc.then(|| Flavor::of(request.headers())).flatten();
+                self.start_in_full(request)
+            }
         }
     }
 
@@ -369,7 +377,6 @@ impl TierRequest {
     /// Takes from the request all that will be needed once the service has it.
     fn prepare(&mut self, request: &mut Head) -> Result<(), Pause> {
         self.tier.used_on(self.side);
-        self.grpc = Flavor::of(request.headers());
         self.is_head = request.method() == Method::HEAD;
         let settings = self.tier.settings();
         self.role = Role::of(request, settings, self.side, self.grpc.is_some())?;

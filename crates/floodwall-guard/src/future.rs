@@ -102,8 +102,9 @@ where
         mut request: Req,
         waited: Option<Result<Resume, Rejection>>,
     ) -> State<F, S, Req, B, E> {
-        let call = protocol.begin(&mut request);
-        let mut facts = RequestFacts::new(P::view(&mut request), call, Caller::Layer);
+        let (call, may_be_grpc) = (protocol.begin(&mut request), protocol.may_be_grpc());
+        let mut facts =
+            RequestFacts::new(P::view(&mut request), call, Caller::Layer { may_be_grpc });
         let step = match waited {
             None => pipeline.advance(policy, &mut facts),
             Some(waited) => pipeline.resume(policy, &mut facts, waited),

@@ -28,6 +28,13 @@ pub trait Protocol<Req, Res, E>: Clone {
     #[doc(hidden)]
     fn begin(&mut self, request: &mut Req) -> Call;
 
+    /// It is false if `begin` has found that the request's content type is not gRPC's.
+    #[doc(hidden)]
+    #[inline]
+    fn may_be_grpc(&self) -> bool {
+        true
+    }
+
     /// The request has been kept waiting for this long, and now goes on.
     #[doc(hidden)]
     fn waited(&self, _request: &mut Req, _waited: Duration) {}

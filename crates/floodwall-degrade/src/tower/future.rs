@@ -86,7 +86,7 @@ where
                 ))
             }),
         };
-        let started = started.and_then(|tier| match tier.start(head) {
+        let started = started.and_then(|tier| match tier.start(head, protocol.may_be_grpc()) {
             Ok(None) => Ok(tier),
             Ok(Some(refusal)) => Err(Unready::Failed(refusal)),
             Err(pause) => Err(Unready::Pending(pause)),

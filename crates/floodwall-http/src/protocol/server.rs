@@ -117,6 +117,11 @@ where
         self.exchange.begin(request.headers())
     }
 
+    #[inline]
+    fn may_be_grpc(&self) -> bool {
+        self.exchange.grpc.is_some()
+    }
+
     fn waited(&self, request: &mut Request<ReqBody>, waited: Duration) {
         self.exchange.waited(request.headers_mut(), waited);
     }
