@@ -147,9 +147,14 @@ fn is_normal(path: &[u8]) -> bool {
     let [first, rest @ ..] = path else {
         return true;
     };
-    // With no early exit, this compiles to vector instructions.
-    let is_odd = path.iter().zip(rest).fold(false, |is_odd, (&a, &b)| {
-        is_odd | (b == b'%') | ((a == b'/') & ((b == b'/') | (b == b'.')))
+    // Blocks of one size compile to vector instructions, with no slow loop for a short rest.
+    let is_odd = (0..rest.len()).step_by(16).any(|start| {
+        let (part, mut block) = (&path[start..path.len().min(start + 17)], [0; 17]);
+        block[..part.len()].copy_from_slice(part);
+        (0..16).fold(false, |is_odd, at| {
+            let (a, b) = (block[at], block[at + 1]);
+            is_odd | (b == b'%') | ((a == b'/') & ((b == b'/') | (b == b'.')))
+        })
     });
     !is_odd && *first != b'%' && rest.last() != Some(&b'/')
 }
@@ -206,4 +211,20 @@ fn routed(head: &Head) -> Option<Buffer> {
         routed.extend_from_slice(seen);
     }
     Some(routed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_odd_spelling_is_found_wherever_it_stands() {
+        for at in 0..50 {
+            let path = |middle| format!("/{}{middle}b", "a".repeat(at + 1));
+            assert!(is_normal(path("/").as_bytes()), "{at}");
+            for odd in ["//", "/.", "%"] {
+                assert!(!is_normal(path(odd).as_bytes()), "{at} {odd}");
+            }
+        }
+    }
 }
