@@ -1,8 +1,9 @@
 use std::cmp::Reverse;
 
+use bytes::Bytes;
 use floodwall_core::{Quota, QuotaHeaders};
 use http::header::RETRY_AFTER;
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::retry_after::whole_seconds;
@@ -37,9 +38,33 @@ fn announce_x_ratelimit(quota: &Quota, headers: &mut HeaderMap) {
             return;
         }
     }
-    headers.insert(X_LIMIT, quota.limit().into());
-    headers.insert(X_REMAINING, quota.remaining().into());
-    headers.insert(X_RESET, whole_seconds(quota.reset()).into());
+    let numbers = [
+        quota.limit(),
+        quota.remaining(),
+        whole_seconds(quota.reset()),
+    ];
+    for (name, value) in [X_LIMIT, X_REMAINING, X_RESET]
+        .into_iter()
+        .zip(decimal(numbers))
+    {
+        headers.insert(name, value);
+    }
+}
+
+/// The numbers as header values that share one buffer, which saves allocations.
+fn decimal(mut numbers: [u64; 3]) -> [HeaderValue; 3] {
+    let (mut digits, mut start) = ([0; 60], 60);
+    let ranges = numbers.each_mut().map(|number| {
+        let end = start;
+        while start == end || *number > 0 {
+            start -= 1;
+            digits[start] = b'0' + (*number % 10) as u8;
+            *number /= 10;
+        }
+        start..end
+    });
+    let text = Bytes::from_owner(digits);
+    ranges.map(|range| HeaderValue::from_maybe_shared(text.slice(range)).expect("these are digits"))
 }
 
 fn announce_ietf(quota: &Quota, headers: &mut HeaderMap) {
@@ -65,6 +90,18 @@ fn announce_ietf(quota: &Quota, headers: &mut HeaderMap) {
     ] {
         if let Ok(value) = text.try_into() {
             headers.append(header, value);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_of_any_length_are_written_whole() {
+        for numbers in [[0, 10, 907], [u64::MAX; 3]] {
+            assert_eq!(decimal(numbers), numbers.map(HeaderValue::from));
         }
     }
 }
