@@ -17,8 +17,9 @@ pub struct HeldRequest<S, Req> {
     waiter: Waiter,
 }
 
+/// The request's side, for as long as it waits.
 #[derive(Debug)]
-struct Waiter(Side);
+struct Waiter(Option<Side>);
 
 impl<S, Req> HeldRequest<S, Req> {
     /// Takes `ready`, and leaves a clone in its place. The wait is timed by `clock`.
@@ -32,7 +33,7 @@ impl<S, Req> HeldRequest<S, Req> {
             service: mem::replace(ready, unready),
             since: clock.now(),
             clock,
-            waiter: Waiter(side),
+            waiter: Waiter(Some(side)),
         }
     }
 
@@ -43,14 +44,14 @@ impl<S, Req> HeldRequest<S, Req> {
     }
 
     /// Ends the wait, to call the service or to refuse the request.
-    pub fn release(self) -> (S, Req) {
-        mem::forget(self.waiter);
+    pub fn release(mut self) -> (S, Req) {
+        self.waiter.0 = None;
         (self.service, self.request)
     }
 }
 
 impl Drop for Waiter {
     fn drop(&mut self) {
-        hangup::note_waiter(self.0);
+        self.0.into_iter().for_each(hangup::note_waiter);
     }
 }
