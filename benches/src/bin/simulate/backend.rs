@@ -41,7 +41,7 @@ impl Backend {
         job: Job,
     ) -> impl Future<Output = io::Result<()>> {
         if let Kind::Work(work) = job.kind {
-            backend.borrow_mut().queue.push_back((job.id, work));
+            backend.borrow_mut().push(job.id, work);
         }
         poll_fn(move |_| match job.kind {
             Kind::InstantError => Poll::Ready(Err(io::ErrorKind::Other.into())),
@@ -49,6 +49,11 @@ impl Backend {
             Kind::Work(_) if backend.borrow().done.contains(&job.id) => Poll::Ready(Ok(())),
             Kind::Work(_) | Kind::Hangs => Poll::Pending,
         })
+    }
+
+    /// Queues another program's work.
+    pub(crate) fn push(&mut self, id: u64, work: f64) {
+        self.queue.push_back((id, work));
     }
 
     /// Gives queued work to those of `workers` that are idle.

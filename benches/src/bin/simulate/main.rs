@@ -3,12 +3,16 @@
 //! Runs are deterministic. The exit status is 1 if a scenario misses its target.
 
 mod backend;
+mod figures;
 mod plot;
+mod replica;
 mod run;
 mod scenario;
 mod scenarios;
+mod sweep;
 mod tasks;
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{fs, io};
@@ -16,7 +20,8 @@ use std::{fs, io};
 use clap::Parser;
 use floodwall::priority::AdmissionConfig;
 
-use self::run::{Figures, run};
+use self::figures::Figures;
+use self::run::run;
 use self::scenario::Scenario;
 
 #[derive(Parser)]
@@ -31,50 +36,90 @@ struct Arguments {
     /// Reports the worst of this many seeds.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
-    /// Prints the limit, the baseline and the queue four times a second.
+    /// The first seed, or the first draw of a sweep.
+    #[arg(long, default_value_t = 1)]
+    from: u64,
+    /// Runs this many overloads of random sizes instead of the scenarios, and reports the worst.
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    sweep: Option<u64>,
+    /// Prints each replica's limit, baseline and queue four times a second.
     #[arg(long)]
     trace: bool,
-    /// Draws goodput against offered load into this SVG file, instead of running the scenarios.
+    /// Draws the plots of goodput into this folder, instead of running the scenarios.
     #[arg(long)]
     plot: Option<PathBuf>,
 }
 
 fn main() -> io::Result<ExitCode> {
     let arguments = Arguments::parse();
-    if let Some(path) = &arguments.plot {
-        fs::write(path, plot::draw())?;
+    if let Some(folder) = &arguments.plot {
+        fs::write(folder.join("goodput.svg"), plot::against_load())?;
+        fs::write(folder.join("replicas.svg"), plot::against_replicas())?;
         return Ok(ExitCode::SUCCESS);
     }
+    println!("| Scenario | Goodput | Top class | p99 / idle p99 | Mean limit | Targets | Met |");
+    println!("|---|--:|--:|--:|--:|---|---|");
+    let all_met = match arguments.sweep {
+        Some(draws) => run_sweep(&arguments, draws),
+        None => run_scenarios(&arguments),
+    };
+    Ok(ExitCode::from(u8::from(!all_met)))
+}
+
+impl Arguments {
+    fn run(&self, scenario: &Scenario, seed: u64) -> Figures {
+        run(scenario, AdmissionConfig::default(), seed, self.trace)
+    }
+
+    fn seeds(&self, count: u64) -> Range<u64> {
+        self.from..self.from.saturating_add(count)
+    }
+}
+
+fn run_scenarios(arguments: &Arguments) -> bool {
     let is_wanted = |scenario: &Scenario| {
         let named = |part: &String| scenario.name.contains(part);
         named(&arguments.only) && !arguments.except.as_ref().is_some_and(named)
     };
-    println!(
-        "| Scenario | Goodput | Target | Top class | p99 / idle p99 | Allowed | Mean limit | Met |"
-    );
-    println!("|---|--:|--:|--:|--:|--:|--:|---|");
-    let mut status = ExitCode::SUCCESS;
+    let mut all_met = true;
     for scenario in scenarios::all().into_iter().filter(is_wanted) {
-        let runs = (1..=arguments.seeds)
-            .map(|seed| run(&scenario, AdmissionConfig::default(), seed, arguments.trace));
+        let seeds = arguments.seeds(arguments.seeds);
+        let runs = seeds.map(|seed| arguments.run(&scenario, seed));
         let worst = runs.reduce(Figures::worse).expect("at least one seed");
-        let met = worst.meet(&scenario);
-        println!(
-            "| {} | {:.2}% | {}% | {:.2}% | {:.2} | {} | {:.0} | {} |",
-            scenario.name,
-            100.0 * worst.goodput,
-            scenario.goodput_percent,
-            100.0 * worst.top,
-            worst.slowdown,
-            scenario.slowdown,
-            worst.mean_limit,
-            if met { "yes" } else { "no" },
-        );
-        if !met {
-            status = ExitCode::FAILURE;
-        }
+        print_row(&scenario, &worst);
+        all_met &= worst.meet(&scenario);
     }
-    Ok(status)
+    all_met
+}
+
+fn run_sweep(arguments: &Arguments, draws: u64) -> bool {
+    let run = |seed| {
+        let scenario = sweep::draw(seed);
+        let figures = arguments.run(&scenario, seed);
+        (scenario, figures)
+    };
+    let runs: Vec<_> = arguments.seeds(draws).map(run).collect();
+    for (scenario, figures) in sweep::worst(&runs) {
+        print_row(scenario, figures);
+    }
+    println!("\n{}", sweep::summary(&runs));
+    runs.iter()
+        .all(|(scenario, figures)| figures.meet(scenario))
+}
+
+fn print_row(scenario: &Scenario, figures: &Figures) {
+    println!(
+        "| {} | {:.2}% | {:.2}% | {:.2} | {:.0} | {}%, {}%, {} | {} |",
+        scenario.name,
+        100.0 * figures.goodput,
+        100.0 * figures.top,
+        figures.slowdown,
+        figures.mean_limit,
+        scenario.goodput_percent,
+        scenario.top_percent,
+        scenario.slowdown,
+        if figures.meet(scenario) { "yes" } else { "no" },
+    );
 }
 
 #[cfg(test)]

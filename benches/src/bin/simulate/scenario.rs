@@ -6,12 +6,13 @@ use fastrand::Rng;
 
 #[derive(Clone)]
 pub(crate) struct Scenario {
-    pub(crate) name: &'static str,
+    pub(crate) name: String,
     /// Only the last is measured.
     pub(crate) phases: Vec<Phase>,
     /// How much of the last phase is not measured.
     pub(crate) ignore: f64,
     pub(crate) goodput_percent: f64,
+    pub(crate) top_percent: f64,
     /// The most that the p99 may be, as a multiple of the idle p99.
     pub(crate) slowdown: f64,
     pub(crate) give_up_after: f64,
@@ -24,6 +25,24 @@ pub(crate) struct Scenario {
     pub(crate) streams: usize,
     /// Requests that never answer and use no worker. They start with the last phase.
     pub(crate) hung: usize,
+    pub(crate) fleet: Fleet,
+    pub(crate) target_latency: Option<f64>,
+}
+
+/// The replicas, each of which has its own layer and its own clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Fleet {
+    pub(crate) replicas: usize,
+    /// Each clock is up to this much ahead or behind.
+    pub(crate) clock_error: f64,
+    /// How many times a fair share of the requests go to the first replica.
+    pub(crate) first_weight: f64,
+    /// The replicas restart in turn, this long apart, once measuring has begun.
+    pub(crate) restart_every: Option<f64>,
+    /// Only this many run until measuring begins.
+    pub(crate) starts_with: Option<usize>,
+    /// Whether each has a pool of its own, with its share of the workers.
+    pub(crate) own_pools: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +57,8 @@ pub(crate) struct Phase {
     /// Requests that need no worker, as a multiple of the capacity.
     pub(crate) instant_errors: f64,
     pub(crate) health_checks: f64,
+    /// The share of the pool that other programs take, with no limit in front of them.
+    pub(crate) foreign: f64,
 }
 
 /// How service times spread round their mean.
@@ -53,12 +74,18 @@ pub(crate) enum Work {
 }
 
 impl Scenario {
-    pub(crate) fn new(name: &'static str, phases: &[Phase], ignore: f64, goodput: f64) -> Self {
+    pub(crate) fn new(
+        name: impl Into<String>,
+        phases: &[Phase],
+        ignore: f64,
+        goodput: f64,
+    ) -> Self {
         Self {
-            name,
+            name: name.into(),
             phases: phases.to_vec(),
             ignore,
             goodput_percent: goodput,
+            top_percent: 99.9,
             slowdown: 2.0,
             give_up_after: 1.0,
             work: Work::LogNormal,
@@ -66,6 +93,8 @@ impl Scenario {
             thrashes: false,
             streams: 0,
             hung: 0,
+            fleet: Fleet::of(1),
+            target_latency: None,
         }
     }
 
@@ -99,6 +128,20 @@ impl Scenario {
     }
 }
 
+impl Fleet {
+    /// Replicas with equal shares of the requests, and clocks as good as NTP keeps them.
+    pub(crate) fn of(replicas: usize) -> Self {
+        Self {
+            replicas,
+            clock_error: 0.005,
+            first_weight: 1.0,
+            restart_every: None,
+            starts_with: None,
+            own_pools: false,
+        }
+    }
+}
+
 impl Phase {
     pub(crate) fn new(length: f64, workers: usize, mean_millis: f64, load: f64) -> Self {
         Self {
@@ -109,6 +152,7 @@ impl Phase {
             stalled: false,
             instant_errors: 0.0,
             health_checks: 0.0,
+            foreign: 0.0,
         }
     }
 
@@ -118,7 +162,7 @@ impl Phase {
 
     /// Requests of all kinds a second.
     pub(crate) fn rate(&self) -> f64 {
-        (self.load + self.instant_errors + self.health_checks) * self.capacity()
+        (self.load + self.instant_errors + self.health_checks + self.foreign) * self.capacity()
     }
 }
 

@@ -1,9 +1,9 @@
 //! The overloads that admission must get through with no tuning.
 
-use crate::scenario::{Phase, Scenario, Work};
+use crate::scenario::{Fleet, Phase, Scenario, Work};
 
 pub(crate) fn all() -> Vec<Scenario> {
-    [ordinary(), hostile()].concat()
+    [ordinary(), hostile(), replicas()].concat()
 }
 
 pub(crate) fn surge(name: &'static str, load: f64) -> Scenario {
@@ -75,5 +75,49 @@ fn hostile() -> Vec<Scenario> {
         new("after a minute of health checks, 3×", &[idle, Phase { health_checks: 0.01, ..pool(60.0, 3.0) }], 2.0, 95.0),
         Scenario { hung: 200, ..new("200 requests hang during 2×", &[calm, busy, pool(60.0, 2.0)], 10.0, 90.0) },
         Scenario { work: long_tail, give_up_after: 10.0, ..new("10 ms and 2 s mixed, after 3×", &[phase(60.0, 100, 109.5, 3.0), phase(120.0, 100, 109.5, 0.6)], 10.0, 99.9) },
+    ]
+}
+
+/// `replicas` in front of one pool of 64 workers that take 40 ms, calm and then at `load`.
+pub(crate) fn shared_pool(name: impl Into<String>, replicas: usize, load: f64) -> Scenario {
+    let phases = [
+        Phase::new(10.0, 64, 40.0, 0.6),
+        Phase::new(140.0, 64, 40.0, load),
+    ];
+    Scenario {
+        fleet: Fleet::of(replicas),
+        ..Scenario::new(name, &phases, 20.0, 95.0)
+    }
+}
+
+#[rustfmt::skip]
+fn replicas() -> Vec<Scenario> {
+    let sixteen = |name: &str| shared_pool(format!("16 replicas, {name}"), 16, 3.0);
+    let (fleet, [calm, surge]) = (Fleet::of(16), [0, 1].map(|at| sixteen("").phases[at]));
+    let crowded = [Phase { load: 0.3, foreign: 0.3, ..calm }, Phase { foreign: 0.3, ..surge }];
+    let slower = Phase::new(140.0, 64, 120.0, 3.0);
+    let wide = [Phase::new(10.0, 1000, 40.0, 0.0384), Phase::new(140.0, 1000, 160.0, 0.1536)];
+    let adrift = Fleet { clock_error: 5.0, ..fleet };
+    vec![
+        shared_pool("1 replica, 3×", 1, 3.0),
+        shared_pool("2 replicas, 3×", 2, 3.0),
+        shared_pool("4 replicas, 3×", 4, 3.0),
+        sixteen("3×"),
+        Scenario { top_percent: 99.5, slowdown: 3.0, ..shared_pool("64 replicas, 3×", 64, 3.0) },
+        shared_pool("16 replicas, 1.2×", 16, 1.2),
+        shared_pool("16 replicas, 10×", 16, 10.0),
+        Scenario { goodput_percent: 99.9, ..shared_pool("16 replicas, calm at 0.8×", 16, 0.8) },
+        Scenario { fleet: Fleet { clock_error: 0.05, ..fleet }, ..sixteen("clocks up to 50 ms off") },
+        Scenario { phases: vec![surge], ..sixteen("all started into the overload") },
+        Scenario { fleet: Fleet { restart_every: Some(10.0), ..fleet }, ..sixteen("one restarted every 10 s") },
+        Scenario { phases: crowded.into(), top_percent: 99.5, slowdown: 3.0, ..sixteen("other programs take 30% of the pool") },
+        Scenario { phases: vec![calm, slower], top_percent: 99.0, ..sixteen("the pool turns 3× slower and is full") },
+        Scenario { phases: wide.into(), top_percent: 99.0, ..sixteen("the pool turns 4× slower and is not full") },
+        Scenario { fleet: Fleet { first_weight: 4.0, ..fleet }, ..sixteen("one gets four times its share") },
+        Scenario { fleet: Fleet { starts_with: Some(4), ..fleet }, ..sixteen("scaled up from 4 in mid-surge") },
+        Scenario { fleet: Fleet { own_pools: true, ..fleet }, ..sixteen("each with a pool of its own") },
+        // A limit that rests at the callers' timeout has a p99 of 8.8 times the idle one.
+        Scenario { fleet: adrift, goodput_percent: 80.0, top_percent: 95.0, slowdown: 5.0, ..sixteen("clocks up to 5 s off") },
+        Scenario { fleet: adrift, target_latency: Some(0.06), ..sixteen("clocks up to 5 s off, `target_latency` of 60 ms") },
     ]
 }
