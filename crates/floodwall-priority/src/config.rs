@@ -29,8 +29,9 @@ impl From<usize> for Limit {
 pub struct AdmissionConfig {
     pub(crate) name: Option<Name>,
     pub(crate) limit: Limit,
-    min: Option<usize>,
+    pub(crate) min: Option<usize>,
     max: Option<usize>,
+    pub(crate) target_latency: Option<Duration>,
     pub(crate) hold: Option<Until>,
     pub(crate) queue: usize,
     pub(crate) max_wait: Duration,
@@ -46,6 +47,7 @@ impl Default for AdmissionConfig {
             limit: Limit::Adaptive,
             min: None,
             max: None,
+            target_latency: None,
             hold: None,
             queue: 1000,
             max_wait: Duration::from_millis(500),
@@ -74,7 +76,8 @@ impl AdmissionConfig {
         self
     }
 
-    /// The lowest that the adaptive limit goes, also under pressure. The default is 1.
+    /// The lowest that the adaptive limit goes, also under pressure. By default it can be less than
+    /// one slot, which many replicas on a narrow pool need, and pressure leaves one.
     pub fn min(mut self, min: usize) -> Self {
         self.min = Some(min);
         self
@@ -84,6 +87,16 @@ impl AdmissionConfig {
     /// is 10,000, or `min` if that is more.
     pub fn max(mut self, max: usize) -> Self {
         self.max = Some(max);
+        self
+    }
+
+    /// The mean latency to steer the adaptive limit to, for a service whose latency is known. It
+    /// should be about 1.5 times the latency when idle. Replicas then need no probes, and so no
+    /// agreement between their clocks. By default the limit finds its own target.
+    ///
+    /// While the service is slower than this even with no queue, the limit finds its own again.
+    pub fn target_latency(mut self, latency: impl Into<Option<Duration>>) -> Self {
+        self.target_latency = latency.into();
         self
     }
 
@@ -136,8 +149,8 @@ impl AdmissionConfig {
     ///
     /// # Errors
     ///
-    /// If `min` is 0 or above `max`, a priority is not from 1 to 9, or the fractions of `reserve` or
-    /// of `min_share` are negative or add up to more than the whole limit.
+    /// If `min` is 0 or above `max`, `target_latency` is zero, a priority is not from 1 to 9, or the
+    /// fractions of `reserve` or of `min_share` are negative or add up to more than the whole limit.
     pub fn validate(&self) -> Result<(), ConfigError> {
         let (min, max) = self.bounds();
         if min == 0 {
@@ -147,6 +160,10 @@ impl AdmissionConfig {
         if max < min {
             let problem = format!("{max} is below `min`, which is {min}");
             return Err(ConfigError::new("max", problem));
+        }
+        if self.target_latency == Some(Duration::ZERO) {
+            let problem = "it must be above zero; try 1.5 times the service's latency when idle";
+            return Err(ConfigError::new("target_latency", problem));
         }
         check_fractions("reserve", &self.reserves)?;
         check_fractions("min_share", &self.min_shares)
@@ -168,7 +185,33 @@ impl AdmissionConfig {
     /// As [`validate`](Self::validate).
     pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Admission, ConfigError> {
         self.validate()?;
+        self.warn_of_unused();
         Ok(Admission::from_valid(self, clock.into()))
+    }
+
+    /// It is no error, since a later [`reconfigure`](Admission::reconfigure) can change the limit's kind.
+    fn warn_of_unused(&self) {
+        let is_adaptive = self.limit == Limit::Adaptive;
+        let settings = [
+            ("hold", is_adaptive && self.hold.is_some()),
+            (
+                "min",
+                !is_adaptive && self.min.is_some() && self.pressures.is_empty(),
+            ),
+            ("max", !is_adaptive && self.max.is_some()),
+            (
+                "target_latency",
+                !is_adaptive && self.target_latency.is_some(),
+            ),
+        ];
+        for (setting, _) in settings.into_iter().filter(|(_, is_unused)| *is_unused) {
+            let (rule, limit) = (self.name.as_deref(), self.limit);
+            tracing::warn!(
+                rule,
+                ?limit,
+                "`{setting}` does nothing with this kind of admission limit"
+            );
+        }
     }
 
     /// The least and the most of the adaptive limit.

@@ -166,11 +166,19 @@ impl Engine {
             .iter()
             .map(Pressure::excess)
             .fold(0.0, f64::max);
-        let moved = self.update(|scheduler, room| scheduler.upkeep(excess, now, room));
+        let utc = self.clock.utc(now);
+        let changes = self.update(|scheduler, room| scheduler.upkeep(excess, now, utc, room));
         if excess > 0.0 && self.note_strain(now) {
             tracing::warn!(rule, "pressure is lowering the admission limit");
         }
-        if let Some(limit) = moved {
+        if let Some(baseline) = changes.too_slow {
+            tracing::warn!(
+                rule,
+                ?baseline,
+                "the service is slower than `target_latency` even with no queue, so admission finds its own target"
+            );
+        }
+        if let Some(limit) = changes.limit {
             tracing::debug!(rule, limit, "the admission limit has moved");
         }
     }

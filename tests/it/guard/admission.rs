@@ -88,6 +88,10 @@ fn the_other_settings_reach_the_mechanism() {
         usual().min(3).max(7)
     );
     assert_eq!(
+        config("admission.target_latency = '2s'"),
+        usual().target_latency(2 * SECOND)
+    );
+    assert_eq!(
         config("admission = { limit = 3, hold = 'head' }"),
         usual().limit(3).hold(floodwall::core::Until::Head)
     );

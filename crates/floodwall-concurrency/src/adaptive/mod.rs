@@ -1,31 +1,44 @@
-//! Finds how much work a service can have in flight.
+//! Finds how much work a service can have in flight, alone or as one of many replicas.
 //!
-//! Past a service's capacity, more requests in flight only wait longer, so latency rises in step
-//! with them. The limit is steered to where latency is 1.5 times its *baseline*, the latency with no
-//! queue: the service is then always busy and the wait is short.
+//! Past a service's capacity, more requests in flight only wait longer. The limit is steered to where
+//! latency is about 1.5 times its *baseline*, the latency with no queue: the service is then always
+//! busy and the wait is short. It converges for three reasons.
 //!
-//! Controllers that trust their baseline drift upward when it takes in queueing, and collapse when
-//! the service gets slower. This one checks it with a *probe*, which halves the limit for one
-//! window. If latency halves too, that was queue, and it halves again. If not, that latency is the
-//! baseline. It probes when it has no baseline, when latency is far above it, and now and then for
-//! as long as the limit binds. While the limit does not bind, it is left alone.
+//! 1. Each window moves the limit part of the way to the target ([`steer`]). Replicas on one
+//!    bottleneck see the same latency, so together they move as one limit would.
+//! 2. A replica that admits less of its demand has a slightly higher [`target`]. It grows while the others
+//!    shrink, so there is one resting point, at which all admit about the same share.
+//! 3. The baseline cannot take in the queue ([`baseline`]). It rises far only when every replica has
+//!    cut its limit at once: in a [`probe`], timed by the wall clock, or in a [`backoff`], which the
+//!    shared latency sets off.
 
+mod backoff;
+mod baseline;
+mod demand;
+mod probe;
+mod recent;
+mod samples;
 mod steer;
+mod target;
 mod window;
 
 use std::time::Duration;
 
 use floodwall_core::{Outcome, Timestamp};
 
-use self::window::{Reading, Window};
+use self::backoff::Backoff;
+use self::baseline::Baseline;
+use self::demand::Demand;
+use self::probe::{Probe, WallClock};
+use self::recent::{Recent, SlowSpell};
+use self::window::Window;
 
 const INITIAL_LIMIT: f64 = 64.0;
-/// The latency to steer to, as a multiple of the baseline.
-const HEADROOM: f64 = 1.5;
-/// Binding windows between probes: few after a surprise, more each time the baseline is confirmed.
-const PROBE_SOON: u32 = 6;
-const PROBE_RARELY: u32 = 24;
-const SHORTEST_WINDOW: f64 = 0.05;
+/// The least that a limit with no `min` can be.
+const SMALLEST_LIMIT: f64 = 0.01;
+/// A probe or a backoff cuts to this share of what was in flight.
+const CUT: f64 = 1.0 / 3.0;
+const SHORTEST_WINDOW: Duration = Duration::from_millis(50);
 
 /// A limit on work in flight that finds its own value. It is a plain state machine: it is told what
 /// requests do and when, and holds no slots itself.
@@ -50,46 +63,35 @@ const SHORTEST_WINDOW: f64 = 0.05;
 /// ```
 #[derive(Clone, Debug)]
 pub struct AdaptiveLimit {
+    /// The limit between probes.
     limit: f64,
-    /// How far the limit in force is still above `limit`. After a cut, every second slot that is
-    /// freed is still passed on, so that the first ranks of a slow service are not shut out meanwhile.
-    excess: f64,
+    /// The limit now.
+    in_force: f64,
     min: f64,
     max: f64,
-    /// The limit does not grow past this.
+    /// A lower limit that something else imposes.
     ceiling: f64,
-    baseline: Option<f64>,
-    latency: Option<f64>,
-    /// The variance of latency over its squared mean, across windows.
-    spread: f64,
+    target_latency: Option<f64>,
+    /// How much of what is admitted the most important callers need.
+    first_rank_share: f64,
+    baseline: Option<Baseline>,
+    recent: Recent,
+    slow: SlowSpell,
+    /// The product of the steps that the limit has taken in one direction, since it last turned.
+    run: f64,
+    demand: Demand,
     window: Window,
-    /// How many more ends to skip, because they started under a much different limit.
-    settling: usize,
-    phase: Phase,
-    until_probe: u32,
-    probe_interval: u32,
-    /// How many probes in a row have found the expected latency, but also looked like queue.
-    doubts: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Phase {
-    Steady,
-    /// The last window found no queue, and raised the limit.
-    Growing,
-    /// The limit has been easing down since this reading.
-    Easing(Reading),
-    /// Most requests timed out, so the limit was cut from `limit`. The last `prompt` were normal.
-    Drowned {
-        limit: f64,
-        prompt: u32,
-    },
-    /// The limit was halved from `limit`, at which it gave `before`. It is `deep` if that was a probe too.
-    Probing {
-        before: Reading,
-        limit: f64,
-        deep: bool,
-    },
+    /// Requests that started before this say nothing about the present limit.
+    stale_before: Timestamp,
+    backoff: Option<Backoff>,
+    probe: Option<Probe>,
+    /// Whether the baseline has just changed by much, and so should be checked soon.
+    is_unsure: bool,
+    /// When latency was last under the target with nothing held back.
+    calm_at: Option<Timestamp>,
+    wall_clock: WallClock,
+    /// Until then, [`tick`](Self::tick) has nothing to do.
+    next_tick: Timestamp,
 }
 
 impl AdaptiveLimit {
@@ -97,33 +99,51 @@ impl AdaptiveLimit {
     pub fn new(min: usize, max: usize, now: Timestamp) -> Self {
         let mut limit = Self {
             limit: INITIAL_LIMIT,
-            excess: 0.0,
+            in_force: INITIAL_LIMIT,
             min: 1.0,
             max: f64::MAX,
             ceiling: f64::MAX,
+            target_latency: None,
+            first_rank_share: 0.0,
             baseline: None,
-            latency: None,
-            spread: 0.5,
+            recent: Recent::new(),
+            slow: SlowSpell::default(),
+            run: 1.0,
+            demand: Demand::new(now),
             window: Window::new(now),
-            settling: 0,
-            phase: Phase::Steady,
-            until_probe: PROBE_SOON,
-            probe_interval: PROBE_SOON,
-            doubts: 0,
+            stale_before: now,
+            backoff: None,
+            probe: None,
+            is_unsure: false,
+            calm_at: None,
+            wall_clock: WallClock { now, utc: now },
+            next_tick: now,
         };
         limit.set_bounds(min, max);
         limit
     }
 
-    /// How many requests may be in flight.
+    /// How many requests may be in flight, to the nearest whole number above zero.
     #[inline]
     pub fn limit(&self) -> usize {
-        (self.limit + self.excess + 0.5) as usize
+        ((self.in_force + 0.5) as usize).max(1)
+    }
+
+    /// How many requests may be in flight on average. Many replicas on a narrow pool each need only
+    /// a fraction of a slot.
+    #[inline]
+    pub fn mean_limit(&self) -> f64 {
+        self.in_force
+    }
+
+    /// The same as [`limit`](Self::limit), but for a probe's passing cut.
+    pub fn limit_between_probes(&self) -> usize {
+        ((self.limit + 0.5) as usize).max(1)
     }
 
     /// The service's latency when nothing queues inside it, once that is known.
     pub fn baseline(&self) -> Option<Duration> {
-        self.baseline.map(seconds)
+        self.baseline_seconds().map(seconds)
     }
 
     /// How long a request may be in flight before it should stop counting against the limit. Hung
@@ -132,12 +152,13 @@ impl AdaptiveLimit {
         seconds(self.overdue_seconds())
     }
 
-    /// Changes the bounds, and keeps what has been learnt. The limit is never below 1.
+    /// Changes the bounds, and keeps what has been learnt. With a `min` of 0, the
+    /// [mean limit](Self::mean_limit) can be less than one slot.
     pub fn set_bounds(&mut self, min: usize, max: usize) {
-        self.min = min.max(1) as f64;
-        self.max = (max as f64).max(self.min);
+        self.min = (min as f64).max(SMALLEST_LIMIT);
+        self.max = (max.max(1) as f64).max(self.min);
         self.limit = self.limit.clamp(self.min, self.max);
-        self.excess = self.excess.min(self.max - self.limit);
+        self.in_force = self.in_force.clamp(self.min, self.max);
     }
 
     /// Tells of a lower limit that something else imposes, past which growing would mean nothing.
@@ -145,16 +166,53 @@ impl AdaptiveLimit {
         self.ceiling = ceiling.map_or(f64::MAX, |ceiling| ceiling as f64);
     }
 
+    /// Steers to this mean latency instead of a multiple of the baseline.
+    pub fn set_target_latency(&mut self, latency: Option<Duration>) {
+        self.target_latency = latency.map(|latency| latency.as_secs_f64());
+    }
+
+    /// Whether there is a target latency, and the service is too slow for it even with no queue.
+    pub fn is_target_out_of_reach(&self) -> bool {
+        self.target_latency.is_some() && self.operators_target().is_none()
+    }
+
+    /// Whether the limit is falling because of a queue that is known to be there.
+    pub fn is_draining_queue(&self) -> bool {
+        (self.backoff.is_some() || self.run < 0.9) && self.probes_show_queue()
+    }
+
+    /// Whether an outage seems to be over, so that the next request should not be kept from showing it.
+    #[inline]
+    pub fn is_recovering(&self) -> bool {
+        self.backoff.as_ref().is_some_and(Backoff::is_recovering)
+    }
+
+    /// Tells it that the wall clock reads `utc` at `now`. Until then it takes the two to be the same.
+    pub fn set_wall_clock(&mut self, now: Timestamp, utc: Timestamp) {
+        self.wall_clock = WallClock { now, utc };
+    }
+
     /// A request has arrived, and did or did not find a free slot.
     #[inline]
     pub fn arrived(&mut self, found_slot: bool) {
-        self.window.arrived(found_slot);
+        self.demand.arrived(found_slot);
     }
 
     /// A request was refused for lack of a slot.
     #[inline]
     pub fn refused(&mut self) {
-        self.window.refused();
+        self.demand.refused();
+    }
+
+    /// The service has had nothing to do for a while, and not because the limit is narrow.
+    #[inline]
+    pub fn idled(&mut self, now: Timestamp) {
+        self.demand.idled(now);
+    }
+
+    /// Tells it how much of what is served the most important callers need, from 0 upward.
+    pub fn set_first_rank_share(&mut self, share: f64) {
+        self.first_rank_share = share;
     }
 
     /// A request has ended after `latency`. It was one of `in_flight` when it started.
@@ -162,158 +220,74 @@ impl AdaptiveLimit {
         if outcome == Outcome::Ignored {
             return;
         }
-        self.watch_for_recovery(outcome, latency, now);
-        if self.excess > 0.0 || self.settling > 0 {
-            self.settling = self
-                .settling
-                .saturating_sub(usize::from(self.excess == 0.0));
-            self.excess = (self.excess - 0.5).max(0.0);
-            self.window = Window::new(now);
-            return;
-        }
         // Capped, a few long polls barely move the mean. If more than one request in thirty is
         // overdue, they raise the mean and so the cap, until they count in full.
         let time = latency.as_secs_f64().min(self.overdue_seconds());
-        if outcome == Outcome::Success {
+        let (started, succeeded) = (now - latency, outcome == Outcome::Success);
+        self.demand.ended();
+        if let Some(probe) = &mut self.probe {
+            probe.sample(started, time, succeeded);
+        }
+        if self.backoff.is_some() {
+            self.watch_for_recovery(succeeded.then_some(time), now);
+        }
+        if now >= self.window.opens && succeeded {
             self.window.succeeded(time, in_flight);
-        } else {
-            self.window.failed(time, in_flight, self.normal());
+        } else if now >= self.window.opens && started >= self.stale_before {
+            if time > self.slow_failure() {
+                self.window.timed_out(time, in_flight);
+            }
+            self.window.samples.add(time, false);
         }
         self.tick(now);
     }
 
-    /// Lets time pass. Call this as requests arrive, so that a window ends even if none of them do.
+    /// Lets time pass. Call this as requests arrive, so that windows end and probes start on time.
+    #[inline]
     pub fn tick(&mut self, now: Timestamp) {
-        let span = now.since(self.window.opened).as_secs_f64();
-        if span < SHORTEST_WINDOW {
-            return;
+        if now >= self.next_tick {
+            self.advance(now);
         }
-        let reading = self.window.reading(self.spread);
-        let timed_out = span > (20.0 * self.latency.unwrap_or(0.0)).max(5.0);
-        // When most requests time out, their latency says nothing, but there are too many.
-        let (old, drowning) = (self.limit, self.is_losing(1.0));
-        if drowning {
-            if !matches!(self.phase, Phase::Drowned { .. }) {
-                self.phase = Phase::Drowned {
-                    limit: old,
-                    prompt: 0,
-                };
-            }
-            self.limit = old.min(self.window.lost_among()) / 2.0;
-        } else if let Some(reading) = reading.filter(|reading| self.is_enough(reading, span)) {
-            let weight = (self.window.successes / 1000.0).min(0.3);
-            self.spread += weight * (self.window.spread() - self.spread);
-            self.latency = Some(reading.latency);
-            self.step(reading);
-        } else if let (Phase::Probing { limit, .. }, true) = (self.phase, timed_out) {
-            self.phase = Phase::Steady;
-            self.limit = limit;
-        } else {
-            return;
-        }
-        let most = old.max(self.most_under_ceiling(span));
-        self.limit = self.limit.min(most).clamp(self.min, self.max);
-        self.window = Window::new(now);
-        if self.limit == old && !drowning {
-            return;
-        }
-        // Slots far beyond those in use need not be taken away gently.
-        let in_use = reading.map_or(old, |reading| 2.0 * reading.in_flight);
-        self.settle(
-            old.min(self.ceiling).min(in_use.max(self.limit / 2.0)),
-            drowning,
-        );
     }
 
-    /// A ceiling is a share of this limit, so the limit must be able to follow demand past it, or
-    /// slight pressure would freeze both. A share under a half does freeze them.
-    fn most_under_ceiling(&self, span: f64) -> f64 {
-        let (Phase::Growing, Some(latency)) = (self.phase, self.latency) else {
-            return self.ceiling;
+    fn advance(&mut self, now: Timestamp) {
+        self.advance_probe(now);
+        if now < self.window.opens {
+            self.demand.skip(now);
+        } else if now >= self.window.opens + SHORTEST_WINDOW {
+            self.review_window(now);
+        }
+        let cut = self.probe.as_ref().and_then(|probe| probe.limit_at(now));
+        self.in_force = cut.map_or(self.limit, |cut| cut.max(self.min).min(self.limit));
+        let probe_edge = self.probe.as_ref().map(|probe| probe.next_edge(now));
+        let review = match now < self.window.opens {
+            true => self.window.opens,
+            false => (self.window.opens + SHORTEST_WINDOW).max(now + SHORTEST_WINDOW / 10),
         };
-        let demand = self.window.arrival_rate(span) * latency;
-        self.ceiling.max(demand.min(2.0 * self.ceiling))
+        self.next_tick = probe_edge.map_or(review, |edge| edge.min(review));
     }
 
-    /// After a big change from `old`, leaves out of the next window what started before it.
-    fn settle(&mut self, old: f64, at_once: bool) {
-        let new = self.limit.min(self.ceiling);
-        let is_big = !(0.8..1.25).contains(&(new / old));
-        self.settling = if is_big { old.min(new) as usize } else { 0 };
-        self.excess = if is_big && !at_once {
-            (old - new).max(0.0)
-        } else {
-            0.0
-        };
+    fn probes_show_queue(&self) -> bool {
+        self.baseline.as_ref().is_some_and(Baseline::shows_queue)
     }
 
-    /// A limit that an outage has cut to almost nothing gathers samples too slowly to grow back by
-    /// itself. So a few prompt answers in a row restore enough of it to double quickly.
-    fn watch_for_recovery(&mut self, outcome: Outcome, latency: Duration, now: Timestamp) {
-        let (Phase::Drowned { limit, prompt }, Some(baseline)) = (&mut self.phase, self.baseline)
-        else {
-            return;
-        };
-        let is_prompt = outcome == Outcome::Success && latency.as_secs_f64() < 3.0 * baseline;
-        *prompt = if is_prompt { *prompt + 1 } else { 0 };
-        if *prompt == 5 {
-            self.limit = self.limit.max((*limit / 2.0).min(8.0)).min(self.max);
-            self.phase = Phase::Growing;
-            self.window = Window::new(now);
-        }
+    #[inline]
+    fn baseline_seconds(&self) -> Option<f64> {
+        self.baseline.as_ref().map(Baseline::latency)
     }
 
+    #[inline]
     fn overdue_seconds(&self) -> f64 {
-        self.latency
+        self.recent
+            .latency
             .map_or(2.0, |latency| (30.0 * latency).max(0.5))
     }
 
-    /// A request that fails or is given up after longer than this is lost.
-    fn normal(&self) -> f64 {
-        self.baseline
-            .map_or(SHORTEST_WINDOW, |baseline| 2.0 * baseline)
-    }
-
-    /// Whether more than `lost_per_success` requests time out in what may be a queue.
-    ///
-    /// The limit need not bind for that: callers who give up keep the number in flight down, while
-    /// the work that they left behind piles up.
-    fn is_losing(&self, lost_per_success: f64) -> bool {
-        let window = &self.window;
-        window.lost > lost_per_success * window.successes
-            && window.lost >= (window.lost_among() / 4.0).clamp(2.0, 50.0)
-            && window.all_are_slow(self.normal())
-            && (window.binds() || window.lost_among() >= 8.0)
-            && self.limit > self.min
-    }
-
-    /// Whether a window that has been open for `span` seconds can end. The longer it has taken, the
-    /// less certain it has to be, and a reading far from the target need not be exact.
-    fn is_enough(&self, reading: &Reading, span: f64) -> bool {
-        let samples = self.window.successes;
-        let turnovers = span / reading.latency.max(self.baseline.unwrap_or(0.0));
-        let is_far_from =
-            |latency: f64| (reading.latency / latency).ln().abs() > (3.0 * reading.error).max(0.3);
-        let is_clear = match self.phase {
-            // A deep probe can leave most of the service idle, so it ends as soon as latency has
-            // clearly not followed. The probe before it has already measured the baseline.
-            Phase::Probing { before, deep, .. } => {
-                let if_queue = before.latency * reading.in_flight / before.in_flight;
-                deep && reading.latency > if_queue && is_far_from(if_queue)
-            }
-            // Growing on a rough reading is cheap. Cutting is not, and a few slow requests can fake
-            // the case for it.
-            _ => self.baseline.is_some_and(|baseline| {
-                self.window.binds()
-                    && is_far_from(HEADROOM * baseline)
-                    && (reading.latency < HEADROOM * baseline || !reading.is_rough())
-            }),
-        };
-        let is_exact = samples >= 1000.0 || (samples >= 100.0 && reading.error < 0.06);
-        let is_fair = samples >= 20.0 && reading.error < 0.12;
-        (turnovers >= 1.0 && is_clear && samples >= 16.0)
-            || (turnovers >= 1.5 && is_exact)
-            || (turnovers >= 3.0 && ((span > 1.0 && is_fair) || (span > 4.0 && samples >= 10.0)))
+    /// A request that fails or is given up after longer than this has timed out.
+    fn slow_failure(&self) -> f64 {
+        let shortest = SHORTEST_WINDOW.as_secs_f64();
+        self.baseline_seconds()
+            .map_or(shortest, |baseline| 1.2 * baseline)
     }
 }
 

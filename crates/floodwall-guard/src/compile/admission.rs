@@ -5,7 +5,7 @@ use floodwall_http::__private::FieldKind;
 use floodwall_http::{Field, Fields, RankTrust, When};
 use floodwall_priority::AdmissionConfig;
 
-use super::{Reader, count, hold, place, share, wait};
+use super::{Reader, count, duration, hold, place, share, wait};
 use crate::compile::routes::Scope;
 use crate::policy::diagnostic::Setting;
 use crate::policy::{self, Policy};
@@ -87,6 +87,7 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy) -> Option<Admission
 fn config(reader: &mut Reader<'_>, at: &Setting, section: &policy::Admission) -> AdmissionConfig {
     let mut config = AdmissionConfig::default();
     set!(config from section: min: count, max: count, hold: hold, queue: count, max_wait: wait);
+    set!(config from section: target_latency: duration);
     match section
         .limit
         .as_ref()
@@ -97,6 +98,8 @@ fn config(reader: &mut Reader<'_>, at: &Setting, section: &policy::Admission) ->
                 config = config.limit(limit);
                 reader.needs(at, "min", &section.min, "`limit = \"adaptive\"`");
                 reader.needs(at, "max", &section.max, "`limit = \"adaptive\"`");
+                let target = &section.target_latency;
+                reader.needs(at, "target_latency", target, "`limit = \"adaptive\"`");
             }
             Err(_) => {
                 let message = format!("`{limit}` is neither a whole number nor \"adaptive\"");

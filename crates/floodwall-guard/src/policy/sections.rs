@@ -27,6 +27,8 @@ section! {
         min: u32,
         /// The most that the adaptive limit can be.
         max: u32,
+        /// The mean latency to steer the adaptive limit to. By default it finds its own.
+        target_latency: Time,
         /// When a request gives back its slot of a fixed limit.
         hold: Hold,
         /// Requests that take no slot, such as long polls.

@@ -148,6 +148,17 @@ impl Line {
         self.trend.is_hopeless(Snapshot { at, own, all }, pace)
     }
 
+    /// Whether a calm line is keeping its waiters long, in an overload that is already known.
+    pub(super) fn has_relapsed(&self, pace: Pace, now: Timestamp) -> bool {
+        let shed_lately = self
+            .last_shed
+            .is_some_and(|shed| now.since(shed) / 8 <= pace.patience);
+        let is_long = |oldest: &Waiting| now.since(oldest.arrived) / 4 > pace.brief;
+        !self.is_standing()
+            && (pace.is_overload || shed_lately)
+            && self.waiters.values().next().is_some_and(is_long)
+    }
+
     pub(super) fn stand(&mut self, now: Timestamp) {
         self.state = State::Standing { since: now };
     }
@@ -155,6 +166,11 @@ impl Line {
     fn calm_down(&mut self, now: Timestamp) {
         self.state = State::calm(now);
         self.trend = Trend::default();
+    }
+
+    pub(super) fn forget_overload(&mut self, now: Timestamp) {
+        self.calm_down(now);
+        self.last_shed = None;
     }
 
     pub(super) fn note_shed(&mut self, now: Timestamp) {

@@ -45,16 +45,35 @@ pub(crate) struct Pace {
     max_wait: Duration,
     /// How many slots are freed within `patience`.
     turns: usize,
+    /// Whether there is known to be an overload, though nobody may have been shed yet.
+    is_overload: bool,
+}
+
+/// How sure a rank is to get slots.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Entitlement {
+    /// It has a `reserve` or a `min_share`, and so does not depend on earlier ranks.
+    Guaranteed,
+    /// It needs a small part of the limit, so its waits are passing ones.
+    Spared,
+    None,
 }
 
 impl Pace {
-    pub(crate) fn new(max_wait: Duration, latency: Duration, limit: usize) -> Self {
+    pub(crate) fn new(
+        max_wait: Duration,
+        latency: Duration,
+        service_time: Duration,
+        limit: usize,
+        is_overload: bool,
+    ) -> Self {
         let patience = latency.saturating_mul(10).max(max_wait / 2);
         Self {
             patience,
-            brief: latency.max(max_wait / 50),
+            brief: service_time.max(max_wait / 50),
             glance: patience / 6,
             max_wait,
+            is_overload,
             turns: (limit as f64 * patience.div_duration_f64(latency)) as usize,
         }
     }
@@ -114,12 +133,12 @@ impl Queue {
         self.lines.get(&rank)?.victim()
     }
 
-    /// Decides which lines stand. A rank that `is_guaranteed` slots does not depend on earlier ones.
+    /// Decides which lines stand.
     pub(crate) fn review(
         &mut self,
         pace: Pace,
         now: Timestamp,
-        is_guaranteed: impl Fn(Rank) -> bool,
+        entitlement: impl Fn(Rank) -> Entitlement,
     ) {
         let mut all = Tally {
             waiting: 0,
@@ -129,11 +148,24 @@ impl Queue {
         for (rank, line) in &mut self.lines {
             all.waiting += line.len();
             line.review(pace.patience, now);
-            if !is_guaranteed(*rank) && (is_blocked || line.is_hopeless(all, pace, now)) {
+            let stands = match entitlement(*rank) {
+                Entitlement::Guaranteed => false,
+                Entitlement::None if line.has_relapsed(pace, now) => true,
+                _ => is_blocked || line.is_hopeless(all, pace, now),
+            };
+            if stands {
                 line.stand(now);
             }
             is_blocked |= line.blocks_later_ranks();
         }
+    }
+
+    /// The service has fallen idle, so whatever was shed was a burst.
+    #[inline]
+    pub(crate) fn forget_overload(&mut self, now: Timestamp) {
+        self.lines
+            .values_mut()
+            .for_each(|line| line.forget_overload(now));
     }
 
     /// A waiter that a standing line has kept for long enough.

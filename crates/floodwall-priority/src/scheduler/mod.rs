@@ -4,6 +4,8 @@
 
 mod flight;
 mod latency;
+mod mix;
+mod pacing;
 mod shares;
 mod waiting;
 
@@ -17,11 +19,16 @@ use floodwall_core::{Call, Outcome, Rank, Reason, Side, Timestamp, Until};
 
 use self::flight::InFlight;
 use self::latency::Latency;
+use self::mix::Mix;
+use self::pacing::Pacing;
 use self::shares::Shares;
 use crate::blocking::Blocking;
 use crate::queue::Queue;
 use crate::stub::{Offset, RANKS, Stub, index, rank_at};
 use crate::{AdmissionConfig, AdmissionStats, Limit, RankStats};
+
+/// A limit this wide does not fall idle by chance while it is overloaded.
+const WIDE: usize = 8;
 
 pub(crate) struct Scheduler {
     config: Arc<AdmissionConfig>,
@@ -30,9 +37,14 @@ pub(crate) struct Scheduler {
     /// The limit in force, and the one that was last logged.
     limit: usize,
     logged_limit: usize,
+    /// Whether the service was too slow for `target_latency` at the last upkeep.
+    is_too_slow: bool,
     adaptive: AdaptiveLimit,
+    pacing: Pacing,
+    mix: Mix,
     ceiling: Ceiling,
     in_flight: InFlight,
+    idle_since: Option<Timestamp>,
     shares: Shares,
     queue: Queue,
     latency: Latency,
@@ -76,6 +88,13 @@ impl Ask {
     }
 }
 
+/// What has changed since the last upkeep, to be logged outside the lock.
+pub(crate) struct Changes {
+    pub(crate) limit: Option<usize>,
+    /// The baseline, if it has risen past `target_latency`.
+    pub(crate) too_slow: Option<Duration>,
+}
+
 /// What became of an arrival.
 pub(crate) enum Entry {
     Started(Stub),
@@ -86,15 +105,18 @@ pub(crate) enum Entry {
 
 impl Scheduler {
     pub(crate) fn new(config: Arc<AdmissionConfig>, now: Timestamp) -> Self {
-        let (min, max) = config.bounds();
         let mut scheduler = Self {
             config,
             now,
             limit: 0,
             logged_limit: 0,
-            adaptive: AdaptiveLimit::new(min, max, now),
+            is_too_slow: false,
+            adaptive: AdaptiveLimit::new(0, usize::MAX, now),
+            pacing: Pacing::default(),
+            mix: Mix::default(),
             ceiling: Ceiling::new(now),
             in_flight: InFlight::new(),
+            idle_since: None,
             shares: Shares::default(),
             queue: Queue::default(),
             latency: Latency::default(),
@@ -102,7 +124,7 @@ impl Scheduler {
             counts: Box::new([Counts::default(); RANKS]),
             delayed: 0,
         };
-        scheduler.shares.configure(&scheduler.config);
+        scheduler.configure();
         scheduler.apply_limit();
         scheduler
     }
@@ -118,10 +140,8 @@ impl Scheduler {
         now: Timestamp,
         room: &mut Waiters,
     ) -> Arc<AdmissionConfig> {
-        let (min, max) = config.bounds();
-        self.adaptive.set_bounds(min, max);
-        self.shares.configure(&config);
         let old = mem::replace(&mut self.config, config);
+        self.configure();
         if old.limit != self.config.limit {
             self.ceiling.rebase(self.unpressed_limit());
         }
@@ -134,6 +154,14 @@ impl Scheduler {
     #[inline]
     pub(crate) fn arrive(&mut self, arrival: Arrival, now: Timestamp, room: &mut Waiters) -> Entry {
         self.advance(now, room);
+        if let Some(since) = self.idle_since.take() {
+            self.end_idle_spell(since);
+        }
+        self.mix.arrived(arrival.rank);
+        if self.pauses(arrival.rank) {
+            self.adaptive.arrived(false);
+            return Entry::Refused(self.refuse(arrival.rank, Reason::Overloaded));
+        }
         let has_room = self.has_room_for(arrival.rank);
         self.adaptive.arrived(has_room);
         if !has_room {
@@ -154,6 +182,7 @@ impl Scheduler {
         now: Timestamp,
         room: &mut Waiters,
     ) {
+        self.pass_time(now);
         let overdue = self.in_flight.end(stub.rank, stub.granted);
         if !overdue {
             self.shares.end(stub.rank);
@@ -166,21 +195,30 @@ impl Scheduler {
         }
         if self.is_adaptive() {
             let in_flight = stub.in_flight.into();
-            self.adaptive
-                .ended(outcome, latency, in_flight, self.now.max(now));
+            self.adaptive.ended(outcome, latency, in_flight, self.now);
             self.apply_limit();
         }
-        self.advance(now, room);
+        if !self.queue.is_empty() {
+            self.serve_queue(room);
+        } else if self.occupied() == 0 {
+            self.idle_since = Some(self.now);
+        }
     }
 
-    /// Does what goes by time, given the worst excess of pressure. Returns the limit if it has moved.
+    /// Does what goes by time, given the worst excess of pressure and the wall clock's reading.
     pub(crate) fn upkeep(
         &mut self,
         excess: f64,
         now: Timestamp,
+        utc: Timestamp,
         room: &mut Waiters,
-    ) -> Option<usize> {
-        self.now = self.now.max(now);
+    ) -> Changes {
+        self.adaptive.set_wall_clock(now, utc);
+        self.pass_time(now);
+        self.pacing.set_latency(self.usual_latency());
+        self.mix.review(self.now);
+        self.adaptive
+            .set_first_rank_share(self.mix.first_rank_share());
         let overdue_after = match self.is_adaptive() {
             true => self.adaptive.overdue_after(),
             false => Duration::MAX,
@@ -188,13 +226,18 @@ impl Scheduler {
         let overdue = self.in_flight.age(overdue_after, self.now);
         self.shares.became_overdue(overdue);
         self.latency.age(self.now);
-        self.adaptive.tick(self.now);
         self.ceiling
             .update(excess, self.unpressed_limit(), self.now);
         self.adaptive.set_ceiling(self.ceiling.slots());
         self.apply_limit();
         self.advance(now, room);
-        (mem::replace(&mut self.logged_limit, self.limit) != self.limit).then_some(self.limit)
+        let is_too_slow = self.is_adaptive() && self.adaptive.is_target_out_of_reach();
+        let was_too_slow = mem::replace(&mut self.is_too_slow, is_too_slow);
+        Changes {
+            limit: (mem::replace(&mut self.logged_limit, self.limit) != self.limit)
+                .then_some(self.limit),
+            too_slow: self.baseline().filter(|_| is_too_slow && !was_too_slow),
+        }
     }
 
     #[inline]
@@ -244,7 +287,7 @@ impl Scheduler {
             delayed: self.delayed,
             refused: self.counts.iter().map(|counts| counts.refused).sum(),
             latency: self.latency.mean(),
-            baseline: self.adaptive.baseline().filter(|_| self.is_adaptive()),
+            baseline: self.baseline(),
             strained: false,
             yielding: self.should_yield(),
             pressure_share: self.ceiling.share(),
@@ -255,16 +298,46 @@ impl Scheduler {
 
     #[inline]
     fn advance(&mut self, now: Timestamp, room: &mut Waiters) {
-        self.now = self.now.max(now);
+        self.pass_time(now);
         if !self.queue.is_empty() {
             self.serve_queue(room);
         }
     }
 
     #[inline]
+    fn pass_time(&mut self, now: Timestamp) {
+        self.now = self.now.max(now);
+        if self.is_adaptive() {
+            let limit = self.adaptive.mean_limit();
+            self.pacing.advance(self.occupied(), limit, self.now);
+            self.adaptive.tick(self.now);
+            self.apply_limit();
+        }
+    }
+
+    /// A service that has had nothing to do for a few latencies was not overloaded. Whatever filled
+    /// it before was a burst.
+    #[inline]
+    fn end_idle_spell(&mut self, since: Timestamp) {
+        if self.limit >= WIDE && self.latency.mean() < Some(self.now.since(since) / 4) {
+            self.queue.forget_overload(self.now);
+            self.adaptive.idled(self.now);
+        }
+    }
+
+    fn configure(&mut self) {
+        let config = &self.config;
+        self.adaptive
+            .set_bounds(config.min.unwrap_or(0), config.bounds().1);
+        self.adaptive.set_target_latency(config.target_latency);
+        self.shares.configure(config);
+    }
+
+    #[inline]
     fn start(&mut self, arrival: Arrival) -> Stub {
         self.in_flight.start(arrival.rank, self.now);
         self.shares.start(arrival.rank);
+        self.mix.started(self.occupied());
         let counts = &mut self.counts[index(arrival.rank)];
         counts.in_flight += 1;
         counts.admitted += 1;
@@ -291,8 +364,43 @@ impl Scheduler {
 
     #[inline]
     fn has_room_for(&self, rank: Rank) -> bool {
-        self.limit.saturating_sub(self.occupied()) > self.shares.kept_from(rank, self.limit)
-            && (!self.is_adaptive() || self.in_flight.total() < self.config.bounds().1)
+        let slots = match self.is_adaptive() {
+            true if self.in_flight.total() >= self.config.bounds().1 => 0,
+            true if self.occupied() + Pacing::MOST_TAKEN >= self.limit
+                || self.shares.has_reserve() =>
+            {
+                // A waiter always has a slot to wait for, since nothing would wake it after a pause.
+                let slots = self.allowance(rank).ceil() as usize;
+                slots
+                    .max(self.config.bounds().0)
+                    .min(self.most_under_pressure())
+            }
+            _ => self.limit,
+        };
+        slots.saturating_sub(self.occupied()) > self.shares.kept_from(rank, self.limit.min(slots))
+    }
+
+    /// Whether an arrival of `rank` is refused to keep to a limit of less than one slot. Where
+    /// requests wait for ever, none is.
+    #[inline]
+    fn pauses(&mut self, rank: Rank) -> bool {
+        if self.adaptive.mean_limit() >= 1.0 || !self.is_adaptive() {
+            return false;
+        }
+        let is_due = self.allowance(rank) <= 0.0
+            && !self.adaptive.is_recovering()
+            && self.config.max_wait != Duration::MAX;
+        self.pacing.pause(is_due, self.now)
+    }
+
+    /// How many may be in flight under the adaptive limit once a request of `rank` has started.
+    fn allowance(&self, rank: Rank) -> f64 {
+        let paced = self
+            .pacing
+            .allowance(self.adaptive.mean_limit(), self.mix.place(rank));
+        self.mix
+            .spared_slots(rank)
+            .map_or(paced, |slots| slots.max(paced))
     }
 
     /// How many requests count against the limit.
@@ -304,6 +412,10 @@ impl Scheduler {
         }
     }
 
+    fn baseline(&self) -> Option<Duration> {
+        self.adaptive.baseline().filter(|_| self.is_adaptive())
+    }
+
     #[inline]
     fn is_adaptive(&self) -> bool {
         self.config.limit == Limit::Adaptive
@@ -312,16 +424,23 @@ impl Scheduler {
     #[inline]
     fn unpressed_limit(&self) -> usize {
         match self.config.limit {
-            Limit::Adaptive => self.adaptive.limit(),
+            Limit::Adaptive => self.adaptive.limit_between_probes(),
             Limit::Fixed(limit) => limit,
         }
     }
 
     #[inline]
     fn apply_limit(&mut self) {
-        let ceiling = self.ceiling.slots().unwrap_or(usize::MAX);
-        self.limit = self
-            .unpressed_limit()
-            .min(ceiling.max(self.config.bounds().0));
+        let limit = match self.config.limit {
+            Limit::Adaptive => self.adaptive.limit(),
+            Limit::Fixed(limit) => limit,
+        };
+        self.limit = limit.min(self.most_under_pressure());
+    }
+
+    #[inline]
+    fn most_under_pressure(&self) -> usize {
+        let ceiling = self.ceiling.slots();
+        ceiling.map_or(usize::MAX, |slots| slots.max(self.config.bounds().0))
     }
 }

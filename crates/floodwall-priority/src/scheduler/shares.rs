@@ -47,6 +47,11 @@ impl Shares {
         }
     }
 
+    #[inline]
+    pub(super) fn has_reserve(&self) -> bool {
+        self.any_reserve
+    }
+
     /// How many free slots `rank` must leave for other priorities.
     ///
     /// A reserve is rounded to whole slots. Rounding alone never shuts anyone out altogether.

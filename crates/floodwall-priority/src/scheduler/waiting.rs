@@ -6,7 +6,7 @@ use floodwall_concurrency::__private::slots::{WaiterId, Waiters};
 use floodwall_core::{Call, Rank, Reason, Timestamp};
 
 use super::{Arrival, Ask, Entry, Scheduler};
-use crate::queue::{Pace, Waiting};
+use crate::queue::{Entitlement, Pace, Waiting};
 use crate::stub::index;
 
 impl Scheduler {
@@ -56,8 +56,13 @@ impl Scheduler {
     /// Refuses those who have waited in vain, and gives the free slots to the others.
     pub(super) fn serve_queue(&mut self, room: &mut Waiters) {
         let pace = self.pace();
-        self.queue
-            .review(pace, self.now, |rank| self.shares.is_guaranteed(rank));
+        let entitlement =
+            |rank| match (self.shares.is_guaranteed(rank), self.mix.spared_slots(rank)) {
+                (true, _) => Entitlement::Guaranteed,
+                (false, Some(_)) => Entitlement::Spared,
+                (false, None) => Entitlement::None,
+            };
+        self.queue.review(pace, self.now, entitlement);
         while let Some(seat) = self.queue.stale(pace, self.now) {
             self.shed(seat, room);
         }
@@ -136,13 +141,24 @@ impl Scheduler {
     }
 
     fn pace(&self) -> Pace {
-        Pace::new(self.config.max_wait, self.usual_latency(), self.limit)
+        let latency = self.usual_latency();
+        let service_time = self
+            .baseline()
+            .map_or(latency, |baseline| baseline.min(latency));
+        let is_overload = self.is_adaptive() && self.adaptive.is_draining_queue();
+        Pace::new(
+            self.config.max_wait,
+            latency,
+            service_time,
+            self.limit,
+            is_overload,
+        )
     }
 
     /// Recent latency, unless that is the passing effect of a stall or a queue inside the service.
-    fn usual_latency(&self) -> Duration {
+    pub(super) fn usual_latency(&self) -> Duration {
         let recent = self.latency.mean().unwrap_or_default();
-        let baseline = self.adaptive.baseline().filter(|_| self.is_adaptive());
-        baseline.map_or(recent, |baseline| recent.min(baseline.saturating_mul(2)))
+        self.baseline()
+            .map_or(recent, |baseline| recent.min(baseline.saturating_mul(2)))
     }
 }

@@ -2,6 +2,7 @@
 
 mod overload;
 mod ranks;
+mod replicas;
 mod shares;
 mod timing;
 
