@@ -34,7 +34,8 @@ pub(crate) struct Figures {
     latencies: Vec<Duration>,
 }
 
-pub(crate) async fn offer(server: SocketAddr, load: Load) -> Figures {
+/// Sends each request to one of `servers`, at random.
+pub(crate) async fn offer(servers: &[SocketAddr], load: Load) -> Figures {
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
     let client = Client::builder(TokioExecutor::new()).build(connector);
@@ -45,6 +46,7 @@ pub(crate) async fn offer(server: SocketAddr, load: Load) -> Figures {
     while due < start + load.length {
         sleep_until(due).await;
         let (client, gold) = (client.clone(), rng.u8(..12) == 0);
+        let server = servers[rng.usize(..servers.len())];
         calls.spawn(async move {
             let call = call(client, server, gold, load.has_body);
             let answered = timeout_at(due + DEADLINE, call).await;

@@ -1,8 +1,8 @@
 //! The handlers, and the stacks that try to protect them.
 
-use std::net::Ipv4Addr;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
-use std::{hint, io, process, thread};
+use std::{hint, io};
 
 use axum::Router;
 use axum::body::Body;
@@ -15,14 +15,15 @@ use floodwall::prelude::*;
 use floodwall::priority::Admission;
 use http::StatusCode;
 use little_loadshedder::{LoadShedLayer, LoadShedResponse};
-use tokio::net::TcpSocket;
-use tokio::sync::Semaphore;
+use tokio::net::TcpListener;
 use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt};
 use tower_resilience::adaptive::{AdaptiveLimiterLayer, Aimd, Vegas};
 
+use crate::pool;
+
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Handler {
-    /// Sixteen workers that take about 20 ms, and finish abandoned work.
+    /// Asks the pool, which is another process that all the servers share.
     Pool,
     /// Computes for 1 ms.
     Cpu,
@@ -33,7 +34,7 @@ pub(crate) enum Handler {
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Stack {
     Nothing,
-    /// tower's limit at 24, which suits the pool, with load shedding.
+    /// tower's limit, with load shedding, at each server's share of the 24 that suits the pool.
     TowerTuned,
     /// tower-resilience's Vegas at its defaults, with load shedding.
     Vegas,
@@ -45,37 +46,28 @@ pub(crate) enum Stack {
     Floodwall,
 }
 
-/// Prints its address, then serves until standard input closes.
-pub(crate) async fn serve(handler: Handler, stack: Stack) -> io::Result<()> {
-    let socket = TcpSocket::new_v4()?;
-    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-    let listener = socket.listen(4096)?;
-    println!("{}", listener.local_addr()?);
-    thread::spawn(|| {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        process::exit(0);
-    });
-    let app = protect(app(handler), stack).into_make_service();
-    tokio::spawn(axum::serve(listener, app).into_future()).await?
+/// One of several servers that are alike.
+#[derive(Clone, Copy)]
+pub(crate) struct Server {
+    pub(crate) handler: Handler,
+    pub(crate) stack: Stack,
+    pub(crate) replicas: usize,
+    pub(crate) pool: SocketAddr,
 }
 
-fn app(handler: Handler) -> Router {
-    let route = match handler {
-        Handler::Pool => get(use_pool),
-        Handler::Cpu => get(async || compute()),
-        Handler::BodyThenCpu => post(async |_: Bytes| compute()),
-    };
-    Router::new().route("/", route)
-}
-
-async fn use_pool() {
-    static WORKERS: Semaphore = Semaphore::const_new(16);
-    let work = tokio::spawn(async {
-        let _worker = WORKERS.acquire().await;
-        // tokio rounds a sleep up to the next millisecond.
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(9..=29))).await;
-    });
-    work.await.expect("the worker does not panic");
+impl Server {
+    pub(crate) async fn serve(self, listener: TcpListener) -> io::Result<()> {
+        let route = match self.handler {
+            Handler::Pool => {
+                let pool = pool::Client::connect(self.pool).await?;
+                get(async move || pool.query().await)
+            }
+            Handler::Cpu => get(async || compute()),
+            Handler::BodyThenCpu => post(async |_: Bytes| compute()),
+        };
+        let app = protect(Router::new().route("/", route), self.stack, self.replicas);
+        tokio::spawn(axum::serve(listener, app.into_make_service()).into_future()).await?
+    }
 }
 
 fn compute() {
@@ -85,11 +77,14 @@ fn compute() {
     }
 }
 
-fn protect(app: Router, stack: Stack) -> Router {
+fn protect(app: Router, stack: Stack, replicas: usize) -> Router {
     let shedding = ServiceBuilder::new().load_shed();
     match stack {
         Stack::Nothing => app,
-        Stack::TowerTuned => errors_as_503(shedding.concurrency_limit(24).service(app)),
+        Stack::TowerTuned => {
+            let share = 24_usize.div_ceil(replicas);
+            errors_as_503(shedding.concurrency_limit(share).service(app))
+        }
         Stack::Vegas => {
             let vegas = Vegas::builder().build().expect("the defaults are valid");
             errors_as_503(

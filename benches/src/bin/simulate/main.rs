@@ -126,30 +126,32 @@ fn print_row(scenario: &Scenario, figures: &Figures) {
 mod tests {
     use super::*;
 
-    #[test]
-    fn scenarios_meet_their_targets_when_cut_short() {
-        for name in [
-            "calm, 0.8×",
-            "surge to 2×",
-            "surge to 10×",
-            "cold start, 4 × 20 ms, 5×",
-            "ten times slower but not full",
-            "2 ms and 82 ms mixed, 0.7×",
-            "thrashing, 3×",
-            "beside 50 open streams, 2×",
-            "beside 20 hung requests, 2×",
-            "20 a second, 1 × 50 ms, 3×",
-            "after a 5 s stall, 3×",
-            "capacity falls under a wide limit",
-        ] {
-            let mut all = scenarios::all().into_iter();
-            let scenario = all
-                .find(|scenario| scenario.name == name)
-                .unwrap()
-                .cut_short();
+    fn check(scenarios: impl IntoIterator<Item = Scenario>) {
+        let miss = |scenario: Scenario| {
             let figures = run(&scenario, AdmissionConfig::default(), 1, false);
-            assert!(figures.meet(&scenario), "{}: {figures:?}", scenario.name);
-        }
+            (!figures.meet(&scenario)).then(|| format!("{}: {figures:?}", scenario.name))
+        };
+        let short = scenarios.into_iter().map(Scenario::cut_short);
+        assert_eq!(short.filter_map(miss).collect::<Vec<_>>(), [""; 0]);
+    }
+
+    /// In two halves, so that they run side by side.
+    #[test]
+    fn every_second_scenario_meets_its_targets_when_cut_short() {
+        check(scenarios::all().into_iter().step_by(2));
+    }
+
+    #[test]
+    fn the_other_scenarios_meet_their_targets_when_cut_short() {
+        check(scenarios::all().into_iter().skip(1).step_by(2));
+    }
+
+    #[test]
+    fn far_more_replicas_than_workers_do_not_collapse() {
+        let is_crowded = |draw: &Scenario| {
+            draw.fleet.replicas > 5 * draw.last().workers && draw.last().rate() < 1000.0
+        };
+        check((1..).map(sweep::draw).filter(is_crowded).take(3));
     }
 
     #[test]

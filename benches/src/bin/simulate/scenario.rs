@@ -74,12 +74,7 @@ pub(crate) enum Work {
 }
 
 impl Scenario {
-    pub(crate) fn new(
-        name: impl Into<String>,
-        phases: &[Phase],
-        ignore: f64,
-        goodput: f64,
-    ) -> Self {
+    pub(crate) fn new(name: &str, phases: &[Phase], ignore: f64, goodput: f64) -> Self {
         Self {
             name: name.into(),
             phases: phases.to_vec(),
@@ -116,14 +111,19 @@ impl Scenario {
         let length_of = |phase: &Phase, requests: f64| requests / phase.rate();
         let last = self.phases.len() - 1;
         for phase in &mut self.phases[..last] {
-            phase.length = phase.length.min(length_of(phase, 15_000.0));
+            phase.length = phase.length.min(length_of(phase, 15_000.0).max(3.0));
         }
         let phase = &mut self.phases[last];
-        self.ignore = self
-            .ignore
-            .min(length_of(phase, 30_000.0).max(40.0 * phase.mean));
-        let measured = 10_000.0 / (phase.capacity() * phase.load.min(1.0));
-        phase.length = phase.length.min(self.ignore + measured);
+        let settling = length_of(phase, 30_000.0 * self.fleet.replicas as f64);
+        self.ignore = self.ignore.min(settling.max(40.0 * phase.mean).max(5.0));
+        // What a scale-up costs is judged as a share of the whole run.
+        if self.fleet.starts_with.is_none() {
+            let answers = 10_000.0 * (self.fleet.replicas as f64).min(3.0);
+            let measured = answers / (phase.capacity() * phase.load.min(1.0));
+            phase.length = phase
+                .length
+                .min(self.ignore + measured.max(100.0 * phase.mean).max(4.5));
+        }
         self
     }
 }

@@ -79,7 +79,7 @@ fn hostile() -> Vec<Scenario> {
 }
 
 /// `replicas` in front of one pool of 64 workers that take 40 ms, calm and then at `load`.
-pub(crate) fn shared_pool(name: impl Into<String>, replicas: usize, load: f64) -> Scenario {
+pub(crate) fn shared_pool(name: &str, replicas: usize, load: f64) -> Scenario {
     let phases = [
         Phase::new(10.0, 64, 40.0, 0.6),
         Phase::new(140.0, 64, 40.0, load),
@@ -92,7 +92,7 @@ pub(crate) fn shared_pool(name: impl Into<String>, replicas: usize, load: f64) -
 
 #[rustfmt::skip]
 fn replicas() -> Vec<Scenario> {
-    let sixteen = |name: &str| shared_pool(format!("16 replicas, {name}"), 16, 3.0);
+    let sixteen = |name: &str| shared_pool(&format!("16 replicas, {name}"), 16, 3.0);
     let (fleet, [calm, surge]) = (Fleet::of(16), [0, 1].map(|at| sixteen("").phases[at]));
     let crowded = [Phase { load: 0.3, foreign: 0.3, ..calm }, Phase { foreign: 0.3, ..surge }];
     let slower = Phase::new(140.0, 64, 120.0, 3.0);

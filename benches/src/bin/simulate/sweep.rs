@@ -32,9 +32,9 @@ pub(crate) fn draw(seed: u64) -> Scenario {
         format!("draw {seed}: {replicas} replicas, {workers} × {millis:.1} ms, {load:.1}×{start}");
     Scenario {
         fleet: Fleet::of(replicas),
-        top_percent: 90.0,
+        top_percent: 75.0,
         slowdown: f64::INFINITY,
-        ..Scenario::new(name, &phases[usize::from(is_cold)..], ignore, 60.0)
+        ..Scenario::new(&name, &phases[usize::from(is_cold)..], ignore, 75.0)
     }
 }
 
