@@ -15,7 +15,10 @@ struct Options {
     /// Only serve the protected shop and its dashboard, until Ctrl-C
     #[arg(long)]
     serve: bool,
-    /// The port to serve on; by default a free one
+    /// How many servers share the database
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=16))]
+    replicas: u16,
+    /// The first replica's port, with the others after it; by default free ones
     #[arg(long, requires = "serve")]
     port: Option<u16>,
 }
@@ -24,28 +27,28 @@ struct Options {
 async fn main() -> Result<()> {
     let options = Options::parse();
     match options.serve {
-        true => serve(options.port.unwrap_or(0)).await,
-        false => compare().await,
+        true => serve(options.replicas, options.port).await,
+        false => compare(options.replicas).await,
     }
 }
 
-async fn compare() -> Result<()> {
-    println!("{}\n", sale::describe());
+async fn compare(replicas: u16) -> Result<()> {
+    println!("{}\n", sale::describe(replicas));
     for protection in [Protection::None, Protection::Floodwall] {
-        let shop = Shop::open(protection, 0).await?;
+        let shop = Shop::open(protection, replicas, None).await?;
         println!("{}", sale::run(&shop).await?);
     }
     Ok(())
 }
 
-async fn serve(port: u16) -> Result<()> {
-    let shop = Shop::open(Protection::Floodwall, port).await?;
-    println!("Dashboard: {}", shop.dashboard_url());
-    println!("Shop:      curl -i {}", shop.url("/products/1"));
-    println!(
-        "Policy:    {} (edits apply at once)",
-        shop.policy_path().display()
-    );
+async fn serve(replicas: u16, port: Option<u16>) -> Result<()> {
+    let shop = Shop::open(Protection::Floodwall, replicas, port).await?;
+    for (index, replica) in shop.replicas.iter().enumerate() {
+        println!("Dashboard: {}", shop.dashboard_url(index));
+        println!("Shop:      curl -i {}", replica.url("/products/1"));
+        let policy = shop.policy_path(index);
+        println!("Policy:    {} (edits apply at once)\n", policy.display());
+    }
     println!("Press Enter to run a flash sale, or Ctrl-C to stop.");
     let sales = async {
         let mut input = BufReader::new(tokio::io::stdin()).lines();

@@ -25,10 +25,11 @@ const RUSH_RATE: f64 = 5.0 * Database::CAPACITY;
 const LATE: Duration = Duration::from_millis(100);
 const TIME_TO_CATCH_UP: Duration = Duration::from_secs(15);
 
-pub(crate) fn describe() -> String {
+pub(crate) fn describe(replicas: u16) -> String {
     format!(
-        "The shop's database takes {} queries a second. For {} s, customers send {RUSH_RATE} requests \
-         a second,\nand give up after {PATIENCE:?}. For {} s of that, the payment service hangs.\n\
+        "Replicas of the shop: {replicas}, on one database that takes {} queries a second.\n\
+         For {} s, customers send {RUSH_RATE} requests a second, and give up after {PATIENCE:?}. \
+         For {} s of that, the payment service hangs.\n\
          Degraded means a stale copy, a fallback, a review kept for later, or payment by invoice.",
         Database::CAPACITY,
         (RUSH.end - RUSH.start).as_secs(),

@@ -11,7 +11,7 @@ use hyper_util::rt::TokioExecutor;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use crate::shop::{Customer, Plan, Shop};
+use crate::shop::{Customer, Plan, Replica, Shop};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 const CUSTOMERS: u32 = 50_000;
@@ -64,8 +64,8 @@ impl Visit {
 
 /// Makes the same requests, in the same order, in every sale.
 pub(super) struct Shoppers {
-    origin: String,
-    clients: Vec<Client<HttpConnector, Body>>,
+    /// Each is for one replica, whose origin is beside it.
+    clients: Vec<(Client<HttpConnector, Body>, String)>,
     random: fastrand::Rng,
 }
 
@@ -73,14 +73,21 @@ impl Shoppers {
     pub(super) fn new(shop: &Shop) -> Self {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
-        let client = |_| {
-            Client::builder(TokioExecutor::new())
+        let client = |replica: &Replica| {
+            let client = Client::builder(TokioExecutor::new())
                 .http2_only(true)
-                .build(connector.clone())
+                .build(connector.clone());
+            (client, replica.url(""))
         };
+        let connections = CONNECTIONS.next_multiple_of(shop.replicas.len());
         Self {
-            origin: shop.url(""),
-            clients: (0..CONNECTIONS).map(client).collect(),
+            clients: shop
+                .replicas
+                .iter()
+                .cycle()
+                .take(connections)
+                .map(client)
+                .collect(),
             random: fastrand::Rng::with_seed(2),
         }
     }
@@ -109,13 +116,13 @@ impl Shoppers {
         let body = review
             .as_ref()
             .map(|review| json!([product, review.text]).to_string());
+        let (client, origin) = self.clients[self.random.usize(..self.clients.len())].clone();
         let request = Request::builder()
             .method(method)
-            .uri(format!("{}{path}", self.origin))
+            .uri(format!("{origin}{path}"))
             .header(AUTHORIZATION, customer.token())
             .header(CONTENT_TYPE, "application/json")
             .body(body.map(Body::from).unwrap_or_default())?;
-        let client = self.clients[self.random.usize(..CONNECTIONS)].clone();
 
         Ok(async move {
             let ending = match timeout_at(due + PATIENCE, send(client, request)).await {
