@@ -8,8 +8,8 @@ use floodwall_core::{
     Rejection, Selector, Shared, Timestamp, Unready,
 };
 
-use crate::engine::Engine;
-use crate::scheduler::Ask;
+use crate::arrival::Ask;
+use crate::shared::SharedScheduler;
 use crate::{AdmissionConfig, AdmissionStats};
 
 /// Limits work in flight, and gives each free slot to the waiting request of the first rank.
@@ -24,7 +24,7 @@ use crate::{AdmissionConfig, AdmissionStats};
 /// cannot be met.
 #[derive(Clone)]
 pub struct Admission<R = Inherited, K = Shared, C = Always> {
-    engine: Arc<Engine>,
+    shared: Arc<SharedScheduler>,
     ranker: R,
     scope: Scope<K, C>,
 }
@@ -44,10 +44,32 @@ impl Admission {
 
     pub(crate) fn from_valid(config: AdmissionConfig, clock: Clock) -> Self {
         Self {
-            engine: Arc::new(Engine::new(config, clock)),
+            shared: Arc::new(SharedScheduler::new(config, clock)),
             ranker: Inherited,
             scope: Scope::ALL,
         }
+    }
+}
+
+impl AdmissionConfig {
+    /// An [`Admission`] with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build(self) -> Result<Admission, ConfigError> {
+        self.build_with_clock(Clock::system())
+    }
+
+    /// An [`Admission`] with these settings, which measures and waits by `clock`.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Admission, ConfigError> {
+        self.validate()?;
+        self.warn_of_unused();
+        Ok(Admission::from_valid(self, clock.into()))
     }
 }
 
@@ -99,7 +121,7 @@ impl<R: Clone, K: Clone, C: Clone> Admission<R, K, C> {
 
     fn ranked<Q>(&self, change: impl FnOnce(R) -> Q) -> Admission<Q, K, C> {
         Admission {
-            engine: Arc::clone(&self.engine),
+            shared: Arc::clone(&self.shared),
             ranker: change(self.ranker.clone()),
             scope: self.scope.clone(),
         }
@@ -107,7 +129,7 @@ impl<R: Clone, K: Clone, C: Clone> Admission<R, K, C> {
 
     fn scoped<L, D>(&self, change: impl FnOnce(Scope<K, C>) -> Scope<L, D>) -> Admission<R, L, D> {
         Admission {
-            engine: Arc::clone(&self.engine),
+            shared: Arc::clone(&self.shared),
             ranker: self.ranker.clone(),
             scope: change(self.scope.clone()),
         }
@@ -131,8 +153,8 @@ impl<R, K, C> Admission<R, K, C> {
     ///
     /// If none is free.
     pub fn try_acquire_at(&self, rank: Rank) -> Result<Permit, Rejection> {
-        self.engine
-            .admit(rank, &[], Ask::Now, self.engine.now())
+        self.shared
+            .admit(rank, &[], Ask::Now, self.shared.now())
             .at_once()
     }
 
@@ -155,8 +177,8 @@ impl<R, K, C> Admission<R, K, C> {
         &self,
         rank: Rank,
     ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, C> {
-        self.engine
-            .admit(rank, &[], Ask::Patiently, self.engine.now())
+        self.shared
+            .admit(rank, &[], Ask::Patiently, self.shared.now())
             .in_turn()
     }
 
@@ -169,8 +191,8 @@ impl<R, K, C> Admission<R, K, C> {
         &self,
         key: T,
     ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, C, T> {
-        let (rank, now) = (Rank::current().unwrap_or_default(), self.engine.now());
-        self.engine
+        let (rank, now) = (Rank::current().unwrap_or_default(), self.shared.now());
+        self.shared
             .admit(rank, key.into().parts(), Ask::Patiently, now)
             .in_turn()
     }
@@ -188,18 +210,18 @@ impl<R, K, C> Admission<R, K, C> {
         call: Call,
         now: Timestamp,
     ) -> Decision {
-        self.engine.admit(rank, fair_key, Ask::Layer(call), now)
+        self.shared.admit(rank, fair_key, Ask::Layer(call), now)
     }
 
     /// Whether, within the last second, a request was shed or pressure held the limit down. It takes
     /// no lock, so handlers can ask on every request and skip optional work.
     pub fn is_strained(&self) -> bool {
-        self.engine.is_strained()
+        self.shared.is_strained()
     }
 
     /// The settings in force.
     pub fn config(&self) -> AdmissionConfig {
-        AdmissionConfig::clone(&self.engine.config())
+        AdmissionConfig::clone(&self.shared.config())
     }
 
     /// Changes the settings, and keeps what the adaptive limit has learnt. Nothing in flight is
@@ -211,13 +233,13 @@ impl<R, K, C> Admission<R, K, C> {
     /// As [`AdmissionConfig::validate`]. The old settings then stay.
     pub fn reconfigure(&self, config: AdmissionConfig) -> Result<(), ConfigError> {
         config.validate()?;
-        self.engine.reconfigure(config);
+        self.shared.reconfigure(config);
         Ok(())
     }
 
     /// What it is doing, and has done since it was built.
     pub fn stats(&self) -> AdmissionStats {
-        self.engine.stats()
+        self.shared.stats()
     }
 
     #[inline]
@@ -238,7 +260,7 @@ impl<R, K, C> Admission<R, K, C> {
         let mut key = Key::new();
         // Requests with no value take one turn between them.
         let _ = self.scope.select(request, &mut key);
-        Ok(self.admit_ranked(rank, key.parts(), call, self.engine.now()))
+        Ok(self.admit_ranked(rank, key.parts(), call, self.shared.now()))
     }
 }
 

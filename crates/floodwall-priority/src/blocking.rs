@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use floodwall_core::Timestamp;
 
-use crate::stub::Stub;
+use crate::record::SlotRecord;
 
 /// Requests yield from when they keep their thread this many microseconds on average, and stop
 /// when that has fallen to a quarter. A yield costs a few.
@@ -43,9 +43,9 @@ thread_local! {
     static LAST_ENDED: Cell<[Timestamp; 2]> = const { Cell::new([Timestamp::EPOCH; 2]) };
 }
 
-/// Notes that this thread has polled `stub`'s request for the first time.
-pub(crate) fn first_polled(stub: &Stub) {
-    LAST_POLLED.set(stub.called_at());
+/// Notes that this thread has polled `record`'s request for the first time.
+pub(crate) fn first_polled(record: &SlotRecord) {
+    LAST_POLLED.set(record.called_at());
 }
 
 /// How long a request that is answered at `now` is known to have kept its thread.
@@ -53,17 +53,17 @@ pub(crate) fn first_polled(stub: &Stub) {
 /// That is at least its first poll. A handler that reads its body before it computes has a quick
 /// first poll, but hyper polls it again without leaving the task. It shows as a thread that serves
 /// one request after another, with no overlap and hardly a gap.
-pub(crate) fn kept_thread(stub: &Stub, now: Timestamp) -> Duration {
-    let called = stub.called_at();
+pub(crate) fn kept_thread(record: &SlotRecord, now: Timestamp) -> Duration {
+    let called = record.called_at();
     let whole = now.since(called);
-    let Some(first_polled) = stub.first_polled.get() else {
+    let Some(first_polled) = record.first_polled.get() else {
         return whole;
     };
-    let alone = stub.served && LAST_POLLED.get() == called;
+    let alone = record.served && LAST_POLLED.get() == called;
     let [previous_start, previous_end] = LAST_ENDED.replace([called, now]);
     let follows = previous_start < previous_end && previous_end < called;
     match alone && follows && called.since(previous_end) < whole / 2 {
         true => whole,
-        false => (stub.granted + first_polled).since(called),
+        false => (record.granted + first_polled).since(called),
     }
 }

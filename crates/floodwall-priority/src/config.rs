@@ -2,11 +2,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use floodwall_concurrency::Pressure;
-use floodwall_core::{Clock, ConfigError, Name, Rank, Until};
+use floodwall_core::{ConfigError, Name, Rank, Until};
 
-use crate::Admission;
-
-/// How many requests an [`Admission`] lets be in flight. A number converts into a fixed limit.
+/// How many requests an [`Admission`](crate::Admission) lets be in flight. A number converts into a fixed limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Limit {
@@ -23,7 +21,7 @@ impl From<usize> for Limit {
     }
 }
 
-/// The settings of an [`Admission`]. The defaults need no tuning.
+/// The settings of an [`Admission`](crate::Admission). The defaults need no tuning.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct AdmissionConfig {
@@ -169,28 +167,8 @@ impl AdmissionConfig {
         check_fractions("min_share", &self.min_shares)
     }
 
-    /// An [`Admission`] with these settings.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build(self) -> Result<Admission, ConfigError> {
-        self.build_with_clock(Clock::system())
-    }
-
-    /// An [`Admission`] with these settings, which measures and waits by `clock`.
-    ///
-    /// # Errors
-    ///
-    /// As [`validate`](Self::validate).
-    pub fn build_with_clock(self, clock: impl Into<Clock>) -> Result<Admission, ConfigError> {
-        self.validate()?;
-        self.warn_of_unused();
-        Ok(Admission::from_valid(self, clock.into()))
-    }
-
-    /// It is no error, since a later [`reconfigure`](Admission::reconfigure) can change the limit's kind.
-    fn warn_of_unused(&self) {
+    /// It is no error, since a later [`reconfigure`](crate::Admission::reconfigure) can change the limit's kind.
+    pub(crate) fn warn_of_unused(&self) {
         let is_adaptive = self.limit == Limit::Adaptive;
         let settings = [
             ("hold", is_adaptive && self.hold.is_some()),

@@ -26,15 +26,16 @@
 //! request that is dropped at any point gives back its slot or its place in the queue.
 
 mod admission;
+mod arrival;
 mod blocking;
 mod config;
-mod engine;
 #[cfg(test)]
 mod model;
 mod queue;
+mod record;
 mod scheduler;
+mod shared;
 mod stats;
-mod stub;
 mod sync;
 
 pub use self::admission::Admission;

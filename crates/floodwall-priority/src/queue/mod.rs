@@ -1,6 +1,6 @@
 //! Everyone who waits, in one line for each rank.
 
-mod line;
+mod rank_queue;
 mod trend;
 
 use std::collections::BTreeMap;
@@ -9,15 +9,15 @@ use std::time::Duration;
 use floodwall_concurrency::__private::slots::WaiterId;
 use floodwall_core::{Rank, Reason, Timestamp};
 
-use self::line::Line;
+use self::rank_queue::RankQueue;
 use self::trend::Tally;
-use crate::scheduler::Arrival;
-use crate::stub::rank_at;
+use crate::arrival::Arrival;
+use crate::record::rank_at;
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
     /// A line stays when it is empty, to remember whether it stands. There are at most 81.
-    lines: BTreeMap<Rank, Line>,
+    lines: BTreeMap<Rank, RankQueue>,
     len: usize,
     /// How many waiters have had their turn.
     served: u64,
@@ -102,30 +102,30 @@ impl Queue {
         before.any(|(_, line)| line.blocks_later_ranks())
     }
 
-    pub(crate) fn push(&mut self, seat: WaiterId, waiting: Waiting, pace: Pace) {
+    pub(crate) fn push(&mut self, id: WaiterId, waiting: Waiting, pace: Pace) {
         let line = self.lines.entry(waiting.arrival.rank).or_default();
         line.review(pace.patience, waiting.arrived);
-        line.push(seat, waiting);
+        line.push(id, waiting);
         self.len += 1;
     }
 
-    pub(crate) fn remove(&mut self, seat: WaiterId) -> Option<Waiting> {
-        let waiting = self.line_of(seat)?.remove(seat)?;
+    pub(crate) fn remove(&mut self, id: WaiterId) -> Option<Waiting> {
+        let waiting = self.line_of(id)?.remove(id)?;
         self.len -= 1;
         Some(waiting)
     }
 
     /// Removes a waiter that is refused.
-    pub(crate) fn shed(&mut self, seat: WaiterId, now: Timestamp) -> Option<Waiting> {
-        self.line_of(seat)?.note_shed(now);
-        self.remove(seat)
+    pub(crate) fn shed(&mut self, id: WaiterId, now: Timestamp) -> Option<Waiting> {
+        self.line_of(id)?.note_shed(now);
+        self.remove(id)
     }
 
     /// Removes the waiter of `rank` whose turn it is.
     pub(crate) fn pop(&mut self, rank: Rank) -> Option<(WaiterId, Waiting)> {
-        let seat = self.lines.get_mut(&rank)?.next()?;
+        let id = self.lines.get_mut(&rank)?.next()?;
         self.served += 1;
-        Some((seat, self.remove(seat)?))
+        Some((id, self.remove(id)?))
     }
 
     /// The waiter of `rank` to drop for room.
@@ -173,7 +173,7 @@ impl Queue {
         self.lines.values().find_map(|line| line.stale(pace, now))
     }
 
-    fn line_of(&mut self, seat: WaiterId) -> Option<&mut Line> {
-        self.lines.get_mut(&rank_at(seat.queue() as usize))
+    fn line_of(&mut self, id: WaiterId) -> Option<&mut RankQueue> {
+        self.lines.get_mut(&rank_at(id.queue() as usize))
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use floodwall_core::{Rank, Timestamp};
 
-use crate::stub::{RANKS, index};
+use crate::record::{RANKS, index};
 
 /// Counts fade over about this long, as long as they stand on enough requests.
 const MEMORY: Duration = Duration::from_secs(5);

@@ -22,9 +22,10 @@ use self::latency::Latency;
 use self::mix::Mix;
 use self::pacing::Pacing;
 use self::shares::Shares;
+use crate::arrival::{Arrival, Ask};
 use crate::blocking::Blocking;
 use crate::queue::Queue;
-use crate::stub::{Offset, RANKS, Stub, index, rank_at};
+use crate::record::{Offset, RANKS, SlotRecord, index, rank_at};
 use crate::{AdmissionConfig, AdmissionStats, Limit, RankStats};
 
 /// A limit this wide does not fall idle by chance while it is overloaded.
@@ -60,34 +61,6 @@ struct Counts {
     refused: u64,
 }
 
-/// A request that wants a slot.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Arrival {
-    pub(crate) rank: Rank,
-    /// The fingerprint of its value of `fair_by`.
-    pub(crate) flow: u64,
-    pub(crate) ask: Ask,
-}
-
-/// How it asks.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Ask {
-    Layer(Call),
-    /// With `try_acquire`.
-    Now,
-    /// With `acquire`.
-    Patiently,
-}
-
-impl Ask {
-    fn call(self) -> Option<Call> {
-        match self {
-            Self::Layer(call) => Some(call),
-            Self::Now | Self::Patiently => None,
-        }
-    }
-}
-
 /// What has changed since the last upkeep, to be logged outside the lock.
 pub(crate) struct Changes {
     pub(crate) limit: Option<usize>,
@@ -96,10 +69,10 @@ pub(crate) struct Changes {
 }
 
 /// What became of an arrival.
-pub(crate) enum Entry {
-    Started(Stub),
+pub(crate) enum Placement {
+    Started(SlotRecord),
     /// It waits, until this time at the latest.
-    Seated(WaiterId, Timestamp),
+    Queued(WaiterId, Timestamp),
     Refused(Reason),
 }
 
@@ -138,7 +111,7 @@ impl Scheduler {
         &mut self,
         config: Arc<AdmissionConfig>,
         now: Timestamp,
-        room: &mut Waiters,
+        waiters: &mut Waiters,
     ) -> Arc<AdmissionConfig> {
         let old = mem::replace(&mut self.config, config);
         self.configure();
@@ -146,60 +119,65 @@ impl Scheduler {
             self.ceiling.rebase(self.unpressed_limit());
         }
         self.apply_limit();
-        self.advance(now, room);
-        self.trim_queue(room);
+        self.advance(now, waiters);
+        self.trim_queue(waiters);
         old
     }
 
     #[inline]
-    pub(crate) fn arrive(&mut self, arrival: Arrival, now: Timestamp, room: &mut Waiters) -> Entry {
-        self.advance(now, room);
+    pub(crate) fn arrive(
+        &mut self,
+        arrival: Arrival,
+        now: Timestamp,
+        waiters: &mut Waiters,
+    ) -> Placement {
+        self.advance(now, waiters);
         if let Some(since) = self.idle_since.take() {
             self.end_idle_spell(since);
         }
         self.mix.arrived(arrival.rank);
         if self.pauses(arrival.rank) {
             self.adaptive.arrived(false);
-            return Entry::Refused(self.refuse(arrival.rank, Reason::Overloaded));
+            return Placement::Refused(self.refuse(arrival.rank, Reason::Overloaded));
         }
         let has_room = self.has_room_for(arrival.rank);
         self.adaptive.arrived(has_room);
         if !has_room {
-            return self.enqueue(arrival, room);
+            return self.enqueue(arrival, waiters);
         }
         let timeout = arrival.ask.call().and_then(Call::timeout);
         if timeout.is_some_and(|timeout| self.latency.rules_out(timeout)) {
-            return Entry::Refused(self.refuse(arrival.rank, Reason::DeadlineTooShort));
+            return Placement::Refused(self.refuse(arrival.rank, Reason::DeadlineTooShort));
         }
-        Entry::Started(self.start(arrival))
+        Placement::Started(self.start(arrival))
     }
 
     #[inline]
     pub(crate) fn finish(
         &mut self,
-        stub: Stub,
+        record: SlotRecord,
         outcome: Outcome,
         now: Timestamp,
-        room: &mut Waiters,
+        waiters: &mut Waiters,
     ) {
         self.pass_time(now);
-        let overdue = self.in_flight.end(stub.rank, stub.granted);
+        let overdue = self.in_flight.end(record.rank, record.granted);
         if !overdue {
-            self.shares.end(stub.rank);
+            self.shares.end(record.rank);
         }
-        self.counts[index(stub.rank)].in_flight -= 1;
+        self.counts[index(record.rank)].in_flight -= 1;
 
-        let latency = stub.answered.get().unwrap_or(now.since(stub.granted));
+        let latency = record.answered.get().unwrap_or(now.since(record.granted));
         if outcome == Outcome::Success && !overdue {
             self.latency.record(latency, now);
         }
         if self.is_adaptive() {
-            let in_flight = stub.in_flight.into();
+            let in_flight = record.in_flight.into();
             self.adaptive.ended(outcome, latency, in_flight, self.now);
             self.apply_limit();
         }
         if !self.queue.is_empty() {
-            self.serve_queue(room);
+            self.serve_queue(waiters);
         } else if self.occupied() == 0 {
             self.idle_since = Some(self.now);
         }
@@ -211,7 +189,7 @@ impl Scheduler {
         excess: f64,
         now: Timestamp,
         utc: Timestamp,
-        room: &mut Waiters,
+        waiters: &mut Waiters,
     ) -> Changes {
         self.adaptive.set_wall_clock(now, utc);
         self.pass_time(now);
@@ -230,7 +208,7 @@ impl Scheduler {
             .update(excess, self.unpressed_limit(), self.now);
         self.adaptive.set_ceiling(self.ceiling.slots());
         self.apply_limit();
-        self.advance(now, room);
+        self.advance(now, waiters);
         let is_too_slow = self.is_adaptive() && self.adaptive.is_target_out_of_reach();
         let was_too_slow = mem::replace(&mut self.is_too_slow, is_too_slow);
         Changes {
@@ -258,7 +236,7 @@ impl Scheduler {
         self.blocking.record(time);
     }
 
-    /// All but what the engine knows: strain, and the signals of pressure.
+    /// All but what the shell round it knows: strain, and the signals of pressure.
     pub(crate) fn stats(&self) -> AdmissionStats {
         let mut queued = [0; RANKS];
         for (rank, length) in self.queue.ranks() {
@@ -297,10 +275,10 @@ impl Scheduler {
     }
 
     #[inline]
-    fn advance(&mut self, now: Timestamp, room: &mut Waiters) {
+    fn advance(&mut self, now: Timestamp, waiters: &mut Waiters) {
         self.pass_time(now);
         if !self.queue.is_empty() {
-            self.serve_queue(room);
+            self.serve_queue(waiters);
         }
     }
 
@@ -334,7 +312,7 @@ impl Scheduler {
     }
 
     #[inline]
-    fn start(&mut self, arrival: Arrival) -> Stub {
+    fn start(&mut self, arrival: Arrival) -> SlotRecord {
         self.in_flight.start(arrival.rank, self.now);
         self.shares.start(arrival.rank);
         self.mix.started(self.occupied());
@@ -342,7 +320,7 @@ impl Scheduler {
         counts.in_flight += 1;
         counts.admitted += 1;
         let call = arrival.ask.call();
-        Stub {
+        SlotRecord {
             granted: self.now,
             rank: arrival.rank,
             in_flight: self.occupied().try_into().unwrap_or(u16::MAX),

@@ -5,24 +5,25 @@ use std::time::Duration;
 use floodwall_concurrency::__private::slots::{WaiterId, Waiters};
 use floodwall_core::{Call, Rank, Reason, Timestamp};
 
-use super::{Arrival, Ask, Entry, Scheduler};
+use super::{Placement, Scheduler};
+use crate::arrival::{Arrival, Ask};
 use crate::queue::{Entitlement, Pace, Waiting};
-use crate::stub::index;
+use crate::record::index;
 
 impl Scheduler {
-    pub(crate) fn leave(&mut self, seat: WaiterId) {
-        self.queue.remove(seat);
+    pub(crate) fn leave(&mut self, id: WaiterId) {
+        self.queue.remove(id);
     }
 
     /// Removes a waiter whose time is up, and says why it is refused.
-    pub(crate) fn expire(&mut self, seat: WaiterId, now: Timestamp) -> Reason {
-        match self.queue.shed(seat, self.now.max(now)) {
+    pub(crate) fn expire(&mut self, id: WaiterId, now: Timestamp) -> Reason {
+        match self.queue.shed(id, self.now.max(now)) {
             Some(waiting) => self.refuse(waiting.arrival.rank, waiting.too_late),
             None => Reason::Overloaded,
         }
     }
 
-    pub(super) fn enqueue(&mut self, arrival: Arrival, room: &mut Waiters) -> Entry {
+    pub(super) fn enqueue(&mut self, arrival: Arrival, waiters: &mut Waiters) -> Placement {
         let rank = arrival.rank;
         let (wait, too_late) = self.longest_wait(arrival.ask);
         let is_doomed = self.queue.stands_before(rank) && !self.shares.is_guaranteed(rank);
@@ -32,9 +33,9 @@ impl Scheduler {
             } else {
                 Reason::Overloaded
             };
-            return Entry::Refused(self.refuse(rank, reason));
+            return Placement::Refused(self.refuse(rank, reason));
         }
-        let seat = room.add(index(rank) as u64);
+        let id = waiters.add(index(rank) as u64);
         let (arrived, deadline) = (self.now, self.now + wait);
         let waiting = Waiting {
             arrival,
@@ -42,19 +43,19 @@ impl Scheduler {
             deadline,
             too_late,
         };
-        self.queue.push(seat, waiting, self.pace());
-        if self.queue.len() > self.config.queue && self.victim() == Some(seat) {
-            self.queue.shed(seat, self.now);
-            room.remove(seat);
-            return Entry::Refused(self.refuse(rank, Reason::Overloaded));
+        self.queue.push(id, waiting, self.pace());
+        if self.queue.len() > self.config.queue && self.victim() == Some(id) {
+            self.queue.shed(id, self.now);
+            waiters.remove(id);
+            return Placement::Refused(self.refuse(rank, Reason::Overloaded));
         }
-        self.trim_queue(room);
+        self.trim_queue(waiters);
         self.delayed += 1;
-        Entry::Seated(seat, deadline)
+        Placement::Queued(id, deadline)
     }
 
     /// Refuses those who have waited in vain, and gives the free slots to the others.
-    pub(super) fn serve_queue(&mut self, room: &mut Waiters) {
+    pub(super) fn serve_queue(&mut self, waiters: &mut Waiters) {
         let pace = self.pace();
         let entitlement =
             |rank| match (self.shares.is_guaranteed(rank), self.mix.spared_slots(rank)) {
@@ -63,40 +64,40 @@ impl Scheduler {
                 (false, None) => Entitlement::None,
             };
         self.queue.review(pace, self.now, entitlement);
-        while let Some(seat) = self.queue.stale(pace, self.now) {
-            self.shed(seat, room);
+        while let Some(id) = self.queue.stale(pace, self.now) {
+            self.shed(id, waiters);
         }
         while let Some(rank) = self.next_rank() {
-            let Some((seat, waiting)) = self.queue.pop(rank) else {
+            let Some((id, waiting)) = self.queue.pop(rank) else {
                 return;
             };
             if self.now > waiting.deadline {
-                room.decide(seat, Err(self.refuse(rank, waiting.too_late)));
+                waiters.decide(id, Err(self.refuse(rank, waiting.too_late)));
                 continue;
             }
             let rivals = self.queue.ranks().map(|(rank, _)| rank);
             self.shares.take_turn(rank, rivals.chain([rank]));
-            room.decide(seat, Ok(self.start(waiting.arrival).into()));
+            waiters.decide(id, Ok(self.start(waiting.arrival).into()));
         }
     }
 
     /// Drops the lowest ranks until the queue is within its bound. With no slots, nobody waits.
-    pub(super) fn trim_queue(&mut self, room: &mut Waiters) {
+    pub(super) fn trim_queue(&mut self, waiters: &mut Waiters) {
         let bound = if self.limit == 0 {
             0
         } else {
             self.config.queue
         };
         while self.queue.len() > bound {
-            let Some(seat) = self.victim() else { return };
-            self.shed(seat, room);
+            let Some(id) = self.victim() else { return };
+            self.shed(id, waiters);
         }
     }
 
-    fn shed(&mut self, seat: WaiterId, room: &mut Waiters) {
-        if let Some(waiting) = self.queue.shed(seat, self.now) {
-            room.decide(
-                seat,
+    fn shed(&mut self, id: WaiterId, waiters: &mut Waiters) {
+        if let Some(waiting) = self.queue.shed(id, self.now) {
+            waiters.decide(
+                id,
                 Err(self.refuse(waiting.arrival.rank, Reason::Overloaded)),
             );
         }

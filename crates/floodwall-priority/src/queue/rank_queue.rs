@@ -16,7 +16,7 @@ use super::{Pace, Waiting};
 ///
 /// Either way its flows, the values of `fair_by`, take turns.
 #[derive(Debug, Default)]
-pub(super) struct Line {
+pub(super) struct RankQueue {
     waiters: BTreeMap<WaiterId, Waiting>,
     flows: BTreeMap<u64, BTreeSet<WaiterId>>,
     /// Each flow's length and name, to find the longest.
@@ -56,7 +56,7 @@ impl State {
     }
 }
 
-impl Line {
+impl RankQueue {
     pub(super) fn len(&self) -> usize {
         self.waiters.len()
     }
@@ -73,23 +73,23 @@ impl Line {
         self.is_standing() && !self.is_empty()
     }
 
-    pub(super) fn push(&mut self, seat: WaiterId, waiting: Waiting) {
+    pub(super) fn push(&mut self, id: WaiterId, waiting: Waiting) {
         if self.is_empty() && !self.is_standing() {
             self.calm_down(waiting.arrived);
         }
-        self.waiters.insert(seat, waiting);
+        self.waiters.insert(id, waiting);
         let flow = self.flows.entry(waiting.arrival.flow).or_default();
         self.lengths.remove(&(flow.len(), waiting.arrival.flow));
-        flow.insert(seat);
+        flow.insert(id);
         self.lengths.insert((flow.len(), waiting.arrival.flow));
     }
 
-    pub(super) fn remove(&mut self, seat: WaiterId) -> Option<Waiting> {
-        let waiting = self.waiters.remove(&seat)?;
+    pub(super) fn remove(&mut self, id: WaiterId) -> Option<Waiting> {
+        let waiting = self.waiters.remove(&id)?;
         let name = waiting.arrival.flow;
         let flow = self.flows.get_mut(&name)?;
         self.lengths.remove(&(flow.len(), name));
-        flow.remove(&seat);
+        flow.remove(&id);
         if flow.is_empty() {
             self.flows.remove(&name);
         } else {
@@ -128,7 +128,7 @@ impl Line {
         if !self.is_standing() {
             return None;
         }
-        let is_stale = |seat: &WaiterId| now.since(self.waiters[seat].arrived) > pace.brief;
+        let is_stale = |id: &WaiterId| now.since(self.waiters[id].arrived) > pace.brief;
         let &(length, longest) = self.lengths.last()?;
         let spares_lone_waiters = length > 1 && self.flows.len() <= pace.turns;
         let of_longest = self.flows.get(&longest)?.first().filter(|_| length > 1);

@@ -9,7 +9,7 @@ use floodwall_core::{Rank, Timestamp};
 pub(crate) const RANKS: usize = 81;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Stub {
+pub(crate) struct SlotRecord {
     /// When it was given its slot.
     pub(crate) granted: Timestamp,
     pub(crate) rank: Rank,
@@ -24,7 +24,7 @@ pub(crate) struct Stub {
     pub(crate) answered: Offset,
 }
 
-/// Microseconds after [`Stub::granted`], up to 71 minutes, if the moment has come.
+/// Microseconds after [`SlotRecord::granted`], up to 71 minutes, if the moment has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Offset(u32);
 
@@ -38,7 +38,7 @@ impl Offset {
     }
 }
 
-impl Stub {
+impl SlotRecord {
     #[inline]
     pub(crate) fn offset(&self, now: Timestamp) -> Offset {
         let micros = now.as_nanos().saturating_sub(self.granted.as_nanos()) / 1000;
@@ -52,22 +52,22 @@ impl Stub {
     }
 }
 
-impl From<Stub> for PermitData {
+impl From<SlotRecord> for PermitData {
     #[inline]
-    fn from(stub: Stub) -> Self {
+    fn from(record: SlotRecord) -> Self {
         let pair = |high: u32, low: u32| (u64::from(high) << 32) | u64::from(low);
-        let [many, few] = stub.in_flight.to_be_bytes();
-        let flags = u8::from(stub.layered) | (u8::from(stub.served) << 1);
-        let small = u32::from_be_bytes([many, few, index(stub.rank) as u8, flags]);
+        let [many, few] = record.in_flight.to_be_bytes();
+        let flags = u8::from(record.layered) | (u8::from(record.served) << 1);
+        let small = u32::from_be_bytes([many, few, index(record.rank) as u8, flags]);
         [
-            stub.granted.as_nanos(),
-            pair(stub.called.0, stub.first_polled.0),
-            pair(stub.answered.0, small),
+            record.granted.as_nanos(),
+            pair(record.called.0, record.first_polled.0),
+            pair(record.answered.0, small),
         ]
     }
 }
 
-impl From<PermitData> for Stub {
+impl From<PermitData> for SlotRecord {
     #[inline]
     fn from([granted, polls, rest]: PermitData) -> Self {
         let [many, few, rank, flags] = (rest as u32).to_be_bytes();

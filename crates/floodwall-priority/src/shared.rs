@@ -13,8 +13,9 @@ use floodwall_core::{
     Wait,
 };
 
-use crate::scheduler::{Arrival, Ask, Entry, Scheduler};
-use crate::stub::Stub;
+use crate::arrival::{Arrival, Ask};
+use crate::record::SlotRecord;
+use crate::scheduler::{Placement, Scheduler};
 use crate::sync::{self, Mutex};
 use crate::{AdmissionConfig, AdmissionStats, PressureStats, blocking};
 
@@ -23,7 +24,7 @@ const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// How long strain lasts after its last sign.
 const STRAIN_LINGERS: Duration = Duration::from_secs(1);
 
-pub(crate) struct Engine {
+pub(crate) struct SharedScheduler {
     scheduler: Mutex<Slots<Scheduler>>,
     clock: Clock,
     fingerprinter: Fingerprinter,
@@ -38,7 +39,7 @@ struct Start {
     yields: bool,
 }
 
-impl Engine {
+impl SharedScheduler {
     pub(crate) fn new(config: AdmissionConfig, clock: Clock) -> Self {
         let scheduler = Scheduler::new(Arc::new(config), clock.now());
         Self {
@@ -68,22 +69,27 @@ impl Engine {
             parts => self.fingerprinter.fingerprint(parts),
         };
         let arrival = Arrival { rank, flow, ask };
-        let (entry, start) = self.update(|scheduler, room| {
+        let (entry, start) = self.update(|scheduler, waiters| {
             let hold = scheduler.hold(ask);
             let yields = matches!(ask, Ask::Layer(_)) && scheduler.should_yield();
-            (scheduler.arrive(arrival, now, room), Start { hold, yields })
+            (
+                scheduler.arrive(arrival, now, waiters),
+                Start { hold, yields },
+            )
         });
         match entry {
-            Entry::Started(stub) if !start.yields => Decision::Admit(self.permit(stub, start.hold)),
-            Entry::Started(stub) => {
-                let slot = Unstarted::new(self.clone(), stub);
+            Placement::Started(record) if !start.yields => {
+                Decision::Admit(self.permit(record, start.hold))
+            }
+            Placement::Started(record) => {
+                let slot = Unstarted::new(self.clone(), record);
                 Decision::Wait(Wait::new(async move { Ok(slot.start(start).await) }))
             }
-            Entry::Seated(seat, deadline) => {
-                let waiter = Waiter::new(self.clone(), seat);
+            Placement::Queued(id, deadline) => {
+                let waiter = Waiter::new(self.clone(), id);
                 Decision::Wait(Wait::new(wait(waiter, deadline, start)))
             }
-            Entry::Refused(reason) => Decision::Reject(self.rejection(reason)),
+            Placement::Refused(reason) => Decision::Reject(self.rejection(reason)),
         }
     }
 
@@ -99,7 +105,7 @@ impl Engine {
         tracing::debug!(rule = config.name.as_deref(), limit = ?config.limit, "admission reconfigured");
         let (config, now) = (Arc::new(config), self.now());
         // The old signals of pressure are the user's code, so they are dropped outside the lock.
-        let _old = self.update(|scheduler, room| scheduler.reconfigure(config, now, room));
+        let _old = self.update(|scheduler, waiters| scheduler.reconfigure(config, now, waiters));
     }
 
     pub(crate) fn stats(&self) -> AdmissionStats {
@@ -117,9 +123,9 @@ impl Engine {
     }
 
     #[inline]
-    fn permit(self: &Arc<Self>, stub: Stub, hold: Until) -> Permit {
-        let mut permit = Permit::new(self.clone(), stub.into(), hold);
-        permit.set_rank(stub.rank);
+    fn permit(self: &Arc<Self>, record: SlotRecord, hold: Until) -> Permit {
+        let mut permit = Permit::new(self.clone(), record.into(), hold);
+        permit.set_rank(record.rank);
         permit
     }
 
@@ -167,7 +173,7 @@ impl Engine {
             .map(Pressure::excess)
             .fold(0.0, f64::max);
         let utc = self.clock.utc(now);
-        let changes = self.update(|scheduler, room| scheduler.upkeep(excess, now, utc, room));
+        let changes = self.update(|scheduler, waiters| scheduler.upkeep(excess, now, utc, waiters));
         if excess > 0.0 && self.note_strain(now) {
             tracing::warn!(rule, "pressure is lowering the admission limit");
         }
@@ -184,43 +190,43 @@ impl Engine {
     }
 }
 
-impl PermitOwner for Engine {
+impl PermitOwner for SharedScheduler {
     fn finish(&self, ticket: PermitData, report: &Report) {
-        let (stub, now) = (Stub::from(ticket), self.now());
+        let (record, now) = (SlotRecord::from(ticket), self.now());
         let outcome = match report.outcome() {
-            Outcome::Abandoned if !stub.layered => Outcome::Success,
+            Outcome::Abandoned if !record.layered => Outcome::Success,
             outcome => outcome,
         };
         let was_answered = matches!(outcome, Outcome::Success | Outcome::Failure);
-        let answered = stub
+        let answered = record
             .answered
             .get()
-            .map_or(now, |after| stub.granted + after);
+            .map_or(now, |after| record.granted + after);
         let kept_thread =
-            (stub.layered && was_answered).then(|| blocking::kept_thread(&stub, answered));
-        self.update(|scheduler, room| {
+            (record.layered && was_answered).then(|| blocking::kept_thread(&record, answered));
+        self.update(|scheduler, waiters| {
             if let Some(time) = kept_thread {
                 scheduler.kept_thread(time);
             }
-            scheduler.finish(stub, outcome, now, room);
+            scheduler.finish(record, outcome, now, waiters);
         });
     }
 
     fn first_polled(&self, ticket: &mut PermitData) {
-        let mut stub = Stub::from(*ticket);
-        stub.first_polled = stub.offset(self.now());
-        blocking::first_polled(&stub);
-        *ticket = stub.into();
+        let mut record = SlotRecord::from(*ticket);
+        record.first_polled = record.offset(self.now());
+        blocking::first_polled(&record);
+        *ticket = record.into();
     }
 
     fn answered(&self, ticket: &mut PermitData, _: &Report) {
-        let mut stub = Stub::from(*ticket);
-        stub.answered = stub.offset(self.now());
-        *ticket = stub.into();
+        let mut record = SlotRecord::from(*ticket);
+        record.answered = record.offset(self.now());
+        *ticket = record.into();
     }
 }
 
-impl SlotOwner for Engine {
+impl SlotOwner for SharedScheduler {
     type State = Scheduler;
 
     #[inline]
@@ -228,40 +234,40 @@ impl SlotOwner for Engine {
         sync::lock(&self.scheduler)
     }
 
-    fn leave(&self, scheduler: &mut Scheduler, seat: WaiterId, _: &mut Waiters) {
-        scheduler.leave(seat);
+    fn leave(&self, scheduler: &mut Scheduler, id: WaiterId, _: &mut Waiters) {
+        scheduler.leave(id);
     }
 
-    fn expire(&self, scheduler: &mut Scheduler, seat: WaiterId) -> Reason {
-        scheduler.expire(seat, self.now())
+    fn expire(&self, scheduler: &mut Scheduler, id: WaiterId) -> Reason {
+        scheduler.expire(id, self.now())
     }
 }
 
 async fn wait(
-    mut waiter: Waiter<Engine>,
+    mut waiter: Waiter<SharedScheduler>,
     deadline: Timestamp,
     start: Start,
 ) -> Result<Permit, Rejection> {
-    let engine = waiter.owner().clone();
-    match waiter.verdict(&engine.clock, deadline).await {
-        Ok(ticket) => Ok(Unstarted::new(engine, ticket.into()).start(start).await),
-        Err(reason) => Err(engine.rejection(reason)),
+    let shared = waiter.owner().clone();
+    match waiter.verdict(&shared.clock, deadline).await {
+        Ok(ticket) => Ok(Unstarted::new(shared, ticket.into()).start(start).await),
+        Err(reason) => Err(shared.rejection(reason)),
     }
 }
 
 /// A slot whose request has not reached the service. Dropping it says nothing about the service.
 struct Unstarted {
-    engine: Arc<Engine>,
-    stub: Stub,
+    shared: Arc<SharedScheduler>,
+    record: SlotRecord,
     started: bool,
 }
 
 impl Unstarted {
-    fn new(engine: Arc<Engine>, stub: Stub) -> Self {
+    fn new(shared: Arc<SharedScheduler>, record: SlotRecord) -> Self {
         let started = false;
         Self {
-            engine,
-            stub,
+            shared,
+            record,
             started,
         }
     }
@@ -270,17 +276,17 @@ impl Unstarted {
         if start.yields {
             tokio::task::yield_now().await;
         }
-        self.stub.called = self.stub.offset(self.engine.now());
+        self.record.called = self.record.offset(self.shared.now());
         self.started = true;
-        self.engine.permit(self.stub, start.hold)
+        self.shared.permit(self.record, start.hold)
     }
 }
 
 impl Drop for Unstarted {
     fn drop(&mut self) {
         if !self.started {
-            self.engine
-                .finish(self.stub.into(), &Outcome::Ignored.into());
+            self.shared
+                .finish(self.record.into(), &Outcome::Ignored.into());
         }
     }
 }
