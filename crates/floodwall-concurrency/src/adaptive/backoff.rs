@@ -134,6 +134,9 @@ impl AdaptiveLimit {
     /// If the others have not backed off, the level is their target. Taken whole as a baseline, it
     /// would set this replica's target above theirs, and they would do the same in turn.
     fn baseline_from_level(&self, level: Estimate, backoff: &Backoff) -> Baseline {
+        if self.recent.has_long_tail() {
+            return Baseline::measured(level.scaled(1.0 + 2.0 * level.error));
+        }
         let share = match (backoff.target, self.target_latency) {
             (Some(target), None) => 1.2 * self.steering_baseline() / target,
             _ => 1.0,

@@ -1,6 +1,6 @@
 //! What the last few windows have shown. Times are in seconds.
 
-use super::samples::Estimate;
+use super::samples::{Estimate, LONG_TAIL};
 
 /// The weight of an estimate that is good to 7%.
 const MEMORY: f64 = 200.0;
@@ -63,6 +63,11 @@ impl Recent {
     /// Takes in the spread of some `samples`. It takes many to meet the rare slow requests.
     pub(super) fn add_spread(&mut self, spread: f64, samples: f64) {
         self.spread += (samples / 1000.0).min(0.3) * (spread - self.spread);
+    }
+
+    /// Whether rare, very slow requests make passing queues, and make most windows look too quick.
+    pub(super) fn has_long_tail(&self) -> bool {
+        self.spread > LONG_TAIL
     }
 
     /// Answers a second.

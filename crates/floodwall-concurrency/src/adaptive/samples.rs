@@ -2,6 +2,8 @@
 
 /// How many standard errors make a difference certain enough to act on.
 pub(super) const CERTAIN: f64 = 2.5;
+/// A spread above this comes from rare, very slow requests.
+pub(super) const LONG_TAIL: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Samples {
@@ -57,7 +59,7 @@ impl Samples {
             latency: ((self.success_time + self.failure_time) / self.successes).max(1e-9),
             error: error(self.spread().max(usual_spread)).max(0.02),
             own_error: error(self.spread()),
-            misses_tail: usual_spread > 2.0
+            misses_tail: usual_spread > LONG_TAIL
                 && error(usual_spread) > 0.1
                 && self.spread() < usual_spread / 5.0,
             weight: error(usual_spread).max(0.02).powi(-2),

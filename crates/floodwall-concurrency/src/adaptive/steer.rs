@@ -68,8 +68,9 @@ impl AdaptiveLimit {
                 self.leave_room(in_flight, window.at_most() < target);
             }
             self.grow(window, target, in_flight);
-        } else if is_full || self.is_queueing(window, target) {
-            match self.is_far_above(window, target) {
+        } else if (is_full && self.has_trusted_target()) || self.is_queueing(window, target) {
+            let may_pass = self.recent.has_long_tail() && !is_overload;
+            match self.is_far_above(window, target) && !may_pass {
                 true => self.back_off(window, in_flight, now),
                 false => self.shrink(window, target, in_flight),
             }
@@ -136,9 +137,12 @@ impl AdaptiveLimit {
         // A step up in latency also rises for two windows, but then as many end as arrive. A new
         // replica may be what causes the queue, and cannot wait to see that.
         let is_no_step = self.slow.windows >= 2 || (before > target && self.demand.is_piling_up());
-        let keeps_rising = (is_no_step || !self.has_trusted_target())
+        let is_new = !self.has_trusted_target();
+        // Rare slow requests make passing queues, and so does a first burst.
+        let harmless = HARMLESS_WAIT * (1.0 + self.recent.spread + f64::from(is_new));
+        let keeps_rising = (is_no_step || is_new)
             && least > before.max(FAR * target)
-            && least > self.steering_baseline() + HARMLESS_WAIT;
+            && least > self.steering_baseline() + harmless;
         least > target
             && (keeps_rising || self.probes_show_queue() || self.operators_target().is_some())
     }

@@ -96,6 +96,6 @@ impl Mix {
     /// How many slots `rank` may use whatever the limit is, if it is spared.
     #[inline]
     pub(super) fn spared_slots(&self, rank: Rank) -> Option<f64> {
-        (index(rank) < self.spared).then_some(self.usual_slots + 1.0)
+        (index(rank) < self.spared).then_some(self.usual_slots)
     }
 }

@@ -297,7 +297,7 @@ impl Scheduler {
     /// it before was a burst.
     #[inline]
     fn end_idle_spell(&mut self, since: Timestamp) {
-        if self.limit >= WIDE && self.latency.mean() < Some(self.now.since(since) / 4) {
+        if self.limit >= WIDE && self.usual_latency() < self.now.since(since) / 4 {
             self.queue.forget_overload(self.now);
             self.adaptive.idled(self.now);
         }

@@ -11,10 +11,10 @@ use std::time::Duration;
 use floodwall_core::Timestamp;
 
 /// How many more slots the first rank may use than the last.
-const FIRST_RANK_LEAD: f64 = 2.0;
+const FIRST_RANK_LEAD: f64 = 1.5;
 /// A little credit makes up for the time between a pause's end and the next arrival.
 const MOST_CREDIT: f64 = 0.25;
-const MOST_DEBT: f64 = FIRST_RANK_LEAD + 1.0;
+const MOST_DEBT: f64 = FIRST_RANK_LEAD + 1.5;
 /// A pause ends after this long whatever the debt, so that a recovery is noticed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
