@@ -181,7 +181,7 @@ impl SharedScheduler {
             tracing::warn!(
                 rule,
                 ?baseline,
-                "the service is slower than `target_latency` even with no queue, so admission finds its own target"
+                "the service is too slow for `target_latency` even with no queue, so admission finds its own target"
             );
         }
         if let Some(limit) = changes.limit {

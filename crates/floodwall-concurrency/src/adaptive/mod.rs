@@ -225,19 +225,19 @@ impl AdaptiveLimit {
         let time = latency.as_secs_f64().min(self.overdue_seconds());
         let (started, succeeded) = (now - latency, outcome == Outcome::Success);
         self.demand.ended();
-        if let Some(probe) = &mut self.probe {
-            probe.sample(started, time, succeeded);
+        if succeeded && let Some(probe) = &mut self.probe {
+            probe.sample(started, time);
         }
         if self.backoff.is_some() {
             self.watch_for_recovery(succeeded.then_some(time), now);
         }
         if now >= self.window.opens && succeeded {
             self.window.succeeded(time, in_flight);
-        } else if now >= self.window.opens && started >= self.stale_before {
-            if time > self.slow_failure() {
-                self.window.timed_out(time, in_flight);
-            }
-            self.window.samples.add(time, false);
+        } else if now >= self.window.opens
+            && started >= self.stale_before
+            && time > self.slow_failure()
+        {
+            self.window.timed_out(time, in_flight);
         }
         self.tick(now);
     }

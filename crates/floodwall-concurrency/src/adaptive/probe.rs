@@ -73,7 +73,9 @@ impl AdaptiveLimit {
             .zip(self.baseline.as_mut())
         {
             let old = baseline.latency();
-            baseline.probed(finding, !self.demand.fills_limit());
+            // A slot or two are often full by chance.
+            let is_chance = self.limit < 3.0 && self.demand.admitted_share() > 0.7;
+            baseline.probed(finding, is_chance || !self.demand.fills_limit());
             let is_unchecked = self.is_unsure && finding.part == Part::Listens;
             self.is_unsure = is_unchecked || baseline.latency() < 0.8 * old;
         }
@@ -155,11 +157,11 @@ impl Probe {
         edges.find(|edge| *edge > now).unwrap_or(self.is_read)
     }
 
-    /// Takes in a request that has ended, if it started while the queue was drained.
+    /// Takes in a success, if it started while the queue was drained.
     #[inline]
-    pub(super) fn sample(&mut self, started: Timestamp, time: f64, succeeded: bool) {
+    pub(super) fn sample(&mut self, started: Timestamp, time: f64) {
         if (self.samples_from..self.ends).contains(&started) {
-            self.samples.add(time, succeeded);
+            self.samples.add(time);
         }
     }
 

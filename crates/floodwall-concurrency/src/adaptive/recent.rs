@@ -12,6 +12,8 @@ pub(super) struct Recent {
     pub(super) in_flight: f64,
     /// The variance of latency over its squared mean.
     pub(super) spread: f64,
+    /// The share of requests that time out while the others are prompt.
+    pub(super) timeout_share: f64,
 }
 
 /// The latest windows in a row whose latency was well over the baseline.
@@ -44,6 +46,7 @@ impl Recent {
             latency: None,
             in_flight: 0.0,
             spread: 0.3,
+            timeout_share: 0.0,
         }
     }
 

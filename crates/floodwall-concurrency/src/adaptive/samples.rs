@@ -10,13 +10,12 @@ pub(super) struct Samples {
     pub(super) successes: f64,
     success_time: f64,
     success_time_squared: f64,
-    failure_time: f64,
 }
 
 /// What some [`Samples`] say about latency.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Estimate {
-    /// The time that requests spent in flight, for each one that succeeded.
+    /// The mean time of a success.
     pub(super) latency: f64,
     /// The standard error of `latency`, as a share of it.
     pub(super) error: f64,
@@ -30,16 +29,12 @@ pub(super) struct Estimate {
 }
 
 impl Samples {
-    /// Only a failure's time counts, so an instant error changes nothing.
+    /// Only successes count. How long a failure takes says little about a queue.
     #[inline]
-    pub(super) fn add(&mut self, time: f64, succeeded: bool) {
-        if succeeded {
-            self.successes += 1.0;
-            self.success_time += time;
-            self.success_time_squared += time * time;
-        } else {
-            self.failure_time += time;
-        }
+    pub(super) fn add(&mut self, time: f64) {
+        self.successes += 1.0;
+        self.success_time += time;
+        self.success_time_squared += time * time;
     }
 
     pub(super) fn mean_success(&self) -> Option<f64> {
@@ -56,7 +51,7 @@ impl Samples {
     pub(super) fn estimate(&self, usual_spread: f64) -> Option<Estimate> {
         let error = |spread: f64| (spread / self.successes).sqrt();
         (self.successes > 0.0).then(|| Estimate {
-            latency: ((self.success_time + self.failure_time) / self.successes).max(1e-9),
+            latency: (self.success_time / self.successes).max(1e-9),
             error: error(self.spread().max(usual_spread)).max(0.02),
             own_error: error(self.spread()),
             misses_tail: usual_spread > LONG_TAIL

@@ -22,7 +22,7 @@ impl AdaptiveLimit {
         let span = now.since(self.window.opens).as_secs_f64();
         let estimate = self.window.samples.estimate(self.recent.spread);
         let old = self.limit;
-        let latency = if self.window.is_timing_out() {
+        let latency = if self.window.is_timing_out(self.recent.timeout_share) {
             let timeout = self.window.timeout();
             self.demand.update(now);
             self.back_off_from_timeouts(self.in_flight(timeout, span));
@@ -70,7 +70,9 @@ impl AdaptiveLimit {
             self.grow(window, target, in_flight);
         } else if (is_full && self.has_trusted_target()) || self.is_queueing(window, target) {
             let may_pass = self.recent.has_long_tail() && !is_overload;
-            match self.is_far_above(window, target) && !may_pass {
+            // With an operator's target no probe will say whether the service has turned slower.
+            let is_stuck = self.operators_target().is_some() && self.run < 0.7;
+            match is_stuck || (self.is_far_above(window, target) && !may_pass) {
                 true => self.back_off(window, in_flight, now),
                 false => self.shrink(window, target, in_flight),
             }
@@ -168,6 +170,11 @@ impl AdaptiveLimit {
         let samples = &self.window.samples;
         self.recent.add_spread(samples.spread(), samples.successes);
         self.recent.add(window, in_flight);
+        if window.latency < 1.5 * self.baseline_seconds().unwrap_or(0.0) {
+            let ended = self.window.timeouts + samples.successes;
+            let share = &mut self.recent.timeout_share;
+            *share += (self.window.timeouts - ended * *share) / (ended + 30.0);
+        }
         let is_slow = |baseline: f64| window.latency > baseline + baseline.max(HARMLESS_WAIT);
         self.slow
             .add(self.baseline_seconds().is_some_and(is_slow), span);
@@ -196,7 +203,7 @@ impl AdaptiveLimit {
             None => (self.target().is_some_and(is_off), 0.15, 1.0),
         };
         let is_exact = window.error < if span > 0.25 { fair_error } else { 0.06 };
-        Some(span) >= self.window.samples.mean_success()
+        span >= window.latency
             && self.window.samples.successes >= FEWEST_SAMPLES
             && (span > 5.0 || (window.error < 0.4 && (is_clear || is_exact || span > longest)))
     }

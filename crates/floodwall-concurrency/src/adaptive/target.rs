@@ -19,7 +19,7 @@ impl AdaptiveLimit {
     pub(super) fn target(&self) -> Option<f64> {
         if let Some(target) = self.operators_target() {
             // Replicas agree on this number exactly, so less need is enough to share the service out.
-            return Some(0.85 * target * self.need().sqrt());
+            return Some(target * self.need().powf(0.25));
         }
         // A narrow pool that many replicas feed needs a longer queue to stay busy.
         let narrowness = (0.25 / self.limit - 0.15).clamp(0.0, 1.0);
@@ -28,10 +28,11 @@ impl AdaptiveLimit {
         Some(self.baseline_seconds()? * (HEADROOM * self.need() + narrowness + unevenness))
     }
 
-    /// `target_latency`, unless the service cannot meet it even with no queue.
+    /// `target_latency`, unless it leaves the service no room for a queue.
     pub(super) fn operators_target(&self) -> Option<f64> {
         let baseline = self.baseline_seconds().unwrap_or(0.0);
-        self.target_latency.filter(|target| baseline < *target)
+        self.target_latency
+            .filter(|target| 1.15 * baseline < *target)
     }
 
     /// Whether the target stands on more than the first moments after a start, which may have had a

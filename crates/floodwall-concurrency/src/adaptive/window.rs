@@ -28,7 +28,7 @@ impl Window {
 
     #[inline]
     pub(super) fn succeeded(&mut self, time: f64, in_flight: usize) {
-        self.samples.add(time, true);
+        self.samples.add(time);
         self.in_flight += in_flight as f64;
     }
 
@@ -53,11 +53,12 @@ impl Window {
     }
 
     /// Whether most requests time out, and the rest nearly do. If a fair share are prompt, the
-    /// timeouts come from something other than a queue.
-    pub(super) fn is_timing_out(&self) -> bool {
+    /// timeouts come from something other than a queue. Where a `usual_share` do, it takes more.
+    pub(super) fn is_timing_out(&self, usual_share: f64) -> bool {
         let mean = self.samples.mean_success();
         self.timeouts > self.samples.successes
-            && self.timeouts >= (self.in_flight() / 4.0).clamp(FEWEST_SAMPLES, 50.0)
+            && self.timeouts
+                >= (self.in_flight() / 4.0).clamp(FEWEST_SAMPLES + 30.0 * usual_share, 50.0)
             && (self.timeouts > 10.0 * self.samples.successes || mean > Some(self.timeout() / 4.0))
     }
 }

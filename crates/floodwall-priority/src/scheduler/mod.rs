@@ -141,7 +141,9 @@ impl Scheduler {
             return Placement::Refused(self.refuse(arrival.rank, Reason::Overloaded));
         }
         let has_room = self.has_room_for(arrival.rank);
-        self.adaptive.arrived(has_room);
+        if self.is_adaptive() {
+            self.adaptive.arrived(has_room);
+        }
         if !has_room {
             return self.enqueue(arrival, waiters);
         }
@@ -334,7 +336,7 @@ impl Scheduler {
 
     fn refuse(&mut self, rank: Rank, reason: Reason) -> Reason {
         self.counts[index(rank)].refused += 1;
-        if reason == Reason::Overloaded {
+        if reason == Reason::Overloaded && self.is_adaptive() {
             self.adaptive.refused();
         }
         reason
@@ -359,7 +361,7 @@ impl Scheduler {
     }
 
     /// Whether an arrival of `rank` is refused to keep to a limit of less than one slot. Where
-    /// requests wait for ever, none is.
+    /// requests may outwait any pause, none is.
     #[inline]
     fn pauses(&mut self, rank: Rank) -> bool {
         if self.adaptive.mean_limit() >= 1.0 || !self.is_adaptive() {
@@ -367,7 +369,7 @@ impl Scheduler {
         }
         let is_due = self.allowance(rank) <= 0.0
             && !self.adaptive.is_recovering()
-            && self.config.max_wait != Duration::MAX;
+            && self.config.max_wait <= Pacing::LONGEST_PAUSE;
         self.pacing.pause(is_due, self.now)
     }
 

@@ -15,8 +15,6 @@ const FIRST_RANK_LEAD: f64 = 1.5;
 /// A little credit makes up for the time between a pause's end and the next arrival.
 const MOST_CREDIT: f64 = 0.25;
 const MOST_DEBT: f64 = FIRST_RANK_LEAD + 1.5;
-/// A pause ends after this long whatever the debt, so that a recovery is noticed.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Pacing {
@@ -28,6 +26,8 @@ pub(super) struct Pacing {
 }
 
 impl Pacing {
+    /// A pause ends after this long whatever the debt, so that a recovery is noticed.
+    pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(10);
     /// The most slots that debt and rounding can take off the limit.
     pub(super) const MOST_TAKEN: usize = MOST_DEBT as usize + 1;
 
@@ -52,7 +52,7 @@ impl Pacing {
     /// Whether to refuse an arrival, if a pause `is_due` for it.
     pub(super) fn pause(&mut self, is_due: bool, now: Timestamp) -> bool {
         let began = self.paused_since.unwrap_or(now);
-        self.paused_since = Some(began).filter(|_| is_due && now < began + LONGEST_PAUSE);
+        self.paused_since = Some(began).filter(|_| is_due && now < began + Self::LONGEST_PAUSE);
         self.paused_since.is_some()
     }
 }

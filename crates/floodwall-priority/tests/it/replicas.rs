@@ -10,6 +10,10 @@ struct Fleet {
     workers: usize,
     /// How many milliseconds a request takes a worker, or `None` while all fail after 100 ms.
     work: Option<u32>,
+    /// One request in this many takes no worker, and fails after a second.
+    fails_one_in: Option<usize>,
+    failing: VecDeque<(Guest, u32)>,
+    started: usize,
     now: u32,
     waiting: Vec<(Guest, Rank)>,
     /// Each request, when it came and for how long it has been worked on.
@@ -30,6 +34,9 @@ impl Fleet {
             doors: (0..replicas).map(|_| Door::new(config.clone())).collect(),
             workers,
             work: Some(20),
+            fails_one_in: None,
+            failing: VecDeque::new(),
+            started: 0,
             now: 0,
             waiting: Vec::new(),
             pool: VecDeque::new(),
@@ -51,7 +58,7 @@ impl Fleet {
             }
             for (mut guest, rank) in std::mem::take(&mut self.waiting) {
                 match guest.state() {
-                    'I' => self.pool.push_back((guest, self.now, 0)),
+                    'I' => self.start(guest),
                     'w' => self.waiting.push((guest, rank)),
                     _ if rank == HIGH => tally.high_refused += 1,
                     _ => tally.refused += 1,
@@ -61,7 +68,23 @@ impl Fleet {
         tally
     }
 
+    fn start(&mut self, guest: Guest) {
+        self.started += 1;
+        match self
+            .fails_one_in
+            .is_some_and(|every| self.started.is_multiple_of(every))
+        {
+            true => self.failing.push_back((guest, self.now + 1000)),
+            false => self.pool.push_back((guest, self.now, 0)),
+        }
+    }
+
     fn work(&mut self, tally: &mut Tally) {
+        while let Some((Guest::In(permit), _)) =
+            self.failing.pop_front_if(|(_, at)| *at <= self.now)
+        {
+            permit.finish(Outcome::Failure);
+        }
         self.pool
             .iter_mut()
             .take(self.workers)
@@ -176,4 +199,40 @@ fn a_calm_service_that_turns_slower_refuses_nobody() {
         let tally = fleet.run(20, 5);
         assert_eq!(tally.refused + tally.high_refused, 0, "at {work} ms");
     }
+}
+
+#[test]
+fn slow_failures_beside_prompt_answers_refuse_nobody() {
+    for (gap, every) in [(5, 50), (5, 5), (5, 2), (100, 5)] {
+        let mut fleet = Fleet::new(1, 100, AdmissionConfig::default());
+        fleet.run(5, gap);
+        fleet.fails_one_in = Some(every);
+        assert_eq!(fleet.run(20, gap).refused, 0, "one in {every}");
+    }
+}
+
+#[test]
+fn a_service_that_slows_to_its_target_latency_or_past_it_is_served_in_full() {
+    for work in [55, 70] {
+        let mut fleet = Fleet::new(
+            4,
+            100,
+            AdmissionConfig::default().target_latency(60 * MILLI),
+        );
+        fleet.run(5, 5);
+        fleet.work = Some(work);
+        fleet.run(20, 5);
+        assert_eq!(fleet.run(10, 5).refused, 0, "at {work} ms");
+    }
+}
+
+#[test]
+fn what_a_fixed_limit_refused_does_not_count_once_it_is_adaptive() {
+    let mut fleet = Fleet::new(1, 100, fixed(0));
+    fleet.run(5, 5);
+    fleet.doors[0]
+        .admission
+        .reconfigure(AdmissionConfig::default())
+        .unwrap();
+    assert_eq!(fleet.run(10, 5).refused, 0);
 }
