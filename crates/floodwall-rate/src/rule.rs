@@ -13,7 +13,7 @@ use crate::{RateLimit, RateLimitConfig, RateLimitStats};
 /// Start from [`RateLimit::per`], [`RateLimit::when`] or `Rule::from(limit)`.
 ///
 /// ```
-/// use floodwall_core::{Condition, ConfigError, Missing, Rejection, Selector, Side};
+/// use floodwall_core::{ForService, borrowing};
 /// use floodwall_rate::RateLimit;
 ///
 /// struct Job { tenant: String, urgent: bool }
