@@ -92,7 +92,8 @@ impl AdmissionConfig {
     /// should be about 1.5 times the latency when idle. Replicas then need no probes, and so no
     /// agreement between their clocks. By default the limit finds its own target.
     ///
-    /// While the service is near or over this even with no queue, the limit finds its own again.
+    /// A service that turns a little slower than this is taken to be overloaded. While it is far
+    /// slower even with no queue, the limit finds its own again.
     pub fn target_latency(mut self, latency: impl Into<Option<Duration>>) -> Self {
         self.target_latency = latency.into();
         self

@@ -8,6 +8,7 @@ use floodwall_core::Timestamp;
 
 use super::baseline::Baseline;
 use super::samples::Estimate;
+use super::target::FAR;
 use super::window::Window;
 use super::{AdaptiveLimit, CUT};
 
@@ -57,7 +58,10 @@ impl AdaptiveLimit {
             baseline.bound(window);
         }
         let step = backoff.step(window, in_flight, now);
-        let ordinary = ORDINARY * self.steering_baseline();
+        let ordinary = match self.operators_target() {
+            Some(target) => FAR * target,
+            None => ORDINARY * self.steering_baseline(),
+        };
         let is_over = |target: &f64| window.latency * (1.0 + window.error) < target.max(ordinary);
         if let Some(target) = backoff
             .target
@@ -141,7 +145,7 @@ impl AdaptiveLimit {
             (Some(target), None) => 1.2 * self.steering_baseline() / target,
             _ => 1.0,
         };
-        Baseline::measured(level.scaled(share.clamp(0.75, 1.0)))
+        Baseline::measured(level.scaled(share.clamp(0.85, 1.0)))
     }
 
     fn resume(&mut self, limit: f64, backoff: &Backoff) {
@@ -166,8 +170,9 @@ impl Backoff {
 
     fn step(&mut self, window: Estimate, in_flight: f64, now: Timestamp) -> Step {
         self.best_throughput = self.best_throughput.max(in_flight / window.latency);
-        self.prompt_answers = None;
         let last = self.last.replace(window);
+        // The first window after an outage is of requests that sat through it.
+        self.prompt_answers = self.prompt_answers.filter(|_| last.is_none());
         // The first window can be from before the service turned slower.
         if last.is_some()
             && self
@@ -176,7 +181,8 @@ impl Backoff {
         {
             self.lowest = Some(window);
         }
-        let Some(last) = last.filter(|_| window.latency >= FALLEN * self.plateau.highest) else {
+        let has_fallen = window.latency * (1.0 + window.error) < FALLEN * self.plateau.highest;
+        let Some(last) = last.filter(|_| !has_fallen) else {
             self.plateau = Plateau {
                 began: now,
                 highest: window.latency,
@@ -190,7 +196,8 @@ impl Backoff {
         if self.plateau.windows < 2 {
             return Step::Cut;
         }
-        let has_lasted = now.since(self.plateau.began).as_secs_f64() > 0.5 + 7.0 * window.latency;
+        let has_lasted = now.since(self.plateau.began).as_secs_f64()
+            > (0.5 + 7.0 * window.latency).min(3.0 + 3.0 * window.latency);
         if !has_lasted || !window.is_level_with(last) {
             return Step::Hold;
         }

@@ -65,7 +65,9 @@ impl Recent {
 
     /// Takes in the spread of some `samples`. It takes many to meet the rare slow requests.
     pub(super) fn add_spread(&mut self, spread: f64, samples: f64) {
-        self.spread += (samples / 1000.0).min(0.3) * (spread - self.spread);
+        let step = (samples / 1000.0).min(0.3) * (spread - self.spread);
+        // One stall is not a long tail.
+        self.spread += step.min(self.spread.max(0.3));
     }
 
     /// Whether rare, very slow requests make passing queues, and make most windows look too quick.

@@ -20,7 +20,8 @@ impl AdaptiveLimit {
     /// Ends the window and moves the limit, if the window says enough.
     pub(super) fn review_window(&mut self, now: Timestamp) {
         let span = now.since(self.window.opens).as_secs_f64();
-        let estimate = self.window.samples.estimate(self.recent.spread);
+        let baseline = self.baseline_seconds().unwrap_or(0.0);
+        let estimate = self.window.estimate(self.recent.spread, baseline);
         let old = self.limit;
         let latency = if self.window.is_timing_out(self.recent.timeout_share) {
             let timeout = self.window.timeout();
@@ -35,7 +36,7 @@ impl AdaptiveLimit {
                 true => self.back_off(window, in_flight, now),
                 false => self.steer(window, in_flight, span, now),
             }
-            self.remember(window, in_flight, span);
+            self.remember(window, in_flight, span, now);
             // After a large change, the requests that end first are not typical ones.
             let is_large = !(0.6..1.4).contains(&(self.limit / old));
             let disturbed = window.latency * (0.75 + self.recent.spread);
@@ -70,9 +71,7 @@ impl AdaptiveLimit {
             self.grow(window, target, in_flight);
         } else if (is_full && self.has_trusted_target()) || self.is_queueing(window, target) {
             let may_pass = self.recent.has_long_tail() && !is_overload;
-            // With an operator's target no probe will say whether the service has turned slower.
-            let is_stuck = self.operators_target().is_some() && self.run < 0.7;
-            match is_stuck || (self.is_far_above(window, target) && !may_pass) {
+            match self.is_far_above(window, target) && !may_pass {
                 true => self.back_off(window, in_flight, now),
                 false => self.shrink(window, target, in_flight),
             }
@@ -166,14 +165,18 @@ impl AdaptiveLimit {
         in_flight.min(self.limit).min(self.ceiling)
     }
 
-    fn remember(&mut self, window: Estimate, in_flight: f64, span: f64) {
+    fn remember(&mut self, window: Estimate, in_flight: f64, span: f64, now: Timestamp) {
         let samples = &self.window.samples;
         self.recent.add_spread(samples.spread(), samples.successes);
         self.recent.add(window, in_flight);
-        if window.latency < 1.5 * self.baseline_seconds().unwrap_or(0.0) {
+        // In a surge, the timeouts say nothing about what is usual.
+        if window.latency < 1.5 * self.baseline_seconds().unwrap_or(0.0)
+            && !self.demand.is_overload(now)
+            && self.backoff.is_none()
+        {
             let ended = self.window.timeouts + samples.successes;
             let share = &mut self.recent.timeout_share;
-            *share += (self.window.timeouts - ended * *share) / (ended + 30.0);
+            *share += (self.window.timeouts - ended * *share) / (ended + 100.0);
         }
         let is_slow = |baseline: f64| window.latency > baseline + baseline.max(HARMLESS_WAIT);
         self.slow

@@ -19,7 +19,7 @@ impl AdaptiveLimit {
     pub(super) fn target(&self) -> Option<f64> {
         if let Some(target) = self.operators_target() {
             // Replicas agree on this number exactly, so less need is enough to share the service out.
-            return Some(target * self.need().powf(0.25));
+            return Some(0.95 * target * self.need().sqrt());
         }
         // A narrow pool that many replicas feed needs a longer queue to stay busy.
         let narrowness = (0.25 / self.limit - 0.15).clamp(0.0, 1.0);

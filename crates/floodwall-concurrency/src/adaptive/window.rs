@@ -2,7 +2,7 @@
 
 use floodwall_core::Timestamp;
 
-use super::samples::Samples;
+use super::samples::{Estimate, Samples};
 
 pub(super) const FEWEST_SAMPLES: f64 = 3.0;
 
@@ -50,6 +50,15 @@ impl Window {
     /// How long a typical timeout took.
     pub(super) fn timeout(&self) -> f64 {
         self.timeout_time / self.timeouts.max(1.0)
+    }
+
+    /// If the successes are slow enough to have been in the same queue, the time lost to timeouts
+    /// counts too. The queue is longer than those who got through it show.
+    pub(super) fn estimate(&self, usual_spread: f64, baseline: f64) -> Option<Estimate> {
+        let successes = self.samples.estimate(usual_spread)?;
+        let is_queue = successes.latency > (1.5 * baseline).max(self.timeout() / 4.0);
+        let lost = self.timeout_time / (successes.latency * self.samples.successes);
+        Some(successes.scaled(if is_queue { 1.0 + lost } else { 1.0 }))
     }
 
     /// Whether most requests time out, and the rest nearly do. If a fair share are prompt, the

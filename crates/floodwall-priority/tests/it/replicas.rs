@@ -212,8 +212,8 @@ fn slow_failures_beside_prompt_answers_refuse_nobody() {
 }
 
 #[test]
-fn a_service_that_slows_to_its_target_latency_or_past_it_is_served_in_full() {
-    for work in [55, 70] {
+fn a_service_that_slows_to_its_target_latency_or_far_past_it_is_served_in_full() {
+    for work in [55, 100] {
         let mut fleet = Fleet::new(
             4,
             100,
