@@ -69,7 +69,7 @@ impl AdaptiveLimit {
                 self.leave_room(in_flight, window.at_most() < target);
             }
             self.grow(window, target, in_flight);
-        } else if (is_full && self.has_trusted_target()) || self.is_queueing(window, target) {
+        } else if self.is_full_of_queue(window) || self.is_queueing(window, target) {
             let may_pass = self.recent.has_long_tail() && !is_overload;
             match self.is_far_above(window, target) && !may_pass {
                 true => self.back_off(window, in_flight, now),
@@ -129,6 +129,12 @@ impl AdaptiveLimit {
         self.run = self.run.min(1.0) * step;
         // Taking away slots that are not in use would change nothing.
         self.limit = self.limit.min(self.ceiling).min(1.25 * in_flight + 0.5) * step;
+    }
+
+    /// A first burst fills a new replica's limit too, but with a short wait.
+    fn is_full_of_queue(&self, window: Estimate) -> bool {
+        let is_long = window.latency > self.steering_baseline() + 2.0 * HARMLESS_WAIT;
+        self.demand.fills_limit() && (is_long || self.has_trusted_target())
     }
 
     /// Whether latency over the target is a queue, though this replica's limit has room. It may be
