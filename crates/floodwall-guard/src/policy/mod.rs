@@ -40,26 +40,32 @@ macro_rules! schema {
     };
 }
 
+mod admission;
+mod breaker;
+mod client_ip;
 mod collections;
 mod condition;
+mod degrade;
 pub(crate) mod diagnostic;
 pub(crate) mod file;
 pub(crate) mod input;
 mod keywords;
 mod limit;
-mod sections;
 mod store;
 mod values;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::admission::{Admission, Class, Pressure};
+pub use self::breaker::Breaker;
+pub use self::client_ip::ClientIp;
 pub use self::collections::{List, Table};
 pub use self::condition::{Accepted, Condition, TextMatch};
+pub use self::degrade::{Degrade, Fallback, Tier};
 pub use self::keywords::{
     Algorithm, Align, Cause, Headers, Hold, Missing, Mode, OnError, Read, Scope, Writes,
 };
 pub use self::limit::{Limit, Override, Refusal};
-pub use self::sections::{Admission, Breaker, Class, ClientIp, Degrade, Fallback, Pressure, Tier};
 pub use self::store::Store;
 pub use self::values::{Amount, Fraction, MaxWait, Text, Time};
 
