@@ -66,24 +66,37 @@ impl PathTree {
     ) -> bool {
         loop {
             let node = &self.nodes[at];
-            let rest = path.get(1..).unwrap_or_default();
-            let length = rest.iter().position(|&byte| byte == b'/');
-            let (segment, later) = rest.split_at(length.unwrap_or(rest.len()));
-            for (wildcard, next) in &node.wildcards {
-                if let Some(later) = after(wildcard, rest, segment.len(), strictness)
-                    && self.any_from(*next, later, strictness, wanted)
+            let (rest, mut next) = match path.split_first() {
+                Some((_, rest)) => (rest, node.literal(rest)),
+                None if node.numbers.iter().any(|&number| wanted(number)) => return true,
+                None => (path, None),
+            };
+            // Only a path that leads several ways costs a call.
+            for (wildcard, child) in &node.wildcards {
+                if let Some(later) = after(wildcard, rest, strictness)
+                    && let Some((other, path)) = next.replace((*child, later))
+                    && self.any_from(other, path, strictness, wanted)
                 {
                     return true;
                 }
             }
-            if path.is_empty() {
-                return node.numbers.iter().any(|&number| wanted(number));
-            }
-            match node.literals.get(segment) {
-                Some(&next) => (at, path) = (next, later),
-                None => return false,
-            }
+            let Some(next) = next else { return false };
+            (at, path) = next;
         }
+    }
+}
+
+impl Node {
+    /// The node of the first segment of `rest`, and what follows that segment.
+    #[inline]
+    fn literal<'a>(&self, rest: &'a [u8]) -> Option<(usize, &'a [u8])> {
+        let (text, &child) = self.literals.first()?;
+        if self.literals.len() == 1 {
+            let later = rest.strip_prefix(&**text)?;
+            return matches!(later, [] | [b'/', ..]).then_some((child, later));
+        }
+        let (segment, later) = split_segment(rest);
+        Some((*self.literals.get(segment)?, later))
     }
 }
 
@@ -95,21 +108,23 @@ impl Default for PathTree {
     }
 }
 
-/// What `wildcard` leaves of `rest`, whose first segment has this `length`, if it fits.
 #[inline]
-fn after<'a>(
-    wildcard: &Segment,
-    rest: &'a [u8],
-    length: usize,
-    strictness: Strictness,
-) -> Option<&'a [u8]> {
+fn split_segment(rest: &[u8]) -> (&[u8], &[u8]) {
+    let length = rest.iter().position(|&byte| byte == b'/');
+    rest.split_at(length.unwrap_or(rest.len()))
+}
+
+/// What `wildcard` leaves of `rest`, if it fits.
+#[inline]
+fn after<'a>(wildcard: &Segment, rest: &'a [u8], strictness: Strictness) -> Option<&'a [u8]> {
     let (value, later, can_be_empty) = match wildcard {
         Segment::Literal(_) => return None,
         // axum lets a parameter be empty, unless it ends the path.
         Segment::Parameter { prefix, suffix } => {
-            let (segment, later) = rest.split_at(length);
-            let value = segment.strip_prefix(prefix.as_bytes())?;
-            let value = value.strip_suffix(suffix.as_bytes())?;
+            let (mut value, later) = split_segment(rest);
+            if !prefix.is_empty() || !suffix.is_empty() {
+                value = (value.strip_prefix(prefix.as_bytes())?).strip_suffix(suffix.as_bytes())?;
+            }
             (value, later, !later.is_empty())
         }
         // `nest_service` also serves its prefix alone, with a slash or without.
