@@ -4,6 +4,7 @@ use bytes::Bytes;
 use floodwall_core::{Quota, QuotaHeaders};
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use itoa::Integer;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::retry_after::whole_seconds;
@@ -38,33 +39,31 @@ fn announce_x_ratelimit(quota: &Quota, headers: &mut HeaderMap) {
             return;
         }
     }
-    let numbers = [
+    let [limit, remaining, reset] = decimal([
         quota.limit(),
         quota.remaining(),
         whole_seconds(quota.reset()),
-    ];
-    for (name, value) in [X_LIMIT, X_REMAINING, X_RESET]
-        .into_iter()
-        .zip(decimal(numbers))
-    {
-        headers.insert(name, value);
-    }
+    ]);
+    headers.insert(X_LIMIT, limit);
+    headers.insert(X_REMAINING, remaining);
+    headers.insert(X_RESET, reset);
 }
 
 /// The numbers as header values that share one buffer, which saves allocations.
-fn decimal(mut numbers: [u64; 3]) -> [HeaderValue; 3] {
-    let (mut digits, mut start) = ([0; 60], 60);
-    let ranges = numbers.each_mut().map(|number| {
-        let end = start;
-        while start == end || *number > 0 {
-            start -= 1;
-            digits[start] = b'0' + (*number % 10) as u8;
-            *number /= 10;
-        }
+#[inline]
+fn decimal([a, b, c]: [u64; 3]) -> [HeaderValue; 3] {
+    let (mut text, mut end) = ([0; 3 * u64::MAX_STR_LEN], 0);
+    let mut write = |number: u64| {
+        let (start, mut buffer) = (end, itoa::Buffer::new());
+        let digits = buffer.format(number).as_bytes();
+        end += digits.len();
+        text[start..end].copy_from_slice(digits);
         start..end
-    });
-    let text = Bytes::from_owner(digits);
-    ranges.map(|range| HeaderValue::from_maybe_shared(text.slice(range)).expect("these are digits"))
+    };
+    let (a, b, c) = (write(a), write(b), write(c));
+    let text = Bytes::from_owner(text);
+    let value = |at| HeaderValue::from_maybe_shared(text.slice(at)).expect("these are digits");
+    [value(a), value(b), value(c)]
 }
 
 fn announce_ietf(quota: &Quota, headers: &mut HeaderMap) {
