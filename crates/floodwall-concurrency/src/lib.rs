@@ -30,6 +30,9 @@ mod pressure;
 mod slots;
 mod sync;
 
+// Programs written for 0.1.0 name it here.
+#[doc(hidden)]
+pub use self::adaptive::AdaptiveLimit;
 pub use self::fixed::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats, Override};
 pub use self::pressure::Pressure;
 

@@ -3,6 +3,7 @@
 mod adaptive;
 mod keyed;
 mod pressure;
+mod released;
 mod shared;
 
 use std::time::Duration;
