@@ -54,7 +54,7 @@ impl Permit {
     }
 
     /// Has `owner` hear of the request only if it turns out [unserved](Self::unserved).
-    #[inline]
+    #[inline(always)]
     #[doc(hidden)]
     pub fn refund_if_unserved<L: PermitOwner>(&mut self, owner: &Arc<L>, data: PermitData) {
         let contents = self.0.get_or_insert_with(Contents::reuse);

@@ -1,8 +1,6 @@
 use std::sync::{Arc, Weak};
 use std::{mem, ptr};
 
-use smallvec::SmallVec;
-
 use crate::Outcome;
 use crate::permit_owner::{PermitData, PermitOwner};
 
@@ -12,19 +10,19 @@ use crate::permit_owner::{PermitData, PermitOwner};
 /// the same owner reuses it without writing to a reference count that all threads share.
 #[derive(Default)]
 pub(crate) struct Refunds {
-    entries: SmallVec<[(Weak<dyn PermitOwner>, PermitData); 2]>,
+    entries: Vec<(Weak<dyn PermitOwner>, PermitData)>,
     /// How many of the entries belong to the present request.
     len: usize,
 }
 
 impl Refunds {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push<L: PermitOwner>(&mut self, owner: &Arc<L>, data: PermitData) {
-        match self.entries.get_mut(self.len) {
-            Some(entry) if ptr::addr_eq(entry.0.as_ptr(), Arc::as_ptr(owner)) => entry.1 = data,
-            Some(entry) => *entry = (Arc::<L>::downgrade(owner), data),
-            None => self.entries.push((Arc::<L>::downgrade(owner), data)),
+        let is_same = |known: &Weak<_>| ptr::addr_eq(known.as_ptr(), Arc::as_ptr(owner));
+        if !(self.entries.get(self.len)).is_some_and(|(known, _)| is_same(known)) {
+            self.make_entry(Arc::<L>::downgrade(owner));
         }
+        self.entries[self.len].1 = data;
         self.len += 1;
     }
 
@@ -43,6 +41,14 @@ impl Refunds {
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.len = 0;
+    }
+
+    #[cold]
+    fn make_entry(&mut self, owner: Weak<dyn PermitOwner>) {
+        match self.entries.get_mut(self.len) {
+            Some(unused) => unused.0 = owner,
+            None => self.entries.push((owner, PermitData::default())),
+        }
     }
 
     pub(crate) fn give_back(&mut self) {

@@ -76,7 +76,7 @@ where
     B: Body<Data = Bytes>,
     P: Protocol<Req, Response<B>, S::Error, View = Head, Response = Delivered<B>, Error = E>,
 {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         policy: &Arc<LivePolicy>,
         service: &mut S,
@@ -93,7 +93,7 @@ where
     }
 
     /// Asks the pipeline, and does as it says. `waited` is what a wait has brought.
-    #[inline]
+    #[inline(always)]
     fn step(
         pipeline: &mut Pipeline,
         policy: &Arc<LivePolicy>,

@@ -43,7 +43,7 @@ impl RateLimit {
     #[inline]
     #[doc(hidden)]
     pub fn admit_key(&self, key: &Key<'_>, call: Call, now: Timestamp) -> Decision {
-        self.admit_key_under(key, None, call, now)
+        self.admit_key_under(key.parts(), None, call, now)
     }
 
     /// The same, with the settings that the request was [read for](Claim::made_for).
@@ -51,12 +51,12 @@ impl RateLimit {
     #[doc(hidden)]
     pub fn admit_key_under(
         &self,
-        key: &Key<'_>,
+        key: &[KeyPart<'_>],
         made_for: Option<&Snapshot>,
         call: Call,
         now: Timestamp,
     ) -> Decision {
-        self.admit_parts(key.parts(), made_for, call, || now)
+        self.admit_parts(key, made_for, call, || now)
     }
 
     #[inline(always)]

@@ -53,7 +53,7 @@ where
     S: Service<Req, Future = F>,
 {
     /// Asks `gate` about `request`, and calls `service`, which must have been polled ready.
-    #[inline]
+    #[inline(always)]
     #[doc(hidden)]
     pub fn new(service: &mut S, gate: &G, mut protocol: P, mut request: Req) -> Self
     where
@@ -96,7 +96,7 @@ impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
         Self::Held { held }
     }
 
-    #[inline]
+    #[inline(always)]
     fn calling(service: &mut S, request: Req, permit: Permit) -> Self {
         let _scope = permit.rank().map(Scope::enter);
         Self::Calling {

@@ -4,6 +4,7 @@
 //! else waiting. When that comes, it asks for the rest again. Keeping its quota while it waits for a
 //! slot would also let requests that were charged one by one run together, faster than the rate.
 
+use std::slice;
 use std::time::Duration;
 
 use floodwall_concurrency::Override;
@@ -59,15 +60,22 @@ fn take_simple(
             continue;
         }
         (rule.is_simple && rule.pricing().is_usual_for(facts.head)).then_some(())?;
-        let mut key = Key::new();
-        rule.spec.key.select(facts.head, &mut key).ok()?;
+        // Building and dropping a whole `Key` costs as much as finding the value.
+        let (part, mut key);
+        let parts = if rule.spec.key.is_empty() {
+            &[]
+        } else if let Some(found) = rule.spec.key.select_quickly(facts.head) {
+            part = found;
+            slice::from_ref(&part)
+        } else {
+            key = Key::new();
+            rule.spec.key.select(facts.head, &mut key).ok()?;
+            key.parts()
+        };
         if candidates.len() == 1 {
-            return Some(
-                rule.limit()
-                    .admit_key_under(&key, Some(&rule.settings), call, now),
-            );
+            return Some((rule.limit()).admit_key_under(parts, Some(&rule.settings), call, now));
         }
-        buckets.push(rule.limit(), key.parts(), now).then_some(())?;
+        buckets.push(rule.limit(), parts, now).then_some(())?;
     }
     buckets.try_admit(call, now).map(Decision::Admit)
 }

@@ -108,7 +108,7 @@ where
         Head::of_mut(request)
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, request: &mut Request<ReqBody>) -> Call {
         if !request.method().is_safe() {
             self.exchange.is_unserved |= request.extensions().get::<Unserved>().is_some();
@@ -153,7 +153,7 @@ where
         Ok(response.map(|body| ResponseBody::local(body, None)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(
         &self,
         result: Result<Response<ResBody>, E>,

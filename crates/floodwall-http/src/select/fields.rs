@@ -1,7 +1,7 @@
 use std::ops::Deref;
 
 use floodwall_core::__private::KeyCopies;
-use floodwall_core::{Key, NoKey, Selector, Unready};
+use floodwall_core::{Key, KeyPart, NoKey, Selector, Unready};
 
 use super::Field;
 use crate::{BodyReader, ClientIp, Head};
@@ -63,6 +63,14 @@ impl Selector<Head> for Fields {
             }
         }
         selected
+    }
+
+    #[inline]
+    fn select_quickly<'a>(&'a self, head: &'a Head) -> Option<KeyPart<'a>> {
+        match self.0.as_slice() {
+            [field] => field.select_quickly(head),
+            _ => None,
+        }
     }
 
     #[inline]
