@@ -75,8 +75,8 @@ impl Rank {
 
     /// The rank of the request that this task is working on, once admission has let it in.
     ///
-    /// Client layers pass it downstream. A spawned task has none unless it is given one with
-    /// [`scope`](Self::scope).
+    /// Client layers pass it downstream. A spawned task has none unless it is given the request's
+    /// [`CallContext`](crate::CallContext), or a rank of its own with [`scope`](Self::scope).
     #[inline]
     pub fn current() -> Option<Self> {
         CURRENT.get()
@@ -90,26 +90,27 @@ impl Rank {
     /// Makes this the [current](Self::current) rank while `work` runs.
     #[inline]
     pub fn in_scope<T>(self, work: impl FnOnce() -> T) -> T {
-        let _scope = Scope::enter(self);
+        let _scope = RankScope::enter(Some(self));
         work()
     }
 }
 
 /// Keeps a rank current until it is dropped.
-pub(crate) struct Scope {
+#[derive(Debug)]
+pub(crate) struct RankScope {
     outer: Option<Rank>,
 }
 
-impl Scope {
+impl RankScope {
     #[inline]
-    pub(crate) fn enter(rank: Rank) -> Self {
+    pub(crate) fn enter(rank: Option<Rank>) -> Self {
         Self {
-            outer: CURRENT.replace(Some(rank)),
+            outer: CURRENT.replace(rank),
         }
     }
 }
 
-impl Drop for Scope {
+impl Drop for RankScope {
     #[inline]
     fn drop(&mut self) {
         CURRENT.set(self.outer);

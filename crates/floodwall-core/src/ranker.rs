@@ -1,7 +1,10 @@
 //! How a request gets its rank.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::cohort::Cohort;
+use crate::journey::Journey;
 use crate::scope::opaque_handles;
 use crate::{Condition, Rank, Unready};
 
@@ -26,11 +29,19 @@ pub trait Ranker<Req: ?Sized>: Send + Sync + 'static {
 pub struct Ranking {
     whole: Option<Rank>,
     priority: Option<u8>,
+    /// The cohort that came with the whole rank.
+    sent: Option<Cohort>,
 }
 
 impl Ranking {
+    /// The cohort that a trusted caller sent.
     #[inline]
+    pub fn sent_cohort(self) -> Option<Cohort> {
+        self.sent
+    }
+
     /// The rank, with what was not found taken from the [current](Rank::current) one.
+    #[inline]
     pub fn rank(self) -> Rank {
         self.whole.unwrap_or_else(|| {
             let inherited = Rank::current().unwrap_or_default();
@@ -112,9 +123,28 @@ where
         let (earlier, rank) = &*self.0;
         let mut ranking = earlier.rank(request);
         // It is called even if the rank is known, since it may remove a header that is not trusted.
-        ranking.whole = ranking.whole.or(rank(request));
+        let (whole, sent) = Journey::receive(|| rank(request));
+        if ranking.whole.is_none() && whole.is_some() {
+            note_rank_read();
+            (ranking.whole, ranking.sent) = (whole, sent);
+        }
         ranking
     }
 }
 
 opaque_handles!(Class, RankFrom);
+
+static READS_RANKS: AtomicBool = AtomicBool::new(false);
+
+/// Whether anything in this process has looked at a rank that a caller sent.
+pub fn reads_ranks() -> bool {
+    READS_RANKS.load(Relaxed)
+}
+
+/// Notes that something has.
+#[inline]
+pub fn note_rank_read() {
+    if !reads_ranks() {
+        READS_RANKS.store(true, Relaxed);
+    }
+}

@@ -2,7 +2,7 @@ use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use floodwall_core::{Error, Rank};
+use floodwall_core::{CallContext, Error};
 use http::Extensions;
 use reqwest::{Request, Response};
 use reqwest_middleware::{Middleware, Next};
@@ -83,7 +83,7 @@ impl Service<Request> for Handoff {
         // If the chain is gone, `reply` is dropped with the message, and the future says so.
         let _ = self.calls.send(Call {
             request,
-            rank: Rank::current(),
+            context: CallContext::current(),
             reply,
         });
         HandoffFuture(answer)
@@ -94,20 +94,14 @@ impl Service<Request> for Handoff {
 struct Call {
     request: Request,
     /// The chain runs outside the layer's future, and so outside the rank that the layer set.
-    rank: Option<Rank>,
+    context: CallContext,
     reply: oneshot::Sender<Answer>,
 }
 
 impl Call {
     /// Ends early if the layer gives the call up, so that its next attempt does not wait for it.
     async fn run(mut self, next: Next<'_>, extensions: &mut Extensions) {
-        let answer = async {
-            let answer = next.run(self.request, extensions);
-            match self.rank {
-                Some(rank) => rank.scope(answer).await,
-                None => answer.await,
-            }
-        };
+        let answer = (self.context).scope(async { next.run(self.request, extensions).await });
         tokio::select! {
             biased;
             () = self.reply.closed() => {}
