@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use floodwall_core::{BoxError, Clock, Code, Error, Rejection, Side, Sleep, Timestamp};
 use floodwall_http::__private::grpc::{self, PUSHBACK};
-use floodwall_http::__private::{Fault, is_ours, retry_after};
+use floodwall_http::__private::{Fault, is_ours, retry_after, timeout};
 use floodwall_http::Head;
 use http::{HeaderMap, Request, Response};
 use http_body::Body;
@@ -25,7 +25,7 @@ type IsPassing = Arc<dyn Fn(Code) -> bool + Send + Sync>;
 ///   begun to answer, and is not repeated.
 /// - The answer is not floodwall's own refusal or substitute, nor has a negative pushback.
 /// - Attempts and budget are left, and the wait fits in [`max_wait`](Self::max_wait) and in the
-///   call's `grpc-timeout`, which each attempt gets the rest of.
+///   call's `grpc-timeout` or `floodwall-timeout-ms`, which each attempt gets the rest of.
 ///
 /// Otherwise the caller gets the last answer, as it came. That is a refusal if a layer further in
 /// refused the last attempt, though earlier ones were sent.
@@ -249,11 +249,9 @@ fn code<R>(response: &Response<R>) -> Code {
     grpc::status(response.headers()).map_or(Code::Http(response.status().as_u16()), Code::Grpc)
 }
 
-/// Takes `time` off a gRPC call's deadline. Returns whether time is left.
+/// Takes `time` off a call's deadline. Returns whether time is left.
 fn spend(headers: &mut HeaderMap, time: Duration) -> bool {
-    if grpc::Flavor::of(headers).is_none() {
-        return true;
-    }
-    grpc::shorten_timeout(headers, time);
-    grpc::timeout(headers) != Some(Duration::ZERO)
+    let is_grpc = grpc::Flavor::of(headers).is_some();
+    timeout::shorten(headers, is_grpc, time);
+    timeout::read(headers, is_grpc) != Some(Duration::ZERO)
 }

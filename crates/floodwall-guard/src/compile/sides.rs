@@ -13,11 +13,15 @@ pub(crate) fn one_sided(policy: &Policy) -> OneSided {
         ("headers", sends_headers),
         ("refusal", policy.refusal.is_some()),
         ("client_ip", policy.client_ip.is_some()),
+        ("trust_rank_from", policy.trust_rank_from.is_some()),
         ("admission.trust_rank_from", trusts_ranks),
     ] {
         if is_set {
             found.add(setting, Server);
         }
+    }
+    if policy.propagate.is_some() {
+        found.add("propagate", Client);
     }
     for (name, limit) in policy.limit.iter() {
         let pauses = (limit.respect_retry_after).is_some_and(|time| !time.0.is_zero());

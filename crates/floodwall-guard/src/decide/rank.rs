@@ -1,29 +1,47 @@
-//! The request's place under overload.
+//! The request's place under overload, and what of that follows it from service to service.
 
-use floodwall_core::{Rank, Side, Unready};
+use floodwall_core::__private::Journey;
+use floodwall_core::{Rank, Rejection, Side, Unready};
 
 use super::facts::RequestFacts;
 use crate::compile::routes::{Kind, RoutePlan};
 use crate::state::LivePolicy;
 
+/// Sets what a client's call passes on, and stops one that has no time left.
+#[inline]
+pub(super) fn propagate(
+    policy: &LivePolicy,
+    facts: &mut RequestFacts<'_>,
+) -> Result<(), Rejection> {
+    if let Some(propagate) = &policy.chain.propagate {
+        facts.call = propagate.apply(facts.head, facts.call)?;
+    }
+    Ok(())
+}
+
 /// The rank that a trusted caller sent, or else the tier's with the priority of the request's class.
+/// A cohort that came with the rank goes into `journey`.
 #[inline]
 pub(super) fn find(
     policy: &LivePolicy,
     plan: &RoutePlan,
     facts: &mut RequestFacts<'_>,
     of_tier: Option<Rank>,
+    journey: &mut Journey,
 ) -> Result<Option<Rank>, Unready> {
-    let admission = (policy.admission.as_ref()).filter(|_| facts.call.side() == Side::Server);
-    let sent = admission.and_then(|admission| admission.trust.read(facts.head));
+    let trust = (policy.chain.trust.as_ref()).filter(|_| facts.call.side() == Side::Server);
+    let sent = trust.and_then(|trust| trust.read_with_cohort(facts.head));
     if facts.is_deferred {
         return Ok(of_tier);
     }
-    if sent.is_some() {
-        return Ok(sent);
+    if let Some((rank, cohort)) = sent {
+        *journey = cohort.into();
+        return Ok(Some(rank));
     }
     let Some(class) = policy.routes.first(Kind::Class, plan, facts.head)? else {
-        return Ok(of_tier);
+        // In a chain, even a request that nothing ranks has its calls share their fate.
+        let is_in_chain = trust.is_some_and(|trust| !trust.peers().is_empty());
+        return Ok(of_tier.or_else(|| is_in_chain.then(|| Rank::current().unwrap_or_default())));
     };
     let level = of_tier.or_else(Rank::current).unwrap_or_default().level();
     Ok(Some(Rank::clamped(level, policy.classes[class])))

@@ -1,18 +1,34 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use floodwall_core::__private::{Deadline, Journey};
 use floodwall_core::{
-    BoxError, Call, Code, Error, Outcome, Permit, Protocol, Rank, Rejection, Side,
+    BoxError, Call, Code, Error, Outcome, Permit, Protocol, Rank, Reason, Rejection, Side,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
 use http_body::Body;
 
-use super::ResponseBody;
 use super::exchange::Exchange;
+use super::{ResponseBody, TIMEOUT_HEADER, grpc, lost_rank, timeout};
 use crate::Head;
 
 /// The header in which a request's [`Rank`] follows it from service to service.
 pub const RANK_HEADER: HeaderName = HeaderName::from_static("floodwall-rank");
+
+/// The header that goes beside [`RANK_HEADER`], and makes the calls of one request share their fate.
+pub const COHORT_HEADER: HeaderName = HeaderName::from_static("floodwall-cohort");
+
+/// Marks a call whose host must not see floodwall's headers.
+#[derive(Clone, Copy)]
+struct Withheld;
+
+/// Removes floodwall's headers from a call, and keeps layers further in from adding them.
+pub(crate) fn withhold_headers(request: &mut Head) {
+    for name in [RANK_HEADER, COHORT_HEADER, TIMEOUT_HEADER] {
+        request.headers_mut().remove(name);
+    }
+    request.extensions_mut().insert(Withheld);
+}
 
 /// The value of [`RANK_HEADER`] for `rank`. It allocates nothing.
 #[inline]
@@ -59,7 +75,8 @@ impl HttpClient {
         self
     }
 
-    /// Whether the [current](Rank::current) rank is sent as `floodwall-rank`. By default it is.
+    /// Whether this layer sends the [current](Rank::current) rank and its cohort. By default it does.
+    /// [`Propagate::hosts`](crate::Propagate::hosts) decides that by host, for all of a client's layers.
     #[must_use]
     pub fn send_rank(mut self, send: bool) -> Self {
         self.sends_rank = send;
@@ -84,11 +101,11 @@ where
 
     #[inline]
     fn begin(&mut self, request: &mut Request<ReqBody>) -> Call {
-        if let Some(rank) = Rank::current().filter(|_| self.sends_rank) {
-            // A full map is no reason to fail the call.
-            let _ = request
-                .headers_mut()
-                .try_insert(RANK_HEADER, rank_value(rank));
+        match Rank::current() {
+            _ if !self.sends_rank => {}
+            Some(_) if request.extensions().get::<Withheld>().is_some() => {}
+            Some(rank) => send_rank(rank, request.headers_mut()),
+            None => lost_rank::called_without(),
         }
         self.exchange.begin(request.headers())
     }
@@ -116,6 +133,9 @@ where
     }
 
     fn reject(&self, rejection: Rejection) -> Result<Self::Response, Error> {
+        if rejection.reason() == Reason::DeadlineTooShort {
+            Deadline::note_missed();
+        }
         Err(rejection.into())
     }
 
@@ -123,10 +143,21 @@ where
     fn complete(
         &self,
         result: Result<Response<ResBody>, E>,
-        permit: Permit,
+        mut permit: Permit,
     ) -> Result<Self::Response, Error> {
-        match result.map_err(Error::new) {
-            Ok(response) => Ok(self.exchange.answered(response, permit)),
+        let result = result.map_err(Error::new);
+        if let Some(deadline) = Deadline::current()
+            && !matches!(&result, Err(error) if error.rejection().is_some())
+        {
+            timeout::excuse_call(deadline, result.as_ref().ok(), &mut permit);
+        }
+        match result {
+            Ok(response) => {
+                if Journey::current().is_some() && is_good(&response) {
+                    Journey::note_answer();
+                }
+                Ok(self.exchange.answered(response, permit))
+            }
             Err(error) => {
                 match error.rejection() {
                     Some(_) => permit.cancel(),
@@ -136,6 +167,22 @@ where
             }
         }
     }
+}
+
+fn send_rank(rank: Rank, headers: &mut HeaderMap) {
+    // A full map is no reason to fail the call.
+    let _ = headers.try_insert(RANK_HEADER, rank_value(rank));
+    match Journey::for_call().and_then(Journey::cohort) {
+        Some(cohort) => {
+            _ = headers.try_insert(COHORT_HEADER, HeaderValue::from_static(cohort.as_str()))
+        }
+        // One that a handler has copied from its own caller would be believed along with our rank.
+        None => _ = headers.remove(COHORT_HEADER),
+    }
+}
+
+fn is_good<B>(response: &Response<B>) -> bool {
+    response.status().is_success() && grpc::status(response.headers()).is_none_or(|code| code == 0)
 }
 
 impl Default for HttpClient {

@@ -52,11 +52,16 @@ impl Flavor {
     /// The kind of gRPC that a request or response is, by its `Content-Type`.
     #[inline]
     pub fn of(headers: &HeaderMap) -> Option<Self> {
-        // Every request is asked this. Among few headers, looking at each is quicker than hashing.
+        // Every answer is asked this. Among few headers, looking at each is quicker than hashing.
         let content_type = match headers.keys_len() {
             ..=8 => headers.iter().find(|(name, _)| **name == CONTENT_TYPE)?.1,
             _ => headers.get(CONTENT_TYPE)?,
         };
+        Self::of_content_type(content_type)
+    }
+
+    #[inline]
+    pub(super) fn of_content_type(content_type: &HeaderValue) -> Option<Self> {
         match content_type.as_bytes().strip_prefix(b"application/grpc")? {
             [] | [b'+' | b';', ..] => Some(Self::Native),
             [b'-', b'w', b'e', b'b', ..] => Some(Self::Web),
@@ -170,17 +175,15 @@ pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
     })
 }
 
-/// Takes `waited` off the `grpc-timeout`, if there is one. It stops at zero.
-pub fn shorten_timeout(headers: &mut HeaderMap, waited: Duration) {
-    let Some(left) = timeout(headers).map(|timeout| timeout.saturating_sub(waited)) else {
-        return;
-    };
+/// Sets `grpc-timeout`, in the finest unit that can hold it.
+pub(super) fn set_timeout(headers: &mut HeaderMap, timeout: Duration) {
     let text = TIMEOUT_UNITS.iter().find_map(|&(unit, nanos)| {
-        let count = left.as_nanos() / u128::from(nanos);
+        let count = timeout.as_nanos() / u128::from(nanos);
         (count <= MAX_TIMEOUT_COUNT.into()).then(|| format!("{count}{unit}"))
     });
     if let Some(value) = text.and_then(|text| text.try_into().ok()) {
-        headers.insert(TIMEOUT, value);
+        // A full map is no reason to fail the call.
+        let _ = headers.try_insert(TIMEOUT, value);
     }
 }
 
@@ -207,14 +210,14 @@ mod tests {
     }
 
     #[test]
-    fn a_shortened_timeout_keeps_to_eight_digits_and_stops_at_zero() {
-        let shortened = |text, waited| {
-            let mut headers = with_timeout(text);
-            shorten_timeout(&mut headers, Duration::from_millis(waited));
+    fn a_written_timeout_keeps_to_eight_digits() {
+        let written = |millis| {
+            let mut headers = HeaderMap::new();
+            set_timeout(&mut headers, Duration::from_millis(millis));
             headers[TIMEOUT].clone()
         };
-        assert_eq!(shortened("1S", 250), "750000u");
-        assert_eq!(shortened("1H", 1), "3599999m");
-        assert_eq!(shortened("5m", 10), "0n");
+        assert_eq!(written(750), "750000u");
+        assert_eq!(written(3_599_999), "3599999m");
+        assert_eq!(written(0), "0n");
     }
 }
