@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use floodwall_core::{Code, Outcome, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp};
+use floodwall_core::{
+    Call, Code, Outcome, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp, Unready,
+};
 #[cfg(feature = "journal")]
 use floodwall_http::__private::Unserved;
 use floodwall_http::__private::grpc::Flavor;
@@ -15,7 +17,7 @@ use floodwall_http::{Head, ResponseBody, Substituted};
 use http::{Method, Response, StatusCode, Uri};
 use http_body::Body;
 
-use crate::cache::{CacheKey, Lookup, Resource};
+use crate::cache::{CacheKey, CoalescedRead, Lookup, Resource, Turn};
 #[cfg(feature = "journal")]
 use crate::deferred::capture::CapturedWrite;
 use crate::handle::FallbackFn;
@@ -45,6 +47,8 @@ pub struct TierRequest {
     lookup: Option<Lookup>,
     /// The URI whose copies the answer may outdate, if there is no `lookup` to see to that.
     resource: Option<Resource>,
+    /// Present from its start until it turns out to make a call for itself alone.
+    coalesced: Option<Box<CoalescedRead>>,
     /// The method and URI, if there is a fallback function to tell.
     target: Option<Box<(Method, Uri)>>,
     #[cfg(feature = "journal")]
@@ -69,6 +73,7 @@ impl TierRequest {
             was_refused: false,
             lookup: None,
             resource: None,
+            coalesced: None,
             target: None,
             #[cfg(feature = "journal")]
             write: None,
@@ -113,9 +118,25 @@ impl TierRequest {
         Ok(refusal.inspect(|refusal| self.refused(refusal)))
     }
 
+    /// Stops a started read that can share the call of another. After a pause it must be asked again.
+    /// A refusal stands for the shared answer if that is [under way](Self::is_substituting).
+    #[inline]
+    pub fn coalesce(
+        &mut self,
+        request: &Head,
+        rank: Option<Rank>,
+        call: Call,
+    ) -> Result<(), Unready> {
+        match self.coalesced.take() {
+            Some(read) => self.take_turn(read, request, rank, call),
+            None => Ok(()),
+        }
+    }
+
     /// Notes that the request goes to the app. From now on it cannot be deferred.
     #[inline]
     pub fn reaches_app(&mut self) {
+        self.coalesced.iter().for_each(|read| read.admitted());
         #[cfg(feature = "journal")]
         self.write.take();
     }
@@ -146,6 +167,7 @@ impl TierRequest {
     pub fn passes<B>(&self, response: &Response<B>, classified: Option<Outcome>) -> bool {
         self.lookup.is_none()
             && self.resource.is_none()
+            && self.coalesced.is_none()
             && response.extensions().get::<Rejection>().is_none()
             && !self.has_failed(response, classified)
     }
@@ -175,6 +197,11 @@ impl TierRequest {
                 self.substitute = None;
                 self.served();
                 self.update_cache(response, classified);
+                match &mut self.coalesced {
+                    Some(read) if classified == Some(Outcome::Overloaded) => read.failed(),
+                    Some(read) => read.answered(code(response), response),
+                    None => {}
+                }
             }
             (None, None) => {
                 let has_failed = matches!(classified, None | Some(Outcome::Failure));
@@ -187,6 +214,20 @@ impl TierRequest {
     #[inline]
     pub fn is_substituting(&self) -> bool {
         self.substitute.is_some()
+    }
+
+    /// Whether the service's answer must wait, for a substitute or to be [shared](Self::poll_share).
+    pub fn holds_answer(&self) -> bool {
+        self.is_substituting() || (self.coalesced.as_ref()).is_some_and(|read| read.is_reading())
+    }
+
+    /// Reads the service's answer for the identical reads that wait for it, if there are any.
+    pub fn poll_share<B: Body<Data = Bytes>>(
+        &mut self,
+        cx: &mut Context<'_>,
+        response: &mut Response<ResponseBody<B>>,
+    ) -> Poll<()> {
+        (self.coalesced.as_mut()).map_or(Poll::Ready(()), |read| read.poll_share(cx, response))
     }
 
     /// The substitute for a refusal or a failure, or `None` if that stands after all.
@@ -230,6 +271,10 @@ impl TierRequest {
     }
 
     fn start_in_full(&mut self, request: &mut Head) -> Result<Option<Rejection>, Pause> {
+        // It has started already, and comes back from waiting for another read.
+        if self.coalesced.is_some() {
+            return Ok(None);
+        }
         self.prepare(request)?;
         if self.is_switched_off() {
             let refusal = self.tier.refusal(Reason::SwitchedOff);
@@ -248,20 +293,45 @@ impl TierRequest {
         let shared = self.tier.shared();
         if let Some(lookup) = &mut self.lookup {
             if shared.off().contains(WRITES)
-                && let Some(copy) = lookup.copy(&shared.cache, Cause::Level, None)
+                && let Some(copy) = lookup.copy(&self.tier, Cause::Level, None)
             {
                 let degraded = Some(self.tier.degraded(Cause::Level, None));
                 self.substitute = Some(Box::pin(ready(Some((copy, Source::Cache, degraded)))));
                 return Ok(Some(self.tier.refusal(Reason::SwitchedOff)));
             }
             if !self.is_head {
-                lookup.offer_to_record(&shared.cache, request.headers());
+                lookup.offer_to_record(&self.tier, request.headers());
             }
         }
         if let Some(timeout) = self.tier.settings().timeout {
             self.deadline = shared.clock.now() + timeout;
         }
         Ok(None)
+    }
+
+    #[cold]
+    fn take_turn(
+        &mut self,
+        mut read: Box<CoalescedRead>,
+        request: &Head,
+        rank: Option<Rank>,
+        call: Call,
+    ) -> Result<(), Unready> {
+        let rank = rank.or_else(Rank::current).unwrap_or_default();
+        let result = match read.turn(request, rank, call.timeout()) {
+            Turn::Lead => Ok(()),
+            Turn::Follow(pause) => Err(Unready::Pending(pause)),
+            Turn::Alone => return Ok(()),
+            Turn::TooLate => {
+                return Err(Unready::Failed(self.tier.refusal(Reason::DeadlineTooShort)));
+            }
+            Turn::Share(answer) => {
+                self.substitute = Some(Box::pin(ready(Some((answer, Source::Leader, None)))));
+                return Err(Unready::Failed(self.tier.refusal(Reason::SwitchedOff)));
+            }
+        };
+        self.coalesced = Some(read);
+        result
     }
 
     fn is_switched_off(&self) -> bool {
@@ -296,6 +366,10 @@ impl TierRequest {
 
     /// Starts on a substitute, unless the timeout has, or counts an answer that stands.
     fn degrade(&mut self, cause: Option<Cause>, refusal: Option<&Rejection>) {
+        self.coalesced
+            .take()
+            .iter_mut()
+            .for_each(|read| read.failed());
         self.was_refused = refusal.is_some();
         let started = self.substitute.take();
         self.substitute =
@@ -364,8 +438,12 @@ impl TierRequest {
     fn deliver<B>(&mut self, made: Substitution) -> Response<ResponseBody<B>> {
         let (substitute, source, degraded) = made;
         // Another request may record the response that this one will not see.
-        self.lookup = None;
+        (self.lookup, self.coalesced) = (None, None);
+        if source == Source::Leader {
+            self.served();
+        }
         self.tier.count(match source {
+            Source::Leader => Count::Coalesced,
             Source::Cache => Count::Cached,
             Source::Fallback => Count::Fallback,
             #[cfg(feature = "journal")]
@@ -383,11 +461,13 @@ impl TierRequest {
         // gRPC-Web's status is inside the body, where neither the cache nor the journal looks.
         let is_readable = self.grpc != Some(Flavor::Web) && !self.is_replay;
         match self.role {
-            Role::Read if settings.caches() && is_readable => {
+            Role::Read if settings.shares_answers() && is_readable => {
                 let cache = &self.tier.shared().cache;
                 let key = CacheKey::of(&self.tier, request, self.side)?;
-                let look_up = |key| Lookup::new(cache, key, settings.max_stale, request.headers());
-                self.lookup = key.map(look_up);
+                let look_up = |key| Lookup::new(cache, key, request.headers());
+                self.lookup = key.filter(|_| settings.caches()).map(look_up);
+                self.coalesced = (key.filter(|_| settings.coalesce))
+                    .and_then(|key| CoalescedRead::new(cache, &key, request));
                 if key.is_none() && settings.cache_by.is_empty() && request.method().is_safe() {
                     self.resource = Some(Resource::of(request, self.side));
                 }
@@ -413,8 +493,8 @@ impl TierRequest {
         let mut function = None;
         let at_hand = sources.iter().find_map(|source| match source {
             Reads::Cache => {
-                let (lookup, cache) = (self.lookup.as_ref()?, &self.tier.shared().cache);
-                let copy = lookup.copy(cache, degraded.cause, self.failure)?;
+                let copy =
+                    (self.lookup.as_ref()?).copy(&self.tier, degraded.cause, self.failure)?;
                 Some((copy, Source::Cache))
             }
             Reads::Fallback => {

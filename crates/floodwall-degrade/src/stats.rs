@@ -52,6 +52,8 @@ pub struct TierStats {
     pub on: bool,
     /// Requests that the service answered without failing.
     pub live: u64,
+    /// Those of `live` that shared the call of an identical read.
+    pub coalesced: u64,
     /// Requests that got a stored response.
     pub cached: u64,
     /// Requests that got a fallback.
@@ -114,4 +116,5 @@ pub(crate) enum Count {
     Deferred,
     Refused,
     Failed,
+    Coalesced,
 }

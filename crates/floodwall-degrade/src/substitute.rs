@@ -19,6 +19,8 @@ pub(crate) type Substitution = (Substitute, Source, Option<Degraded>);
 /// Where a substitute comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
+    /// The fresh answer to an identical read.
+    Leader,
     Cache,
     Fallback,
     #[cfg(feature = "journal")]
@@ -78,6 +80,12 @@ impl Substitute {
         is_head: bool,
     ) -> Response<ResponseBody<B>> {
         let source = HeaderValue::from_static(match source {
+            // This one is the real answer.
+            Source::Leader => {
+                let collapsed = HeaderValue::from_static("floodwall; fwd=miss; collapsed");
+                self.headers.append("cache-status", collapsed);
+                return self.into_plain_response();
+            }
             Source::Cache => "cache",
             Source::Fallback => "fallback",
             #[cfg(feature = "journal")]
@@ -89,16 +97,21 @@ impl Substitute {
         if is_head && !self.body.is_empty() {
             headers.insert(CONTENT_LENGTH, self.body.len().into());
         }
-        let mut response = Response::new(match is_head {
-            true => ResponseBody::default(),
-            false => ResponseBody::local(self.body, self.trailers),
-        });
-        *response.status_mut() = self.status;
-        *response.headers_mut() = self.headers;
+        if is_head {
+            (self.body, self.trailers) = (Bytes::new(), None);
+        }
+        let mut response = self.into_plain_response();
         response.extensions_mut().insert(Substituted::default());
         if let Some(degraded) = degraded {
             response.extensions_mut().insert(degraded);
         }
+        response
+    }
+
+    pub(crate) fn into_plain_response<B>(self) -> Response<ResponseBody<B>> {
+        let mut response = Response::new(ResponseBody::local(self.body, self.trailers));
+        *response.status_mut() = self.status;
+        *response.headers_mut() = self.headers;
         response
     }
 

@@ -29,6 +29,7 @@ pub struct Tier {
     pub(crate) max_stale: Duration,
     pub(crate) cache_by: Vec<CacheBy>,
     pub(crate) public: bool,
+    pub(crate) coalesce: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) on: Vec<Cause>,
 }
@@ -50,6 +51,7 @@ impl Tier {
             max_stale: Duration::from_secs(10 * 60),
             cache_by: Vec::new(),
             public: false,
+            coalesce: false,
             timeout: None,
             on: Cause::DEFAULT.into(),
         }
@@ -143,6 +145,17 @@ impl Tier {
         self
     }
 
+    /// Has identical reads that are in flight share one call to the service.
+    ///
+    /// Reads are identical if they would share a cached copy, so those with credentials need
+    /// [`cache_by`](Self::cache_by) or [`public`](Self::public). If the read that makes the call fails,
+    /// is dropped or is slow, another takes over. After an answer that cannot be shared, such as one
+    /// that sets a cookie, each makes its own call.
+    pub fn coalesce(mut self, coalesce: bool) -> Self {
+        self.coalesce = coalesce;
+        self
+    }
+
     /// Degrades a request whose answer has not begun after this long. If there is no substitute to
     /// give, the request goes on.
     pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
@@ -203,8 +216,8 @@ impl Tier {
         let (caches, defers) = (self.caches(), self.writes == Writes::Defer);
         let falls_back = self.reads.contains(&Reads::Fallback) || self.writes == Writes::Fallback;
         for (setting, is_set, is_used) in [
-            ("cache_by", !self.cache_by.is_empty(), caches),
-            ("public", self.public, caches),
+            ("cache_by", !self.cache_by.is_empty(), self.shares_answers()),
+            ("public", self.public, self.shares_answers()),
             ("max_stale", self.max_stale != usual.max_stale, caches),
             ("order_by", self.order_by.is_some(), defers),
             (
@@ -228,6 +241,7 @@ impl Tier {
     pub(crate) fn is_passive(&self) -> bool {
         self.reads.is_empty()
             && matches!(self.writes, Writes::Reject | Writes::Allow)
+            && !self.coalesce
             && self.timeout.is_none()
             && !self.on.contains(&Cause::Quota)
     }
@@ -238,6 +252,11 @@ impl Tier {
 
     pub(crate) fn caches(&self) -> bool {
         self.reads.contains(&Reads::Cache)
+    }
+
+    /// Whether one request's answer can be given to another, from the cache or in flight.
+    pub(crate) fn shares_answers(&self) -> bool {
+        self.caches() || self.coalesce
     }
 
     /// Whether this tier stores the same copies for the same callers as `other` does.

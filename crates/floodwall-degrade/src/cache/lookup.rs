@@ -12,9 +12,9 @@ use http_body::Body;
 use super::address::Audience;
 use super::recorder::{PendingRecording, Recorder, outdates};
 use super::{Cache, CacheKey, HITS, MISSES, Stored, rules, variant};
-use crate::Cause;
 use crate::digest::Digest;
 use crate::substitute::Substitute;
+use crate::{Cause, TierHandle};
 
 /// How long a copy is kept before a newer response takes its place.
 const RENEW_AFTER: Duration = Duration::from_secs(1);
@@ -22,7 +22,6 @@ const RENEW_AFTER: Duration = Duration::from_secs(1);
 /// One read's dealings with the cache.
 pub(crate) struct Lookup {
     key: CacheKey,
-    max_stale: Duration,
     /// The request's variant, if there were copies to say what it varies by.
     variant: Option<Digest>,
     /// Present if this request's response is to be recorded.
@@ -30,25 +29,20 @@ pub(crate) struct Lookup {
 }
 
 impl Lookup {
-    pub(crate) fn new(
-        cache: &Cache,
-        key: CacheKey,
-        max_stale: Duration,
-        headers: &HeaderMap,
-    ) -> Self {
+    pub(crate) fn new(cache: &Cache, key: CacheKey, headers: &HeaderMap) -> Self {
         let copies = cache.copies(&key);
         let newest = copies.as_ref().and_then(|copies| copies.first());
         Self {
             key,
-            max_stale,
             variant: newest.map(|copy| variant(&copy.varies_by, headers)),
             recording: None,
         }
     }
 
     /// Takes on recording the response, unless the copy is recent or another request is at it.
-    pub(crate) fn offer_to_record(&mut self, cache: &Cache, headers: &HeaderMap) {
-        let renew_after = RENEW_AFTER.min(self.max_stale / 2);
+    pub(crate) fn offer_to_record(&mut self, tier: &TierHandle, headers: &HeaderMap) {
+        let cache = &tier.shared().cache;
+        let renew_after = RENEW_AFTER.min(tier.settings().max_stale / 2);
         let replaces = self.find(cache);
         let is_due = |copy: &Arc<Stored>| copy.claim(cache.clock.now(), renew_after);
         if !rules::request_forbids_storing(headers) && replaces.as_ref().is_none_or(is_due) {
@@ -64,13 +58,14 @@ impl Lookup {
     /// The copy to serve, if there is one that is young enough. `failure` is the service's status.
     pub(crate) fn copy(
         &self,
-        cache: &Cache,
+        tier: &TierHandle,
         cause: Cause,
         failure: Option<StatusCode>,
     ) -> Option<Substitute> {
+        let (cache, max_stale) = (&tier.shared().cache, tier.settings().max_stale);
         let now = cache.clock.now();
         let found = self.find(cache);
-        let usable = found.filter(|copy| copy.age(now) <= self.max_stale.min(copy.oldest_allowed));
+        let usable = found.filter(|copy| copy.age(now) <= max_stale.min(copy.oldest_allowed));
         (cache.counts).increment(if usable.is_some() { HITS } else { MISSES });
         let copy = usable?;
         let mut response = copy.response.clone();

@@ -6,8 +6,12 @@
 
 mod address;
 mod caller;
+mod coalesce;
+mod flight;
+mod flights;
 mod key;
 mod lookup;
+mod read_ahead;
 mod recorder;
 mod rules;
 mod validation;
@@ -23,6 +27,8 @@ use parking_lot::Mutex;
 use quick_cache::{OptionsBuilder, Weighter};
 
 pub(crate) use self::address::{CacheKey, Resource};
+pub(crate) use self::coalesce::{CoalescedRead, Turn};
+use self::flights::Flights;
 pub(crate) use self::lookup::Lookup;
 use crate::CacheStats;
 use crate::digest::{Digest, Fields};
@@ -54,6 +60,7 @@ pub(crate) struct Cache {
     max_entry: AtomicU64,
     /// The bytes of the responses that are being recorded.
     recording: AtomicU64,
+    flights: Flights,
     counts: Counters<3>,
 }
 
@@ -95,6 +102,7 @@ impl Cache {
             capacity: AtomicU64::new(capacity),
             max_entry: AtomicU64::new(max_entry),
             recording: AtomicU64::new(0),
+            flights: Flights::default(),
             counts: Counters::default(),
         }
     }
@@ -130,6 +138,15 @@ impl Cache {
             hits,
             misses,
         }
+    }
+
+    /// Adds `length` to the bytes that one recording has `reserved`. Returns whether they fit.
+    fn reserve(&self, reserved: &mut u64, length: usize) -> bool {
+        let length = length as u64;
+        *reserved += length;
+        let by_all = self.recording.fetch_add(length, Ordering::Relaxed) + length;
+        *reserved <= self.max_entry.load(Ordering::Relaxed)
+            && by_all <= self.capacity.load(Ordering::Relaxed)
     }
 
     /// Outdates the copies of one request.

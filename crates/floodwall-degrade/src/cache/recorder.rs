@@ -49,13 +49,7 @@ impl Recorder {
         response: &mut Response<ResponseBody<B>>,
     ) {
         let headers = response.headers();
-        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-        let declared_length = text(CONTENT_LENGTH).and_then(|length| length.parse().ok());
-        let at_least = declared_length.unwrap_or(response.body().size_hint().lower());
-        if at_least > cache.max_entry.load(Ordering::Relaxed)
-            || headers.len() > MAX_FIELDS
-            || text(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/event-stream"))
-        {
+        if !may_fit(cache, response) {
             return;
         }
         let received = cache.clock.now();
@@ -79,7 +73,7 @@ impl Recorder {
             copy: Some(copy),
             body: Vec::new(),
             reserved: 0,
-            declared_length,
+            declared_length: declared_length(headers),
             is_grpc,
             awaits_trailers: is_grpc || headers.contains_key(TRAILER),
         };
@@ -100,12 +94,7 @@ impl Recorder {
 
 impl Tap for Recorder {
     fn data(&mut self, data: &Bytes) -> ControlFlow<()> {
-        let (cache, length) = (&self.cache, data.len() as u64);
-        self.reserved += length;
-        let by_all = cache.recording.fetch_add(length, Ordering::Relaxed) + length;
-        if self.reserved > cache.max_entry.load(Ordering::Relaxed)
-            || by_all > cache.capacity.load(Ordering::Relaxed)
-        {
+        if !self.cache.reserve(&mut self.reserved, data.len()) {
             return ControlFlow::Break(());
         }
         self.body.extend_from_slice(data);
@@ -143,14 +132,27 @@ impl Drop for PendingRecording {
     }
 }
 
+/// It is false if the response's head shows that it is too long or may never end.
+pub(super) fn may_fit<B: Body>(cache: &Cache, response: &Response<B>) -> bool {
+    let headers = response.headers();
+    let at_least = declared_length(headers).unwrap_or(response.body().size_hint().lower());
+    let kind = headers.get(CONTENT_TYPE);
+    at_least <= cache.max_entry.load(Ordering::Relaxed)
+        && headers.len() <= MAX_FIELDS
+        && !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+}
+
+pub(super) fn declared_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
 /// Whether an answer says that the caller's copy has moved, is gone or is no longer its to see.
 pub(super) fn outdates(code: Code) -> bool {
-    const NOT_FOUND: u8 = 5;
     const PERMISSION_DENIED: u8 = 7;
     const UNAUTHENTICATED: u8 = 16;
     matches!(
         code,
         Code::Http(301 | 308 | 401 | 403 | 404 | 410 | 451)
-            | Code::Grpc(NOT_FOUND | PERMISSION_DENIED | UNAUTHENTICATED)
+            | Code::Grpc(rules::NOT_FOUND | PERMISSION_DENIED | UNAUTHENTICATED)
     )
 }

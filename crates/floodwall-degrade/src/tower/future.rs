@@ -1,9 +1,9 @@
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
 
 use bytes::Bytes;
-use floodwall_core::__private::HeldRequest;
+use floodwall_core::__private::{HeldRequest, Journey};
 use floodwall_core::{Pause, Permit, Protocol, Rank, Reason, Rejection, Side, Unready};
 use floodwall_http::{Head, ResponseBody};
 use http::Response;
@@ -12,7 +12,6 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use crate::Degrade;
-use crate::handle::at_rank;
 use crate::request::{TierRequest, deferring_tier};
 
 const COMPLETED: &str = "polled after completion";
@@ -34,15 +33,16 @@ pin_project! {
 pin_project! {
     #[project = StateProjection]
     enum State<F, S, Req, Out> {
-        Calling { #[pin] future: F, rank: Option<Rank> },
+        // The permit holds nothing but the deadline.
+        Calling { #[pin] future: F, rank: Option<Rank>, journey: Journey, permit: Permit },
         Held { held: Option<Box<Held<S, Req>>> },
         // These two stand unless a substitute is made.
         Refused { refusal: Option<Rejection> },
-        Failed { original: Option<Box<Out>> },
+        Answered { original: Option<Box<Out>> },
     }
 }
 
-/// A request whose body is on its way.
+/// A request that waits for its body, or for the answer to an identical read.
 struct Held<S, Req> {
     inner: HeldRequest<S, Req>,
     pause: Pause,
@@ -74,7 +74,8 @@ where
         tier: &mut Option<TierRequest>,
         mut request: Req,
     ) -> State<F, S, Req, Out> {
-        let side = protocol.begin(&mut request).side();
+        let call = protocol.begin(&mut request);
+        let side = call.side();
         let head = P::view(&mut request);
         let started = match tier {
             Some(tier) => Ok(tier),
@@ -87,22 +88,36 @@ where
             }),
         };
         let started = started.and_then(|tier| match tier.start(head, protocol.may_be_grpc()) {
-            Ok(None) => Ok(tier),
+            Ok(None) => match tier.coalesce(head, tier.rank(), call) {
+                Err(Unready::Failed(refusal)) => {
+                    tier.refused(&refusal);
+                    Err(Unready::Failed(refusal))
+                }
+                other => other.map(|()| tier),
+            },
             Ok(Some(refusal)) => Err(Unready::Failed(refusal)),
             Err(pause) => Err(Unready::Pending(pause)),
         });
         match started {
             Ok(tier) => {
                 tier.mark_unserved(head);
-                let rank = tier.rank();
-                let future = at_rank(rank, || {
+                let (rank, mut journey, mut permit) =
+                    (tier.rank(), Journey::default(), Permit::empty());
+                permit.start(call, rank);
+                let future = {
+                    let _scope = (journey.enter(rank), permit.enter_deadline());
                     if side == Side::Client {
                         // This sends the tier's rank on.
                         protocol.begin(&mut request);
                     }
                     service.call(request)
-                });
-                State::Calling { future, rank }
+                };
+                State::Calling {
+                    future,
+                    rank,
+                    journey,
+                    permit,
+                }
             }
             Err(Unready::Pending(pause)) => {
                 let clock = degrade.shared().clock.clone();
@@ -148,23 +163,36 @@ where
         let substitute = loop {
             let tier = this.tier.as_mut();
             match this.state.as_mut().project() {
-                StateProjection::Calling { future, rank } => {
+                StateProjection::Calling {
+                    future,
+                    rank,
+                    journey,
+                    permit,
+                } => {
                     let tier = tier.expect(COMPLETED);
-                    let Poll::Ready(result) = at_rank(*rank, || future.poll(cx)) else {
+                    let scope = (journey.enter(*rank), permit.enter_deadline());
+                    let poll = future.poll(cx);
+                    drop(scope);
+                    let Poll::Ready(result) = poll else {
                         break ready!(tier.poll_timeout(cx));
                     };
                     let classified = this.protocol.classify(result.as_ref().ok());
-                    let mut result = this.protocol.complete(result, Permit::empty());
+                    let mut result = this.protocol.complete(result, mem::take(permit));
                     let answer = result.as_mut().map_err(|error| P::rejection_in(error));
                     tier.answered(answer, classified);
-                    if !tier.is_substituting() {
+                    if !tier.holds_answer() {
                         return Poll::Ready(result);
                     }
                     let original = Some(Box::new(result));
-                    this.state.set(State::Failed { original });
+                    this.state.set(State::Answered { original });
                 }
                 StateProjection::Held { held } => {
-                    ready!(Pin::new(&mut held.as_mut().expect(COMPLETED).pause).poll(cx));
+                    if Pin::new(&mut held.as_mut().expect(COMPLETED).pause)
+                        .poll(cx)
+                        .is_pending()
+                    {
+                        break ready!(tier.map_or(Poll::Pending, |tier| tier.poll_timeout(cx)));
+                    }
                     let mut held = held.take().expect(COMPLETED);
                     let waited = held.inner.lap();
                     let (mut service, mut request) = held.inner.release();
@@ -181,11 +209,17 @@ where
                     }
                     return Poll::Ready(this.protocol.reject(refusal.take().expect(COMPLETED)));
                 }
-                StateProjection::Failed { original } => {
-                    match ready!(tier.expect(COMPLETED).poll_substitute(cx)) {
-                        Some(substitute) => break substitute,
-                        None => return Poll::Ready(*original.take().expect(COMPLETED)),
+                StateProjection::Answered { original } => {
+                    let tier = tier.expect(COMPLETED);
+                    if tier.is_substituting()
+                        && let Some(substitute) = ready!(tier.poll_substitute(cx))
+                    {
+                        break substitute;
                     }
+                    if let Some(Ok(response)) = original.as_deref_mut() {
+                        ready!(tier.poll_share(cx, response));
+                    }
+                    return Poll::Ready(*original.take().expect(COMPLETED));
                 }
             }
         };

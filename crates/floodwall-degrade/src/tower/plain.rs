@@ -2,19 +2,19 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use floodwall_core::__private::Journey;
 use floodwall_core::{BoxError, Error, Name, Rank, Reason, Rejection, Side, Sleep};
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::handle::at_rank;
 use crate::stats::Count;
 use crate::{Cause, Degrade, Degraded, TierHandle};
 
 /// Degradation for a service that is not HTTP, all of whose requests are in one tier.
 ///
 /// The tier's `level`, `timeout` and `on` apply, and a function gives the fallbacks. There is no
-/// cache, no journal and no read-only mode. A refusal is [`Error::Rejected`].
+/// cache, no coalescing, no journal and no read-only mode. A refusal is [`Error::Rejected`].
 ///
 /// ```
 /// use floodwall_degrade::{DegradeConfig, Tier};
@@ -132,13 +132,17 @@ where
             Some(name) => degrade.tier(name).unwrap_or_else(|| degrade.no_tier()),
             None => degrade.tier_of_anything(),
         };
-        let rank = tier.rank();
+        let (rank, mut journey) = (tier.rank(), Journey::default());
         PlainFuture {
             timer: tier.timer(),
-            future: (tier.is_on()).then(|| at_rank(rank, || self.inner.call(request))),
+            future: (tier.is_on()).then(|| {
+                let _scope = journey.enter(rank);
+                self.inner.call(request)
+            }),
             fallback: self.layer.fallback.clone(),
             tier,
             rank,
+            journey,
         }
     }
 }
@@ -155,6 +159,7 @@ pin_project! {
         fallback: F,
         tier: TierHandle,
         rank: Option<Rank>,
+        journey: Journey,
     }
 }
 
@@ -175,8 +180,10 @@ where
                 .then(|| tier.degraded(cause, refusal))?;
             (this.fallback.fallback(&degraded)).inspect(|_| tier.count(Count::Fallback))
         };
-        let polled = (this.future.as_mut().as_pin_mut())
-            .map(|future| at_rank(*this.rank, || future.poll(cx)));
+        let polled = (this.future.as_mut().as_pin_mut()).map(|future| {
+            let _scope = this.journey.enter(*this.rank);
+            future.poll(cx)
+        });
         let error = match polled {
             None => tier.refusal(Reason::SwitchedOff).into(),
             Some(Poll::Ready(Err(error))) => Error::new(error),
