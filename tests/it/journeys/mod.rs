@@ -1,0 +1,9 @@
+//! Spending capacity on work that finishes: shared reads, chains of services and sessions.
+
+mod chain;
+mod coalescing;
+mod deadlines;
+mod lost_ranks;
+mod propagation;
+mod reads;
+mod sharing;
