@@ -1,5 +1,7 @@
 //! Which reads are identical, and which answers they may share.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use floodwall_tests::{open_body, text};
@@ -83,7 +85,7 @@ async fn an_answer_that_cannot_be_shared_releases_everyone_and_is_remembered_for
 #[tokio::test(start_paused = true)]
 async fn a_body_that_streams_or_grows_too_long_releases_everyone_and_reaches_its_own_caller_whole()
 {
-    for (start, wait) in [("x".repeat(101), SECOND * 0), ("x".into(), SECOND / 4)] {
+    for (start, wait) in [("x".repeat(101), Duration::ZERO), ("x".into(), SECOND / 4)] {
         for app in Reads::on_every_layer("[degrade]\nmax_entry = 100") {
             let mut reads = app.start(10, page).await;
             let (sender, body) = open_body();
