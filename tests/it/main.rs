@@ -4,6 +4,7 @@ mod admission;
 mod breaker;
 mod degrade;
 mod guard;
+mod journeys;
 mod keys;
 mod manual;
 mod rate;

@@ -27,6 +27,7 @@ pages! {
     contributing: "docs/contributing.md",
     deferred_writes: "docs/deferred-writes.md",
     degradation: "docs/degradation.md",
+    journeys: "docs/journeys.md",
     keys: "docs/keys.md",
     layer_order: "docs/layer-order.md",
     limits: "docs/limits.md",

@@ -31,12 +31,17 @@
 //! # }
 //! ```
 
+mod carried;
 mod clock;
+mod cohort;
 mod config;
+mod context;
 mod counters;
+mod deadline;
 mod error;
 mod expiring;
 mod gate;
+mod journey;
 mod key;
 mod key_copies;
 mod permit;
@@ -49,11 +54,13 @@ mod rejection;
 mod report;
 mod scope;
 mod select;
+mod serving;
 mod table;
 mod tower;
 
 pub use self::clock::{Clock, ManualClock, Sleep, Timestamp};
 pub use self::config::{ConfigError, Mode, Name};
+pub use self::context::{CallContext, InContext};
 pub use self::error::{BoxError, Error};
 pub use self::gate::{Call, Decision, Gate, Pause, Side, Wait};
 pub use self::key::{Key, KeyPart};
@@ -77,13 +84,17 @@ pub use self::tower::{
 #[doc(hidden)]
 pub mod __private {
     pub use crate::clock::parse_duration;
+    pub use crate::cohort::Cohort;
     pub use crate::counters::Counters;
+    pub use crate::deadline::{Deadline, DeadlineScope};
     pub use crate::expiring::Expiring;
+    pub use crate::journey::{Journey, JourneyScope};
     pub use crate::key::Fingerprinter;
     pub use crate::key_copies::KeyCopies;
     pub use crate::permit_owner::{PermitData, PermitOwner};
-    pub use crate::ranker::Ranking;
+    pub use crate::ranker::{Ranking, note_rank_read, reads_ranks};
     pub use crate::scope::{Effect, Scope};
+    pub use crate::serving::serves_ranks;
     pub use crate::table::{EvictionPolicy, KeyTable, Reclaim, Sharding};
     pub use crate::tower::{HeldRequest, hangup, mistakes};
 }

@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::{fmt, ptr, thread};
 
+use crate::carried::Carried;
 use crate::permit_owner::{PermitData, PermitOwner};
 use crate::refunds::Refunds;
 use crate::{Outcome, Quota, Rank, Report};
@@ -166,6 +167,15 @@ impl Permit {
         self.0.is_none()
     }
 
+    #[inline]
+    pub(crate) fn carried(&mut self) -> Option<(Option<Rank>, &mut Carried)> {
+        (self.0.as_mut()).map(|contents| (contents.rank, &mut contents.carried))
+    }
+
+    pub(crate) fn carry(&mut self) -> &mut Carried {
+        &mut self.0.get_or_insert_with(Contents::reuse).carried
+    }
+
     pub(crate) fn resumed(&mut self) {
         self.each_hold(|hold| hold.owner.resumed(&mut hold.data));
     }
@@ -236,6 +246,7 @@ struct Contents {
     refunds: Refunds,
     quota: Option<Quota>,
     rank: Option<Rank>,
+    carried: Carried,
     cached_owner: Option<Arc<dyn PermitOwner>>,
     /// While it is spare: the next spare one, and how many follow.
     next: Option<Box<Self>>,
@@ -283,6 +294,7 @@ impl Contents {
         self.holds.append(&mut other.holds);
         self.refunds.append(&mut other.refunds);
         self.rank = other.rank.or(self.rank);
+        self.carried.absorb(&other.carried);
         if let Some(quota) = other.quota.take() {
             self.set_quota(quota);
         }
@@ -320,7 +332,7 @@ impl Contents {
 
     #[inline(always)]
     fn recycle(mut self: Box<Self>) {
-        (self.quota, self.rank) = (None, None);
+        (self.quota, self.rank, self.carried) = (None, None, Carried::default());
         self.refunds.clear();
         // This fails only while the thread exits, when there is no use for a spare.
         let _ = SPARES.try_with(|spares| spares.push(self));

@@ -320,8 +320,8 @@ impl Plan {
         states: &mut HashMap<Name, Arc<TierState>>,
         earlier: &HashMap<Name, TierHandle>,
     ) -> Self {
-        let any_caches = config.tiers.iter().any(Tier::caches);
-        if !any_caches {
+        let any_caches = config.tiers.iter().any(Tier::shares_answers);
+        if !config.tiers.iter().any(Tier::caches) {
             // Nothing will be stored from now on, so nothing would evict what is there.
             shared.cache.clear();
         }

@@ -43,7 +43,7 @@ struct Inner {
 #[derive(Default)]
 pub(crate) struct TierState {
     pub(crate) function: ArcSwapOption<FallbackFn>,
-    counts: Counters<6>,
+    counts: Counters<7>,
 }
 
 impl TierHandle {
@@ -80,12 +80,21 @@ impl TierHandle {
 
     /// What has become of the tier's requests.
     pub fn stats(&self) -> TierStats {
-        let [live, cached, fallbacks, deferred, refused, failed] = self.0.state.counts.totals();
+        let [
+            live,
+            cached,
+            fallbacks,
+            deferred,
+            refused,
+            failed,
+            coalesced,
+        ] = self.0.state.counts.totals();
         TierStats {
             name: self.0.settings.name.clone(),
             level: self.level(),
             on: self.is_on(),
             live,
+            coalesced,
             cached,
             fallbacks,
             deferred,
@@ -169,7 +178,7 @@ impl TierHandle {
         self.0.cache_epoch
     }
 
-    /// Whether this or any other tier stores responses, which a write here could outdate.
+    /// Whether this or any other tier stores or shares responses, which a write here could outdate.
     pub(crate) fn any_caches(&self) -> bool {
         self.0.any_caches
     }

@@ -115,8 +115,9 @@ where
                     Self::send_rank(pipeline, protocol, &mut request);
                 }
                 let rank = pipeline.gates.rank().or(pipeline.rank);
+                pipeline.gates.start(call, rank);
                 State::Calling {
-                    future: at_rank(rank, || service.call(request)),
+                    future: pipeline.in_scope(rank, || service.call(request)),
                     rank,
                     polled: false,
                 }
@@ -181,7 +182,12 @@ where
             StateProjection::Refused { rejection } => {
                 Some(this.protocol.reject(rejection.take().expect(COMPLETED)))
             }
-            StateProjection::Failed { original } => Some(*original.take().expect(COMPLETED)),
+            StateProjection::Failed { original } => {
+                if let (Some(tier), Some(Ok(response))) = (tier, original.as_deref_mut()) {
+                    ready!(tier.poll_share(cx, response));
+                }
+                Some(*original.take().expect(COMPLETED))
+            }
             StateProjection::Held { held } => {
                 let Poll::Ready(waited) = held.as_mut().expect(COMPLETED).wait.as_mut().poll(cx)
                 else {
@@ -246,7 +252,7 @@ where
                     None => continue,
                 }
             };
-            let Poll::Ready(result) = at_rank(*rank, || future.poll(cx)) else {
+            let Poll::Ready(result) = pipeline.in_scope(*rank, || future.poll(cx)) else {
                 if !mem::replace(polled, true) {
                     pipeline.gates.first_polled();
                 }
@@ -274,7 +280,7 @@ where
                 ));
             }
             let result = Self::show_to_tier(pipeline, protocol, result);
-            if !(pipeline.tier.as_ref()).is_some_and(|tier| tier.is_substituting()) {
+            if !(pipeline.tier.as_ref()).is_some_and(|tier| tier.holds_answer()) {
                 break result;
             }
             let original = Some(Box::new(result));

@@ -27,7 +27,9 @@ mod body;
 #[cfg(feature = "axum")]
 mod connections;
 mod head;
+mod hosts;
 mod ip;
+mod propagate;
 mod protocol;
 mod secrets;
 mod select;
@@ -37,9 +39,12 @@ pub use self::body::{BodyReader, BodyReaderConfig};
 #[cfg(feature = "axum")]
 pub use self::connections::{CappedIo, CappedListener, ConnectionCap};
 pub use self::head::Head;
+pub use self::hosts::HostPattern;
 pub use self::ip::{ClientIp, ClientIpConfig, IpRange, RankTrust};
+pub use self::propagate::Propagate;
 pub use self::protocol::{
-    ForHttp, HttpClient, RANK_HEADER, Refusal, ResponseBody, Server, Substituted,
+    COHORT_HEADER, ForHttp, HttpClient, RANK_HEADER, Refusal, ResponseBody, Server, Substituted,
+    TIMEOUT_HEADER,
 };
 pub use self::select::{
     Field, Fields, When, attr, client_ip, cookie, form, header, host, json, method, path, query,
@@ -51,7 +56,7 @@ pub use self::select::{
 pub mod __private {
     pub use crate::body::{body_from_bytes, meter_body};
     pub use crate::protocol::{
-        Fault, OneSided, Tap, Unserved, code_of, grpc, is_ours, rank_value, retry_after,
+        Fault, OneSided, Tap, Unserved, code_of, grpc, is_ours, rank_value, retry_after, timeout,
     };
     pub use crate::select::{
         FieldKind, FieldMatch, Matcher, PathPattern, Pattern, PatternKind, UNMATCHED_ROUTE,

@@ -71,13 +71,13 @@ pub mod prelude {
     pub use floodwall_breaker::{Breaker, BreakerConfig, Throttle, ThrottleConfig};
     pub use floodwall_concurrency::{ConcurrencyLimit, ConcurrencyLimitConfig};
     pub use floodwall_core::{
-        ForService, Mechanism, Missing, Mode, Outcome, Rank, Reason, Rejection,
+        CallContext, ForService, Mechanism, Missing, Mode, Outcome, Rank, Reason, Rejection,
     };
     pub use floodwall_degrade::{Degrade, DegradeConfig, Fallback, Reads, Tier, Writes};
     pub use floodwall_guard::Guard;
     pub use floodwall_http::{
-        Attrs, ForHttp, Head, attr, client_ip, cookie, form, header, host, json, method, path,
-        query, route,
+        Attrs, ForHttp, Head, Propagate, RankTrust, attr, client_ip, cookie, form, header, host,
+        json, method, path, query, route,
     };
     pub use floodwall_priority::{Admission, AdmissionConfig};
     pub use floodwall_rate::{Algorithm, Bill, Rate, RateLimit, RateLimitConfig};

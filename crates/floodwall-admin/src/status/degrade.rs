@@ -44,6 +44,9 @@ snapshot! {
         on: bool,
         /// Requests that the service answered without failing.
         live: u64,
+        /// Those of `live` that shared the call of an identical read.
+        #[serde(default)]
+        coalesced: u64,
         /// Requests that got a stored response.
         cached: u64,
         /// Requests that got a fallback.
@@ -159,6 +162,7 @@ fn tier(stats: &TierStats) -> TierStatus {
         level: stats.level,
         on: stats.on,
         live: stats.live,
+        coalesced: stats.coalesced,
         cached: stats.cached,
         fallbacks: stats.fallbacks,
         deferred: stats.deferred,

@@ -6,8 +6,7 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::{HeldRequest, Protocol, hangup};
-use crate::rank::Scope;
-use crate::{Clock, Decision, Gate, Permit, Rejection, Side};
+use crate::{Call, Clock, Decision, Gate, Permit, Rejection, Side};
 
 pin_project! {
     /// The answer of a [`Gated`](super::Gated) service. Dropping it gives back all that it holds.
@@ -64,7 +63,7 @@ where
         let call = protocol.begin(&mut request);
         match gate.admit(P::view(&mut request), call) {
             Decision::Admit(permit) => {
-                let state = State::calling(service, request, permit);
+                let state = State::calling(service, request, permit, call);
                 Self { protocol, state }
             }
             Decision::Reject(rejection) => {
@@ -97,10 +96,13 @@ impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
     }
 
     #[inline(always)]
-    fn calling(service: &mut S, request: Req, permit: Permit) -> Self {
-        let _scope = permit.rank().map(Scope::enter);
+    fn calling(service: &mut S, request: Req, mut permit: Permit, call: Call) -> Self {
+        permit.start(call, permit.rank());
+        let scope = permit.enter();
+        let future = service.call(request);
+        drop(scope);
         Self::Calling {
-            future: service.call(request),
+            future,
             permit,
             polled: false,
         }
@@ -122,9 +124,12 @@ impl<F, S: Service<Req, Future = F>, G, Req> State<F, S, G, Req> {
             StateProjection::Calling { .. } => {}
             StateProjection::Held { held } => {
                 let verdict = ready!(held.as_mut().expect(COMPLETED).poll_verdict(protocol, cx));
-                let (mut service, request) = held.take().expect(COMPLETED).inner.release();
+                let (mut service, mut request) = held.take().expect(COMPLETED).inner.release();
                 match verdict {
-                    Ok(permit) => self.set(Self::calling(&mut service, request, permit)),
+                    Ok(permit) => {
+                        let call = protocol.begin(&mut request);
+                        self.set(Self::calling(&mut service, request, permit, call));
+                    }
                     Err(rejection) => {
                         protocol.discard(request);
                         return Poll::Ready(Err(rejection));
@@ -195,7 +200,7 @@ where
                     Err(rejection) => return Poll::Ready(this.protocol.reject(rejection)),
                 }
             };
-            let scope = permit.rank().map(Scope::enter);
+            let scope = permit.enter();
             let poll = future.poll(cx);
             drop(scope);
             if let Poll::Ready(result) = poll {

@@ -2,7 +2,7 @@ use floodwall_concurrency::Pressure;
 use floodwall_core::__private::Effect;
 use floodwall_core::Rank;
 use floodwall_http::__private::FieldKind;
-use floodwall_http::{Field, Fields, RankTrust, When};
+use floodwall_http::{Field, Fields, When};
 use floodwall_priority::AdmissionConfig;
 
 use super::{Reader, count, duration, hold, place, share, wait};
@@ -16,7 +16,6 @@ pub(crate) struct AdmissionPlan {
     pub(crate) pressure: policy::Pressure,
     pub(crate) scope: Scope,
     pub(crate) fair_by: Fields,
-    pub(crate) trust: RankTrust,
 }
 
 pub(crate) struct ClassPlan {
@@ -73,14 +72,12 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy) -> Option<Admission
     let scope = reader.scope(&at, None, section.unless.as_ref(), Effect::Restricts);
     let fair_by = reader.fields(&at.at("fair_by"), section.fair_by.as_ref());
     reader.check_body_rule(&at, &[&scope], fair_by.iter().any(Field::reads_body));
-    let peers = section.trust_rank_from.as_deref().unwrap_or_default();
     let config = config(reader, &at, section);
     Some(AdmissionPlan {
         config: with_shares(reader, config, policy),
         pressure: pressure(reader, policy.pressure.clone().unwrap_or_default()),
         scope,
         fair_by,
-        trust: RankTrust::new(reader.list(&at.at("trust_rank_from"), peers)),
     })
 }
 

@@ -13,6 +13,7 @@ macro_rules! set {
 
 mod admission;
 mod breakers;
+mod chain;
 mod conditions;
 mod identity;
 mod limits;
@@ -34,6 +35,7 @@ use floodwall_http::{BodyReader, BodyReaderConfig, ClientIp, ClientIpConfig};
 
 pub(crate) use self::admission::{AdmissionPlan, ClassPlan};
 pub(crate) use self::breakers::BreakerPlan;
+pub(crate) use self::chain::ChainPlan;
 pub(crate) use self::limits::{Cost, LimitPlan, LimitSpec};
 use self::reader::Reader;
 use self::routes::{Kind, RouteTable, RuleScope, Scope};
@@ -57,6 +59,7 @@ pub(crate) struct CompiledPolicy {
     pub(crate) limits: Vec<LimitPlan>,
     pub(crate) degrade: DegradePlan,
     pub(crate) breakers: Vec<BreakerPlan>,
+    pub(crate) chain: ChainPlan,
     pub(crate) classes: Vec<ClassPlan>,
     pub(crate) admission: Option<AdmissionPlan>,
     pub(crate) warnings: Vec<Diagnostic>,
@@ -107,6 +110,7 @@ impl CompiledPolicy {
             breakers: breakers::read(&mut reader, policy),
             admission: admission::read(&mut reader, policy),
             classes,
+            chain: chain::read(&mut reader, policy),
             warnings: reader.warnings,
         };
         match reader.errors.is_empty() {

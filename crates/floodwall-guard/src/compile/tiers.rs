@@ -65,7 +65,8 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy, coded: &[&str]) -> 
 
 fn check_cache_is_used(reader: &mut Reader<'_>, policy: &Policy, section: &policy::Degrade) {
     let mut reads = policy.tier.values().flat_map(|tier| &tier.reads);
-    if reads.any(|reads| reads.contains(&Read::Cache)) {
+    let coalesces = policy.tier.values().any(|tier| tier.coalesce == Some(true));
+    if coalesces || reads.any(|reads| reads.contains(&Read::Cache)) {
         return;
     }
     for (name, is_set) in [
@@ -121,6 +122,7 @@ fn tier(
     set!(tier from section:
         writes: writes, expire_after: duration, max_stale: duration, public, timeout: duration,
     );
+    set!(tier from section: coalesce);
     tier = tier.reads(section.reads.iter().flat_map(|list| list.iter()).map(reads));
     if let Some(read_when) = &section.read_when {
         reader.not_empty(&at.at("read_when"), read_when);
@@ -181,6 +183,9 @@ fn check_uses(reader: &mut Reader<'_>, at: &Setting, section: &policy::Tier, is_
     if !reads.contains(&Read::Cache) {
         let cache = "\"cache\" in `reads`";
         reader.needs(at, "max_stale", &section.max_stale, cache);
+    }
+    if !reads.contains(&Read::Cache) && section.coalesce != Some(true) {
+        let cache = "\"cache\" in `reads`, or `coalesce`";
         reader.needs(at, "cache_by", &section.cache_by, cache);
         reader.needs(
             at,

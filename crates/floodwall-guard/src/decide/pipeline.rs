@@ -1,6 +1,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use floodwall_core::__private::Journey;
 use floodwall_core::{Permit, Rank, Rejection, Side};
 use floodwall_degrade::__private::TierRequest;
 use floodwall_http::Refusal;
@@ -21,6 +22,8 @@ pub(crate) struct Pipeline {
     pub(crate) tier: Option<TierRequest>,
     /// What its tier, its class or a trusted caller has ranked it at.
     pub(crate) rank: Option<Rank>,
+    /// What the calls that it makes have in common.
+    pub(crate) journey: Journey,
     /// What breakers and admission gave it. This ends with the app's own answer.
     pub(crate) gates: Permit,
     /// What the limits gave it. This ends with the caller's answer, which may be a substitute.
@@ -83,6 +86,13 @@ impl Pipeline {
         self.stage = Stage::Decided;
     }
 
+    /// Runs the app's `work` with the request's rank, cohort and deadline current.
+    #[inline]
+    pub(crate) fn in_scope<T>(&mut self, rank: Option<Rank>, work: impl FnOnce() -> T) -> T {
+        let _scope = (self.journey.enter(rank), self.gates.enter_deadline());
+        work()
+    }
+
     /// All that the request holds, as one permit.
     #[inline]
     pub(crate) fn take_permit(&mut self) -> Permit {
@@ -119,6 +129,7 @@ impl Pipeline {
         if self.stage == Stage::Decided {
             return Ok(());
         }
+        rank::propagate(policy, facts)?;
         let mut merged = RoutePlan::default();
         let plan = policy.routes.plan(facts.head, &mut merged);
         let side = facts.call.side();
@@ -144,7 +155,8 @@ impl Pipeline {
             tier::start(request, facts)?;
             self.stage = Stage::Gates;
         }
-        self.rank = rank::find(policy, plan, facts, request.rank())?;
+        self.rank = rank::find(policy, plan, facts, request.rank(), &mut self.journey)?;
+        request.coalesce(facts.head, self.rank, facts.call)?;
         let probes = breakers::admit(policy, plan, facts)?;
         self.gates = admission::admit(policy, plan, facts, self.rank, probes)?;
         Ok(())

@@ -71,6 +71,7 @@ impl Guard {
             .rank
             .into_iter()
             .for_each(|rank| permit.set_rank(rank));
+        permit.set_cohort(pipeline.journey.cohort());
         // The work runs elsewhere, so admission must not take its time for time that blocks a thread.
         permit.first_polled();
         Ok(permit)

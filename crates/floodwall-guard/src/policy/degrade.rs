@@ -31,6 +31,8 @@ section! {
         cache_by: List<Text>,
         /// Whether everyone gets the same answer, whatever their credentials.
         public: bool,
+        /// Whether identical reads in flight share one call to the app.
+        coalesce: bool,
         /// How long the app may take before the request is degraded.
         timeout: Time,
         /// The causes that degrade a request. The default is all.

@@ -51,6 +51,7 @@ pub(crate) mod file;
 pub(crate) mod input;
 mod keywords;
 mod limit;
+mod propagate;
 mod store;
 mod values;
 
@@ -66,6 +67,7 @@ pub use self::keywords::{
     Algorithm, Align, Cause, Headers, Hold, Missing, Mode, OnError, Read, Scope, Writes,
 };
 pub use self::limit::{Limit, Override, Refusal};
+pub use self::propagate::Propagate;
 pub use self::store::Store;
 pub use self::values::{Amount, Fraction, MaxWait, Text, Time};
 
@@ -133,6 +135,14 @@ pub struct Policy {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub client_ip: Option<ClientIp>,
+    /// The peers whose `floodwall-rank` header is believed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub trust_rank_from: Option<List<Text>>,
+    /// What a client passes on from the request that is being served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub propagate: Option<Propagate>,
     /// Limits on rate and on requests in flight, by name.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
     #[doc(hidden)]
@@ -206,6 +216,8 @@ impl Default for Policy {
             headers: None,
             refusal: None,
             client_ip: None,
+            trust_rank_from: None,
+            propagate: None,
             limit: Table::default(),
             admission: None,
             class: Table::default(),

@@ -1,14 +1,13 @@
 use std::time::Duration;
 
 use floodwall_core::{Clock, ConfigError};
-use floodwall_http::{Fields, RankTrust};
+use floodwall_http::Fields;
 use floodwall_priority::{Admission, AdmissionConfig};
 
 use crate::compile::{AdmissionPlan, VALID};
 
 pub(crate) struct LiveAdmission {
     pub(crate) admission: Admission,
-    pub(crate) trust: RankTrust,
     pub(crate) fair_by: Fields,
 }
 
@@ -22,7 +21,6 @@ impl LiveAdmission {
         };
         Self {
             admission: admission.expect(VALID),
-            trust: plan.trust,
             fair_by: plan.fair_by,
         }
     }

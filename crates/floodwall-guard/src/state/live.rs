@@ -12,7 +12,7 @@ use super::resources::{Renderer, Resources};
 use super::store;
 use super::traffic::Traffic;
 use crate::compile::routes::RouteTable;
-use crate::compile::{self, CompiledPolicy, VALID};
+use crate::compile::{self, ChainPlan, CompiledPolicy, VALID};
 use crate::policy::diagnostic::{Diagnostic, Setting};
 use crate::policy::input::Input;
 use crate::{Policy, PolicyError};
@@ -27,6 +27,7 @@ pub(crate) struct LivePolicy {
     pub(crate) tiers: Vec<TierHandle>,
     pub(crate) no_tier: TierHandle,
     pub(crate) limits: Limits,
+    pub(crate) chain: ChainPlan,
     /// Each class's priority.
     pub(crate) classes: Vec<u8>,
     pub(crate) breakers: Breakers,
@@ -120,6 +121,7 @@ impl LivePolicy {
             tiers: compiled.degrade.tiers.iter().map(tier).collect(),
             no_tier: degrade.no_tier(),
             limits: Limits::install(compiled.limits, clock, &resources.key_memory, old_limits),
+            chain: compiled.chain,
             classes: compiled
                 .classes
                 .iter()

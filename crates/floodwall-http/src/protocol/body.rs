@@ -26,16 +26,18 @@ pin_project! {
 }
 
 /// A body that floodwall has made.
-struct Local {
+struct Local<B> {
     data: Bytes,
     trailers: Option<Box<HeaderMap>>,
+    /// What follows `data`, if that was read ahead from the service's body.
+    rest: Option<Pin<Box<ResponseBody<B>>>>,
 }
 
 pin_project! {
     #[project = KindProjection]
     enum Kind<B> {
         Inner { #[pin] body: B },
-        Local { local: Option<Box<Local>> },
+        Local { local: Option<Box<Local<B>>> },
     }
 }
 
@@ -50,13 +52,44 @@ impl<B> ResponseBody<B> {
     #[doc(hidden)]
     pub fn local(data: Bytes, trailers: Option<HeaderMap>) -> Self {
         let trailers = trailers.map(Box::new);
-        let local = Local { data, trailers };
+        let local = Local {
+            data,
+            trailers,
+            rest: None,
+        };
         let local = (!local.is_empty()).then(|| Box::new(local));
         Self {
             kind: Kind::Local { local },
             watch: None,
             tap: None,
         }
+    }
+
+    /// A body of `data`, which was read from `rest`, and then of what `rest` still has.
+    #[doc(hidden)]
+    pub fn resumed(data: Bytes, rest: Pin<Box<Self>>) -> Self {
+        let (trailers, rest) = (None, Some(rest));
+        let local = Some(Box::new(Local {
+            data,
+            trailers,
+            rest,
+        }));
+        Self {
+            kind: Kind::Local { local },
+            watch: None,
+            tap: None,
+        }
+    }
+
+    /// Takes what [`resumed`](Self::resumed) was given as the rest, or else the whole body.
+    #[doc(hidden)]
+    pub fn take_rest(&mut self) -> Pin<Box<Self>> {
+        let mut body = std::mem::take(self);
+        match &mut body.kind {
+            Kind::Local { local: Some(local) } if local.data.is_empty() => local.rest.take(),
+            _ => None,
+        }
+        .unwrap_or_else(|| Box::pin(body))
     }
 
     #[inline]
@@ -75,7 +108,7 @@ impl<B> ResponseBody<ResponseBody<B>> {
     pub fn flatten(self) -> ResponseBody<B> {
         let (kind, watch, tap) = match self.kind {
             Kind::Inner { body } => (body.kind, body.watch, body.tap),
-            Kind::Local { local } => (Kind::Local { local }, None, None),
+            Kind::Local { .. } => unreachable!("the outer body is one that wraps an answer"),
         };
         ResponseBody {
             watch: self.watch.into_iter().chain(watch).reduce(BodyPermit::join),
@@ -164,6 +197,15 @@ impl<B: Body<Data = Bytes>> Body for Kind<B> {
             KindProjection::Inner { body } => body.poll_frame(cx),
             KindProjection::Local { local } => {
                 let frame = local.as_mut().and_then(|local| local.next_frame());
+                if let (
+                    None,
+                    Some(Local {
+                        rest: Some(rest), ..
+                    }),
+                ) = (&frame, local.as_deref_mut())
+                {
+                    return rest.as_mut().poll_frame(cx);
+                }
                 local.take_if(|local| local.is_empty());
                 Poll::Ready(frame.map(Ok))
             }
@@ -182,16 +224,21 @@ impl<B: Body<Data = Bytes>> Body for Kind<B> {
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Inner { body } => body.size_hint(),
-            Self::Local { local } => {
-                SizeHint::with_exact(local.as_ref().map_or(0, |local| local.data.len() as u64))
+            Self::Local { local: None } => SizeHint::with_exact(0),
+            Self::Local { local: Some(local) } => {
+                let rest = local
+                    .rest
+                    .as_ref()
+                    .map_or(SizeHint::with_exact(0), |rest| rest.size_hint());
+                SizeHint::with_exact(local.data.len() as u64) + rest
             }
         }
     }
 }
 
-impl Local {
+impl<B> Local<B> {
     fn is_empty(&self) -> bool {
-        self.data.is_empty() && self.trailers.is_none()
+        self.data.is_empty() && self.trailers.is_none() && self.rest.is_none()
     }
 
     fn next_frame(&mut self) -> Option<Frame<Bytes>> {

@@ -4,16 +4,19 @@ use floodwall_core::{Call, Outcome, Permit, Report, Side};
 use http::{HeaderMap, Response};
 use http_body::Body;
 
-use super::ResponseBody;
 use super::body_permit::BodyPermit;
-use super::grpc::{self, Flavor};
+use super::grpc::Flavor;
 use super::judge::{self, Classifier};
+use super::survey::Survey;
+use super::{ResponseBody, timeout};
 
 /// What servers and clients both do with one request and its answer.
 #[derive(Clone, Debug)]
 pub(super) struct Exchange {
     pub(super) judge: Classifier,
     pub(super) grpc: Option<Flavor>,
+    pub(super) has_rank: bool,
+    pub(super) has_timeout: bool,
     /// Whether a server's request came with [`Unserved`](super::Unserved).
     pub(super) is_unserved: bool,
 }
@@ -23,19 +26,28 @@ impl Exchange {
         Self {
             judge: Classifier { side, hooks: None },
             grpc: None,
+            has_rank: false,
+            has_timeout: false,
             is_unserved: false,
         }
     }
 
     #[inline(always)]
     pub(super) fn begin(&mut self, headers: &HeaderMap) -> Call {
-        self.grpc = Flavor::of(headers);
-        Call::new(self.judge.side).with_timeout(self.grpc.and_then(|_| grpc::timeout(headers)))
+        let Survey {
+            grpc,
+            has_rank,
+            may_have_timeout,
+        } = Survey::of(headers);
+        let read = || timeout::read(headers, grpc.is_some());
+        let timeout = may_have_timeout.then(read).flatten();
+        (self.grpc, self.has_rank, self.has_timeout) = (grpc, has_rank, timeout.is_some());
+        Call::new(self.judge.side).with_timeout(timeout)
     }
 
     pub(super) fn waited(&self, headers: &mut HeaderMap, waited: Duration) {
-        if self.grpc.is_some() {
-            grpc::shorten_timeout(headers, waited);
+        if self.has_timeout {
+            timeout::shorten(headers, self.grpc.is_some(), waited);
         }
     }
 

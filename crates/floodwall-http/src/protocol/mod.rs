@@ -6,6 +6,7 @@ mod client;
 mod exchange;
 pub mod grpc;
 mod judge;
+mod lost_rank;
 mod one_sided;
 mod problem;
 mod quota;
@@ -13,17 +14,22 @@ mod refund;
 mod refusal;
 mod retry_after;
 mod server;
+mod survey;
+pub mod timeout;
 mod unserved;
 
 use floodwall_core::Mechanism;
 
 pub use self::body::{ResponseBody, Tap};
-pub use self::client::{HttpClient, RANK_HEADER, rank_value};
+pub(crate) use self::client::withhold_headers;
+pub use self::client::{COHORT_HEADER, HttpClient, RANK_HEADER, rank_value};
 pub use self::judge::{Fault, Substituted, code_of, is_ours};
+pub(crate) use self::lost_rank::Warning;
 pub use self::one_sided::OneSided;
 pub use self::refusal::Refusal;
 pub use self::retry_after::retry_after;
 pub use self::server::Server;
+pub use self::timeout::TIMEOUT_HEADER;
 pub use self::unserved::Unserved;
 
 /// Adds the HTTP layers to every mechanism.

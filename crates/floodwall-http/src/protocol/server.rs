@@ -3,13 +3,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use floodwall_core::{Call, Code, Outcome, Permit, Protocol, Rejection, Side};
+use floodwall_core::{Call, Code, Outcome, Permit, Protocol, Reason, Rejection, Side};
 use http::{HeaderMap, Request, Response};
 use http_body::Body;
 
 use super::exchange::Exchange;
 use super::refund::{self, Credentials};
-use super::{Refusal, ResponseBody, Unserved, grpc, quota};
+use super::{Refusal, ResponseBody, Unserved, grpc, lost_rank, quota, timeout};
 use crate::{Head, body};
 
 /// The protocol of axum, hyper and tonic servers.
@@ -145,6 +145,9 @@ where
         if let Some(quota) = rejection.quota() {
             quota::announce(quota, response.headers_mut());
         }
+        if rejection.reason() == Reason::DeadlineTooShort {
+            timeout::mark_missed(response.headers_mut());
+        }
         if self.exchange.is_unserved {
             response.extensions_mut().insert(Unserved);
         }
@@ -156,9 +159,15 @@ where
     #[inline(always)]
     fn complete(
         &self,
-        result: Result<Response<ResBody>, E>,
+        mut result: Result<Response<ResBody>, E>,
         mut permit: Permit,
     ) -> Result<Self::Response, E> {
+        if self.exchange.has_timeout {
+            timeout::excuse_request(result.as_mut().ok(), &mut permit);
+        }
+        if self.exchange.has_rank {
+            lost_rank::answered_with();
+        }
         match result {
             Ok(mut response) => {
                 if !permit.is_blank() && refund::is_due(response.extensions(), self.has_attrs) {

@@ -180,7 +180,11 @@ fn nobody_is_charged_for_what_was_refused(world: &World, stats: &GuardStats, bud
 fn only_answered_or_served_requests_keep_a_charge(world: &World) {
     let budgets = budgets(world);
     let may_keep = |request: &Request| {
-        request.entered().is_some() || matches!(request.ending(), Some(Ending::Substituted { .. }))
+        request.entered().is_some()
+            || matches!(
+                request.ending(),
+                Some(Ending::Answered { .. } | Ending::Substituted { .. })
+            )
     };
     for limit in world.guard.stats().limits {
         let own = budgets
@@ -241,7 +245,7 @@ fn no_key_is_banned_without_cause(budget: &Budget<'_>) {
     }
 }
 
-/// Only a request that waits for admission, which comes after the limits, keeps their slots.
+/// Only a request that waits for admission or for an identical read, after the limits, keeps their slots.
 fn no_slot_is_held_by_a_waiter(world: &World, stats: &GuardStats) {
     // Reading the statistics can decide about a waiter, which then has yet to run.
     let is_running = |request: &Request| request.is_in_app() || request.is_woken();
@@ -259,7 +263,13 @@ fn no_slot_is_held_by_a_waiter(world: &World, stats: &GuardStats) {
             continue;
         };
         let may_hold = |request: &Request| {
-            is_running(request) || request.ended.is_none() && request.polls > MAX_SLOT_WAITS
+            let may_follow = || {
+                world.policies[request.policy]
+                    .to_string()
+                    .contains("coalesce")
+            };
+            is_running(request)
+                || request.ended.is_none() && (request.polls > MAX_SLOT_WAITS || may_follow())
         };
         let own = budgets
             .iter()

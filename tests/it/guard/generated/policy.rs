@@ -142,6 +142,7 @@ fn other_sections(rng: &mut Rng) -> String {
         "",
         "tier.t = { level = 3, when.path = '/a' }",
         "tier.t = { level = 3, reads = 'cache', cache_by = 'attr:user' }",
+        "tier.t = { level = 3, coalesce = true, cache_by = 'attr:user' }",
         "tier.t = { level = 3, when.path = '/b', reads = ['cache', 'fallback'], \
          cache_by = 'attr:user', fallback.body = 'fallback', timeout = '2s' }",
     ];

@@ -17,7 +17,7 @@
 use floodwall_core::__private::Effect;
 use floodwall_core::{Pause, Selector, Unready};
 use floodwall_http::__private::{FieldMatch, Matcher, Pattern, PatternKind};
-use floodwall_http::{Field, Head, RANK_HEADER};
+use floodwall_http::{Field, Head};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
@@ -287,8 +287,8 @@ impl<'a> Clause<'a> {
             // With no other rule to tell it from, a fork is only worth the proof that it gives.
             let is_costly =
                 has(PatternKind::Regex) || places > MAX_PLACES || entry.field().reads_body();
-            // The pipeline removes or writes this header after the walk.
-            let may_change = entry.field().to_string().contains(RANK_HEADER.as_str());
+            // The pipeline removes or writes these headers after the walk.
+            let may_change = entry.field().to_string().contains("floodwall-");
             !(has(PatternKind::Present) || may_change || (is_alone && is_costly))
                 && (self.places == 1 || places <= MAX_PLACES.max(self.places))
                 && (self.places <= MAX_REGEX_PLACES || !has(PatternKind::Regex))
