@@ -1,5 +1,7 @@
 use std::time::SystemTime;
 
+use super::write::{State, StoredWrite};
+
 /// A write in the [`Journal`](super::Journal). The text in it is the caller's own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -22,6 +24,9 @@ pub struct Entry {
     pub attempts: u32,
     /// Whether it is set aside, and so will not run unless it is retried.
     pub set_aside: bool,
+    /// Whether it is set aside, and a later write that it should precede has run. Retrying it can
+    /// then replace a newer value with an older one.
+    pub overtaken: bool,
     /// What last went wrong with it, such as `status 422` or `expired`.
     pub problem: Option<String>,
 }
@@ -38,4 +43,25 @@ pub enum Selection {
     SetAside,
     /// The one with this id.
     Id(String),
+    /// Those that are set aside and [overtaken](Entry::overtaken).
+    Overtaken,
+}
+
+impl Entry {
+    pub(super) fn new(stored: StoredWrite) -> Self {
+        let write = stored.write;
+        Self {
+            id: write.id,
+            position: stored.position,
+            tier: write.tier.to_string(),
+            method: write.method,
+            uri: write.uri,
+            body_len: stored.body_len,
+            accepted_at: write.accepted_at.into(),
+            attempts: stored.progress.attempts,
+            set_aside: stored.state != State::Waiting,
+            overtaken: stored.state == State::Overtaken,
+            problem: stored.progress.problem,
+        }
+    }
 }

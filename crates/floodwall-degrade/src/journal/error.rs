@@ -2,9 +2,6 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use floodwall_core::BoxError;
-use rusqlite::ErrorCode;
-
-use super::version::VERSION;
 
 /// Why a journal cannot be opened, read or changed.
 #[derive(Debug)]
@@ -14,9 +11,10 @@ pub struct JournalError {
 }
 
 #[derive(Debug)]
+#[cfg_attr(not(feature = "journal"), allow(dead_code))]
 pub(super) enum Problem {
     InUse,
-    Newer(i64),
+    Newer { found: i64, known: i64 },
     Foreign,
     Damaged(String),
     Io(BoxError),
@@ -33,8 +31,12 @@ impl JournalError {
         Self { path, problem }
     }
 
+    /// Names the journal in an error that does not already.
     pub(super) fn io(path: &Path, error: impl Into<BoxError>) -> Self {
-        Self::new(path, Problem::Io(error.into()))
+        match error.into().downcast() {
+            Ok(named) => *named,
+            Err(error) => Self::new(path, Problem::Io(error)),
+        }
     }
 }
 
@@ -46,9 +48,9 @@ impl fmt::Display for JournalError {
                 f,
                 "{path} is in use; one process at a time can have a journal"
             ),
-            Problem::Newer(version) => write!(
+            Problem::Newer { found, known } => write!(
                 f,
-                "{path} has format version {version}, newer than the {VERSION} that this \
+                "{path} has format version {found}, newer than the {known} that this \
                  floodwall reads; open it with the floodwall that wrote it"
             ),
             Problem::Foreign => write!(f, "{path} is a database, but not a floodwall journal"),
@@ -62,14 +64,3 @@ impl fmt::Display for JournalError {
 }
 
 impl std::error::Error for JournalError {}
-
-impl From<rusqlite::Error> for Problem {
-    fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::InUse,
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
-            | None => Self::Damaged(error.to_string()),
-            Some(_) => Self::Io(error.into()),
-        }
-    }
-}

@@ -1,81 +1,69 @@
 //! The storage of deferred writes. It knows nothing of tiers or requests.
 //!
-//! One thread owns the file (`store`) and commits all that is queued for it at once (`writer`).
-//! Memory holds only each caller's positions and whose turn it is (`backlog`), from which
-//! the drain picks what to run.
+//! `storage` says what a place for writes must do. `file` does that with SQLite, and
+//! floodwall-redis with a store.
 
-mod backlog;
-mod checksum;
 mod entry;
 mod error;
+#[cfg(feature = "journal")]
 mod file;
-mod index;
-mod store;
-mod version;
-mod write;
-mod writer;
+mod shared;
+pub(crate) mod storage;
+pub(crate) mod write;
 
 use std::fmt;
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use floodwall_core::Clock;
+use floodwall_core::{BoxError, Clock, Timestamp};
 
-pub(crate) use self::backlog::{Backlog, Health, OrderingKey};
 pub use self::entry::{Entry, Selection};
 pub use self::error::JournalError;
-use self::error::Problem;
-use self::index::JournalIndex;
-use self::store::Store;
-pub(crate) use self::store::{AttemptResult, Queued};
-pub(crate) use self::write::{Write, decode, encode};
-use self::writer::Writer;
+#[cfg(feature = "journal")]
+use self::file::FileStorage;
+pub use self::shared::SharedJournal;
+use self::storage::Storage;
+use self::write::{State, StoredWrite};
 use crate::JournalStats;
 
-/// The file of deferred writes, as an operator sees it.
+/// How many writes are read or changed in one step, so that new writes get their turn between.
+const PAGE: usize = 500;
+/// The same, for writes that are read with their bodies.
+const PAGE_WITH_BODIES: usize = 32;
+
+/// The deferred writes, in a file or a shared store, as an operator sees them.
 ///
-/// One process at a time has the file. Get a running service's from
-/// [`Degrade::journal`](crate::Degrade::journal), and [`open`](Self::open) a stopped one's. The
-/// methods need no particular runtime. The file is closed when the last clone is dropped.
+/// Get a running service's from [`Degrade::journal`](crate::Degrade::journal). One process at a
+/// time has a file, so `open` only a stopped service's. A file is closed when the last clone is
+/// dropped, and its methods need no particular runtime. A store's need tokio.
 #[derive(Clone)]
 pub struct Journal {
-    path: Arc<Path>,
-    pub(crate) writer: Arc<Writer>,
+    pub(crate) storage: Arc<dyn Storage>,
     pub(crate) clock: Clock,
 }
 
 impl Journal {
-    /// Opens a journal that exists, and starts its thread.
+    /// Opens a file that exists, and starts its thread. It needs the feature `journal`.
     ///
     /// # Errors
     ///
     /// If the file is missing, damaged, not a journal, newer than this version or in use. It is
     /// left untouched.
+    #[cfg(feature = "journal")]
     pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
-        let path = path.as_ref();
-        if fs::metadata(path).is_ok_and(|file| file.len() == 0) {
-            let problem = Problem::Damaged("it is empty".into());
-            return Err(JournalError::new(path, problem));
-        }
-        Self::start(path, Clock::system())
+        let clock = Clock::system();
+        let storage = Arc::new(FileStorage::for_operator(path.as_ref(), clock.clone())?);
+        Ok(Self { storage, clock })
     }
 
-    /// An empty file becomes a journal.
-    fn start(path: &Path, clock: Clock) -> Result<Self, JournalError> {
-        let path = (path.canonicalize()).map_err(|error| JournalError::io(path, error))?;
-        let store = Store::open(&path)?;
-        let writer = Writer::start(store).map_err(|error| JournalError::io(&path, error))?;
-        Ok(Self {
-            path: path.into(),
-            writer: Arc::new(writer),
-            clock,
-        })
+    /// The journal in a shared store. The store is not contacted until a method needs it.
+    pub fn shared(store: impl Into<SharedJournal>) -> Self {
+        Self::in_store(&store.into(), Clock::system())
     }
 
-    /// Where the file is.
+    /// Where the file is. For a shared journal, it is how its keys begin.
     pub fn path(&self) -> &Path {
-        &self.path
+        self.storage.path()
     }
 
     /// Up to `limit` of the selected writes, oldest first, whose [`position`](Entry::position) is
@@ -83,29 +71,51 @@ impl Journal {
     ///
     /// # Errors
     ///
-    /// If the file cannot be read.
+    /// If the journal cannot be read.
     pub async fn list(
         &self,
         selection: Selection,
-        after: u64,
+        mut after: u64,
         limit: usize,
     ) -> Result<Vec<Entry>, JournalError> {
-        self.run(move |store, _| store.list(&selection, after, limit))
-            .await
+        let mut entries = Vec::new();
+        while entries.len() < limit {
+            let wanted = PAGE.min(limit - entries.len());
+            let page = self.page(&selection, &mut after, wanted, false).await?;
+            if page.is_empty() {
+                break;
+            }
+            entries.extend(page.into_iter().map(Entry::new));
+        }
+        Ok(entries)
     }
 
     /// Has the selected writes that are set aside wait again, with their attempts and their time to
     /// expire renewed, and returns how many there were.
     ///
+    /// That includes [overtaken](Entry::overtaken) ones, so list [`Selection::Overtaken`] first.
+    ///
     /// # Errors
     ///
-    /// If the file cannot be changed.
+    /// If the journal cannot be changed.
     pub async fn retry(&self, selection: Selection) -> Result<u64, JournalError> {
-        let now = self.clock.utc(self.clock.now());
-        let retried =
-            self.run(move |store, index| Ok(index.retried(&store.retry(&selection, now)?)));
-        let count = retried.await?;
-        tracing::info!(count, "set-aside writes are retried by hand");
+        let selection = match selection {
+            Selection::All => Selection::SetAside,
+            other => other,
+        };
+        let (mut after, mut count, mut overtaken) = (0, 0, 0);
+        while let page @ [_, ..] = &self.page(&selection, &mut after, PAGE, false).await?[..] {
+            overtaken += page
+                .iter()
+                .filter(|it| it.state == State::Overtaken)
+                .count();
+            let positions = page.iter().map(|stored| stored.position).collect();
+            count += self.named(self.storage.retry(positions, self.now()).await)?;
+        }
+        match overtaken {
+            0 => tracing::info!(count, "set-aside writes are retried by hand"),
+            _ => tracing::warn!(count, overtaken, "writes are retried by hand, out of order"),
+        }
         Ok(count)
     }
 
@@ -114,41 +124,111 @@ impl Journal {
     ///
     /// # Errors
     ///
-    /// If the file cannot be changed.
+    /// If the journal cannot be changed.
     pub async fn discard(&self, selection: Selection) -> Result<u64, JournalError> {
-        let discarded =
-            self.run(move |store, index| Ok(index.discarded(&store.discard(&selection)?)));
-        let count = discarded.await?;
+        let keeps_state = !matches!(selection, Selection::All | Selection::Id(_));
+        let (mut after, mut chosen) = (0, Vec::new());
+        self.named(self.storage.survey().await)?;
+        let stats = self.stats();
+        // New writes must not keep this from ending.
+        let most = (stats.waiting + stats.set_aside) as usize;
+        while let page @ [_, ..] = &self.page(&selection, &mut after, PAGE, false).await?[..]
+            && chosen.len() < most
+        {
+            chosen.extend((page.iter()).map(|it| (it.position, keeps_state.then_some(it.state))));
+        }
+        let mut count = 0;
+        for page in chosen.chunks(PAGE) {
+            count += self.named(self.storage.discard(page.to_vec()).await)?;
+        }
         tracing::warn!(count, "deferred writes are dropped by hand");
         Ok(count)
     }
 
-    /// How much it holds. `capacity` is 0 unless a `Degrade` has opened it, and only
-    /// [`Degrade::stats`](crate::Degrade::stats) knows whether it is `draining`.
+    /// Moves the waiting writes to the end of `other`, in their order, and returns how many there
+    /// were. Nothing may be running them. After an error it can be called again.
+    ///
+    /// # Errors
+    ///
+    /// If either journal fails. Each write is then in one of them or in both.
+    pub async fn move_to(&self, other: &Self) -> Result<u64, JournalError> {
+        if Arc::ptr_eq(&self.storage, &other.storage) || self.path() == other.path() {
+            let problem = "writes cannot be moved to the journal that they are in";
+            return Err(JournalError::io(self.path(), problem));
+        }
+        let (waiting, mut after, mut count) = (Selection::Waiting, 0, 0);
+        loop {
+            let page = self.page(&waiting, &mut after, PAGE_WITH_BODIES, true);
+            let mut moved = Vec::new();
+            for stored in page.await? {
+                moved.push((stored.position, None));
+                other.named(other.storage.import(stored).await)?;
+            }
+            if moved.is_empty() {
+                return Ok(count);
+            }
+            count += self.named(self.storage.discard(moved).await)?;
+        }
+    }
+
+    /// How much it holds: for a shared journal, as of the store's last answer. `capacity` is 0
+    /// unless a `Degrade` has opened it, and only [`Degrade::stats`](crate::Degrade::stats) knows
+    /// `draining`, `growing` and `dropped`.
     pub fn stats(&self) -> JournalStats {
-        self.index().stats()
+        self.storage.stats()
     }
 
-    pub(crate) fn open_or_create(path: &Path, clock: Clock) -> Result<Self, JournalError> {
-        file::create(path).map_err(|error| JournalError::io(path, error))?;
-        Self::start(path, clock)
+    #[cfg(feature = "journal")]
+    pub(crate) fn in_file(path: &Path, clock: Clock) -> Result<Self, JournalError> {
+        let storage = Arc::new(FileStorage::for_service(path, clock.clone())?);
+        Ok(Self { storage, clock })
     }
 
-    pub(crate) fn index(&self) -> &JournalIndex {
-        self.writer.index()
+    pub(crate) fn in_store(store: &SharedJournal, clock: Clock) -> Self {
+        let storage = store.open();
+        Self { storage, clock }
     }
 
-    pub(crate) async fn run<T: Send + 'static>(
+    /// The time in UTC, in which all stored times are.
+    pub(crate) fn now(&self) -> Timestamp {
+        self.clock.utc(self.clock.now())
+    }
+
+    /// Drops writes that were set aside before `time`, oldest first, until a page has none.
+    pub(crate) async fn drop_set_aside(&self, time: Timestamp) -> Result<u64, JournalError> {
+        let (mut after, mut count) = (0, 0);
+        loop {
+            let mut page = (self.page(&Selection::SetAside, &mut after, PAGE, false)).await?;
+            page.retain(|stored| stored.progress.failed_at < time);
+            if page.is_empty() {
+                return Ok(count);
+            }
+            let old = page.iter().map(|it| (it.position, Some(it.state)));
+            count += self.named(self.storage.discard(old.collect()).await)?;
+        }
+    }
+
+    /// The next page, past which it moves `after`.
+    async fn page(
         &self,
-        task: impl FnOnce(&Store, &JournalIndex) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, JournalError> {
-        let output = self.writer.run(task).await;
-        output.map_err(|error| JournalError::io(&self.path, error))
+        selection: &Selection,
+        after: &mut u64,
+        limit: usize,
+        with_bodies: bool,
+    ) -> Result<Vec<StoredWrite>, JournalError> {
+        let page = self.storage.list(selection, *after, limit, with_bodies);
+        let page = self.named(page.await)?;
+        *after = page.last().map_or(*after, |last| last.position);
+        Ok(page)
+    }
+
+    fn named<T>(&self, result: Result<T, BoxError>) -> Result<T, JournalError> {
+        result.map_err(|error| JournalError::io(self.path(), error))
     }
 }
 
 impl fmt::Debug for Journal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Journal").field(&self.path).finish()
+        f.debug_tuple("Journal").field(&self.path()).finish()
     }
 }

@@ -1,33 +1,111 @@
-//! A row of the journal.
+//! A write as the journal keeps it.
 
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use floodwall_core::{Name, Timestamp};
 
-use super::backlog::OrderingKey;
-
-/// What a write counts for beyond its contents: its row, and its place in a lane in memory.
+/// What a write counts for beyond its contents: its row, and its place in a lane.
 const OVERHEAD: usize = 256;
 
-/// A write as the journal keeps it.
-pub(crate) struct Write {
-    pub(crate) id: String,
-    pub(crate) tier: Name,
-    pub(crate) lane: OrderingKey,
-    pub(crate) accepted_at: Timestamp,
-    pub(crate) lifetime: Duration,
-    pub(crate) method: String,
-    pub(crate) uri: String,
-    pub(crate) headers: Vec<u8>,
-    pub(crate) attrs: Vec<u8>,
-    pub(crate) body: Bytes,
+/// A request that is to run later.
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// The id that the caller was given.
+    pub id: String,
+    /// The name of its tier.
+    pub tier: Name,
+    /// Its queue.
+    pub lane: Lane,
+    /// A digest of who sent it.
+    pub caller: u64,
+    /// When it was accepted, in UTC.
+    pub accepted_at: Timestamp,
+    /// How long it may wait.
+    pub lifetime: Duration,
+    /// The request's method.
+    pub method: String,
+    /// The request's URI.
+    pub uri: String,
+    /// The request's headers, encoded as pairs.
+    pub headers: Vec<u8>,
+    /// The request's attrs, encoded as pairs.
+    pub attrs: Vec<u8>,
+    /// What else is known of the request, encoded as pairs.
+    pub context: Vec<u8>,
+    /// The request's body.
+    pub body: Bytes,
+}
+
+/// The writes that run one after another. A collision of digests only orders more than it need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lane {
+    /// A digest of the caller, or of the value of `order_by`.
+    pub key: u64,
+    /// A digest of the tier's name and its `order_by` setting.
+    pub scheme: u64,
+}
+
+/// A write that is in the journal.
+#[derive(Clone, Debug)]
+pub struct StoredWrite {
+    /// Its place among all writes.
+    pub position: u64,
+    /// The write. Its body is empty unless that was asked for.
+    pub write: Write,
+    /// The length of its body.
+    pub body_len: u64,
+    /// Whether it is as it was written, as far as can be told.
+    pub is_sound: bool,
+    /// Whether it will run.
+    pub state: State,
+    /// How it has fared.
+    pub progress: Progress,
+}
+
+/// Whether a write will run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// It will.
+    Waiting,
+    /// Only if it is retried.
+    SetAside,
+    /// The same, and it would then run after a later write of its lane.
+    Overtaken,
+}
+
+/// How a write has fared. The times are UTC.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// When it was accepted, or last retried by hand.
+    pub queued_at: Timestamp,
+    /// When it last failed, or was set aside.
+    pub failed_at: Timestamp,
+    /// When the app has asked to see it again.
+    pub not_before: Timestamp,
+    /// How often it has been run and failed.
+    pub attempts: u32,
+    /// How often it failed again although other writes had succeeded meanwhile.
+    pub strikes: u32,
+    /// What last went wrong.
+    pub problem: Option<String>,
 }
 
 impl Write {
     /// The bytes that it counts for.
-    pub(crate) fn size(&self) -> u64 {
-        (OVERHEAD + self.uri.len() + self.headers.len() + self.attrs.len() + self.body.len()) as u64
+    pub fn size(&self) -> u64 {
+        let head = self.uri.len() + self.headers.len() + self.attrs.len() + self.context.len();
+        (OVERHEAD + head + self.body.len()) as u64
+    }
+}
+
+impl Progress {
+    /// That of a write which starts to wait at `now`.
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            queued_at: now,
+            ..Self::default()
+        }
     }
 }
 

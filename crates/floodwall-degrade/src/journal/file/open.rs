@@ -1,21 +1,22 @@
-//! Creating, checking and locking the journal's file.
+//! Creating, checking, locking and upgrading the journal's file.
 
 use std::fs::{self, OpenOptions};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as LEAVE_LOG_ON_CLOSE;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::checksum;
-use super::error::Problem;
-use super::version::VERSION;
+use super::paths::{self, log_of};
+use crate::journal::error::Problem;
 
+const VERSION: i64 = 2;
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"FLWJ") as i64;
 
 /// There is no index on `lane`: it would have each caller dirty a page of its own in every commit.
-const SCHEMA: &str = "
+const VERSION_1: &str = "
     CREATE TABLE writes (
         position    INTEGER PRIMARY KEY AUTOINCREMENT,
         id          TEXT NOT NULL,
@@ -37,21 +38,29 @@ const SCHEMA: &str = "
     ) STRICT;
 ";
 
+/// A release that knows only version 1 can still use a table with these columns.
+const VERSION_2: &str = "
+    ALTER TABLE writes ADD COLUMN scheme     INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE writes ADD COLUMN caller     INTEGER;
+    ALTER TABLE writes ADD COLUMN context    BLOB NOT NULL DEFAULT x'';
+    ALTER TABLE writes ADD COLUMN strikes    INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE writes ADD COLUMN failed_at  INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE writes ADD COLUMN not_before INTEGER NOT NULL DEFAULT 0;
+";
+
 /// Creates an empty file that only its owner can read, unless there is a file already.
 ///
 /// It must not open an existing one: closing that would end this process's locks on it.
 pub(super) fn create(path: &Path) -> io::Result<()> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    match options.write(true).create_new(true).open(path) {
+    match paths::private(OpenOptions::new().create_new(true)).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
 }
 
 /// Locks the file until the connection is closed. Nothing is written unless it is a sound journal,
-/// or empty.
+/// or empty. An older file gets the new columns and keeps its version, so that looking at it does
+/// not keep the release that wrote it from starting.
 pub(super) fn open(path: &Path) -> Result<Connection, Problem> {
     let had_log = log_of(path).exists();
     let is_empty = fs::metadata(path).is_ok_and(|file| file.len() == 0);
@@ -73,13 +82,17 @@ pub(super) fn open(path: &Path) -> Result<Connection, Problem> {
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
          PRAGMA fullfsync = ON;
+         PRAGMA secure_delete = ON;
          PRAGMA journal_size_limit = 8388608;
          BEGIN EXCLUSIVE;",
     )?;
     if is_new {
         db.pragma_update(None, "application_id", APPLICATION_ID)?;
         db.pragma_update(None, "user_version", VERSION)?;
-        db.execute_batch(SCHEMA)?;
+        db.execute_batch(VERSION_1)?;
+    }
+    if !db.column_exists(None, "writes", "scheme")? {
+        db.execute_batch(VERSION_2)?;
     }
     db.execute_batch("COMMIT")?;
     if is_new {
@@ -94,6 +107,21 @@ pub(super) fn open(path: &Path) -> Result<Connection, Problem> {
     Ok(db)
 }
 
+/// Readies a file for writes that only this version can run. `now` is in milliseconds.
+pub(super) fn upgrade(db: &Connection, now: i64) -> rusqlite::Result<()> {
+    if db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? == VERSION {
+        return Ok(());
+    }
+    let transaction = db.unchecked_transaction()?;
+    // Version 1 does not say since when a write is set aside.
+    db.execute("UPDATE writes SET failed_at = ?1 WHERE set_aside", [now])?;
+    db.pragma_update(None, "user_version", VERSION)?;
+    transaction.commit()?;
+    // It also left the bodies of finished writes in free pages. Without room for this, they stay.
+    let _ = db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+    Ok(())
+}
+
 /// Makes sure that the database is a sound journal or has nothing in it, and says if it is new.
 fn check(db: &Connection) -> Result<bool, Problem> {
     let number = |query| db.query_row(query, [], |row| row.get::<_, i64>(0));
@@ -103,8 +131,11 @@ fn check(db: &Connection) -> Result<bool, Problem> {
         number("PRAGMA user_version")?,
     ) {
         (0, 0) if tables == 0 => return Ok(true),
-        (APPLICATION_ID, VERSION) => {}
-        (APPLICATION_ID, version) if version > VERSION => return Err(Problem::Newer(version)),
+        (APPLICATION_ID, 1..=VERSION) => {}
+        (APPLICATION_ID, found) if found > VERSION => {
+            let known = VERSION;
+            return Err(Problem::Newer { found, known });
+        }
         _ => return Err(Problem::Foreign),
     }
     let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
@@ -123,12 +154,6 @@ fn check(db: &Connection) -> Result<bool, Problem> {
     Ok(false)
 }
 
-fn log_of(path: &Path) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push("-wal");
-    name.into()
-}
-
 #[cfg(unix)]
 fn make_private(path: &Path) -> io::Result<()> {
     use std::os::unix::fs::PermissionsExt;
@@ -137,5 +162,16 @@ fn make_private(path: &Path) -> io::Result<()> {
             fs::set_permissions(path, fs::Permissions::from_mode(0o600))
         }
         _ => Ok(()),
+    }
+}
+
+impl From<rusqlite::Error> for Problem {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::InUse,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+            | None => Self::Damaged(error.to_string()),
+            Some(_) => Self::Io(error.into()),
+        }
     }
 }
