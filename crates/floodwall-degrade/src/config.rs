@@ -1,11 +1,14 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use floodwall_core::{ConfigError, Selector};
 use floodwall_http::{BodyReader, Head};
 use http::HeaderName;
 
+#[cfg(feature = "deferred")]
+use crate::SharedJournal;
 use crate::opaque::Opaque;
 use crate::{Tier, Writes};
 
@@ -19,7 +22,14 @@ pub struct DegradeConfig {
     pub(crate) cache_size: u64,
     pub(crate) max_entry: u64,
     pub(crate) journal: Option<PathBuf>,
+    #[cfg(feature = "deferred")]
+    pub(crate) shared_journal: Option<SharedJournal>,
     pub(crate) journal_size: u64,
+    pub(crate) journal_wait_aof: bool,
+    pub(crate) journal_wait_replicas: u32,
+    pub(crate) keep_set_aside: Duration,
+    /// How long a claim in a shared journal lasts unless it is renewed.
+    pub(crate) lease: Duration,
     pub(crate) max_attempts: u32,
     pub(crate) drain_concurrency: usize,
     pub(crate) reading: RequestReaders,
@@ -44,7 +54,13 @@ impl DegradeConfig {
             cache_size: 64 << 20,
             max_entry: 1 << 20,
             journal: None,
+            #[cfg(feature = "deferred")]
+            shared_journal: None,
             journal_size: 1 << 30,
+            journal_wait_aof: false,
+            journal_wait_replicas: 0,
+            keep_set_aside: Duration::from_secs(7 * 24 * 60 * 60),
+            lease: Duration::from_secs(20),
             max_attempts: 10,
             drain_concurrency: 8,
             reading: RequestReaders {
@@ -115,19 +131,57 @@ impl DegradeConfig {
         self
     }
 
-    /// The most bytes of writes that the journal holds; more are refused. The default is 1 GiB.
+    /// Keeps deferred writes in this store instead of a file, so that any replica can accept a write
+    /// and any can run it. It takes a `floodwall_redis::RedisStore`.
+    #[cfg(feature = "deferred")]
+    pub fn shared_journal(mut self, store: impl Into<SharedJournal>) -> Self {
+        self.shared_journal = Some(store.into());
+        self
+    }
+
+    /// Acknowledges a write in a shared journal only once `WAITAOF` says that it is synced. That
+    /// needs Redis 7.2 or Valkey, and under `appendfsync everysec` can take two seconds.
+    pub fn journal_wait_aof(mut self, wait: bool) -> Self {
+        self.journal_wait_aof = wait;
+        self
+    }
+
+    /// Acknowledges a write in a shared journal only once this many of the store's replicas have it.
+    /// The default is 0.
+    pub fn journal_wait_replicas(mut self, replicas: u32) -> Self {
+        self.journal_wait_replicas = replicas;
+        self
+    }
+
+    /// How long a write that is set aside is kept for an operator. The default is 7 days.
+    pub fn keep_set_aside(mut self, time: Duration) -> Self {
+        self.keep_set_aside = time;
+        self
+    }
+
+    /// For floodwall's own tests: how long a claim in a shared journal lasts.
+    #[doc(hidden)]
+    pub fn lease_for_tests(mut self, lease: Duration) -> Self {
+        self.lease = lease;
+        self
+    }
+
+    /// The most bytes of writes that the journal holds; more are refused. The default is 1 GiB. A
+    /// caller that holds more than is still free is refused too.
     pub fn journal_size(mut self, bytes: u64) -> Self {
         self.journal_size = bytes;
         self
     }
 
-    /// How often a deferred write may fail before it is set aside. The default is 10.
+    /// How often a deferred write may fail, while others to its route succeed, before it is set
+    /// aside. The default is 10.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.max_attempts = attempts;
         self
     }
 
-    /// The most deferred writes that run at once. The default is 8.
+    /// The most deferred writes that run at once in this process. The default is 8. If all of them
+    /// are slow, a tier that is running none may still run one.
     pub fn drain_concurrency(mut self, writes: usize) -> Self {
         self.drain_concurrency = writes;
         self
@@ -160,6 +214,10 @@ impl DegradeConfig {
     ///
     /// If a setting cannot work.
     pub fn validate(&self) -> Result<(), ConfigError> {
+        #[cfg(feature = "deferred")]
+        let is_shared = self.shared_journal.is_some();
+        #[cfg(not(feature = "deferred"))]
+        let is_shared = false;
         let mut names = HashSet::new();
         for tier in &self.tiers {
             tier.validate()?;
@@ -168,9 +226,10 @@ impl DegradeConfig {
                 let problem = format!("two tiers are named {name:?}");
                 return Err(ConfigError::new("tier", problem));
             }
-            if tier.writes == Writes::Defer && self.journal.is_none() {
-                let problem =
-                    format!("tier {name:?} defers writes, so name a file to keep them in");
+            if tier.writes == Writes::Defer && self.journal.is_none() && !is_shared {
+                let problem = format!(
+                    "tier {name:?} defers writes, so name a file or a store to keep them in"
+                );
                 return Err(ConfigError::new("journal", problem));
             }
         }
@@ -179,11 +238,23 @@ impl DegradeConfig {
             return Err(ConfigError::new("keep", problem));
         }
         if self.journal.is_some() && !cfg!(feature = "journal") {
-            let problem = "deferred writes need floodwall's `journal` feature";
-            return Err(ConfigError::new("journal", problem));
+            return Err(no_file_feature());
+        }
+        if self.journal.is_some() && is_shared {
+            let problem = "set it or `journal`, not both; `floodwall journal move` empties a file";
+            return Err(ConfigError::new("shared_journal", problem));
+        }
+        for (setting, is_set) in [
+            ("journal_wait_aof", self.journal_wait_aof),
+            ("journal_wait_replicas", self.journal_wait_replicas > 0),
+        ] {
+            if is_set && self.journal.is_some() {
+                return Err(ConfigError::new(setting, "it needs `shared_journal`"));
+            }
         }
         let zeroes = [
             ("journal_size", self.journal_size == 0),
+            ("keep_set_aside", self.keep_set_aside.is_zero()),
             ("max_attempts", self.max_attempts == 0),
             ("drain_concurrency", self.drain_concurrency == 0),
         ];
@@ -192,6 +263,11 @@ impl DegradeConfig {
             None => Ok(()),
         }
     }
+}
+
+pub(crate) fn no_file_feature() -> ConfigError {
+    let problem = "a file of deferred writes needs floodwall's `journal` feature";
+    ConfigError::new("journal", problem)
 }
 
 impl Default for DegradeConfig {

@@ -11,7 +11,7 @@ use floodwall_http::Head;
 use parking_lot::Mutex;
 
 use crate::cache::Cache;
-#[cfg(feature = "journal")]
+#[cfg(feature = "deferred")]
 use crate::deferred::deferrals::Deferrals;
 use crate::handle::{FallbackFn, TierState};
 use crate::request::deferring_tier;
@@ -64,7 +64,7 @@ impl Degrade {
         config.tiers.iter().for_each(Tier::warn_of_unused_settings);
         let shared = &self.0.shared;
         let mut states = self.0.states.lock();
-        #[cfg(feature = "journal")]
+        #[cfg(feature = "deferred")]
         shared.deferrals.configure(&config, &shared.clock)?;
         shared.cache.resize(config.cache_size, config.max_entry);
         let (keep, read_only) = (config.keep, config.read_only);
@@ -201,9 +201,9 @@ impl Degrade {
             tiers: plan.tiers.iter().map(TierHandle::stats).collect(),
             no_tier: plan.no_tier.stats(),
             cache: shared.cache.stats(),
-            #[cfg(feature = "journal")]
+            #[cfg(feature = "deferred")]
             journal: shared.deferrals.stats(),
-            #[cfg(not(feature = "journal"))]
+            #[cfg(not(feature = "deferred"))]
             journal: None,
         }
     }
@@ -217,7 +217,7 @@ impl Degrade {
                 config.max_entry,
             )),
             clock,
-            #[cfg(feature = "journal")]
+            #[cfg(feature = "deferred")]
             deferrals: Deferrals::default(),
             switches: Switches::new(),
             strained_until: AtomicU64::new(0),
@@ -280,10 +280,11 @@ impl Degrade {
 
 impl DegradeConfig {
     /// Builds it. If there is a journal, this opens or creates the file and starts its thread.
+    /// While another process has the file, nothing is deferred, and the thread waits to take it over.
     ///
     /// # Errors
     ///
-    /// If a setting cannot work, or the journal is damaged, newer than this version or in use.
+    /// If a setting cannot work, or the journal is damaged or newer than this version.
     pub fn build(self) -> Result<Degrade, ConfigError> {
         self.build_with_clock(Clock::system())
     }

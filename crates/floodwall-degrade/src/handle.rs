@@ -146,7 +146,7 @@ impl TierHandle {
         &self.0.shared
     }
 
-    #[cfg(feature = "journal")]
+    #[cfg(feature = "deferred")]
     pub(crate) fn reading(&self) -> &RequestReaders {
         &self.0.reading
     }

@@ -3,7 +3,7 @@
 //! A [`Tier`] is a set of features with a level of importance. A request is degraded when its level
 //! is switched off, when admission or a breaker further in refuses it, when the service fails, or
 //! when it passes the tier's timeout. A read then gets the last good response or a [`Fallback`],
-//! and with the `journal` feature a write can be kept on disk and run later.
+//! and a write can be kept and run later: in a file with the feature `journal`, or in Redis.
 //!
 //! ```
 //! use axum::{Router, body::Body, routing::get};
@@ -36,16 +36,17 @@
 mod cache;
 mod cause;
 mod config;
-#[cfg(feature = "journal")]
+#[cfg(feature = "deferred")]
 mod deferred;
 mod degrade;
 mod digest;
 mod fallback;
 mod handle;
 mod headers;
-#[cfg(feature = "journal")]
+#[cfg(feature = "deferred")]
 mod journal;
 mod opaque;
+mod order_by;
 mod request;
 mod role;
 mod shared;
@@ -57,13 +58,14 @@ mod tower;
 
 pub use self::cause::{Cause, Degraded};
 pub use self::config::DegradeConfig;
-#[cfg(feature = "journal")]
+#[cfg(feature = "deferred")]
 pub use self::deferred::replayed::{DEFERRED_ID_HEADER, Replayed};
 pub use self::degrade::Degrade;
 pub use self::fallback::Fallback;
 pub use self::handle::TierHandle;
-#[cfg(feature = "journal")]
-pub use self::journal::{Entry, Journal, JournalError, Selection};
+#[cfg(feature = "deferred")]
+pub use self::journal::{Entry, Journal, JournalError, Selection, SharedJournal};
+pub use self::order_by::Unordered;
 pub use self::stats::{
     CacheStats, DegradeStats, JournalStats, ManualOverride, SwitchStats, TierStats,
 };
@@ -79,4 +81,11 @@ pub use self::tower::{
 pub mod __private {
     pub use crate::handle::at_rank;
     pub use crate::request::{TierRequest, deferring_tier};
+
+    /// What floodwall-redis implements.
+    #[cfg(feature = "deferred")]
+    pub mod storage {
+        pub use crate::journal::storage::{Claim, Ending, Next, Oldest, Storage, StorageSettings};
+        pub use crate::journal::write::{Lane, Progress, State, StoredWrite, Write};
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use floodwall_core::Clock;
 
 use crate::cache::Cache;
-#[cfg(feature = "journal")]
+#[cfg(feature = "deferred")]
 use crate::deferred::deferrals::Deferrals;
 use crate::switches::{Off, Switches};
 
@@ -16,7 +16,7 @@ const STRAIN_LASTS: Duration = Duration::from_secs(1);
 pub(crate) struct Shared {
     pub(crate) clock: Clock,
     pub(crate) cache: Arc<Cache>,
-    #[cfg(feature = "journal")]
+    #[cfg(feature = "deferred")]
     pub(crate) deferrals: Deferrals,
     pub(crate) switches: Switches,
     pub(crate) strained_until: AtomicU64,
@@ -35,7 +35,7 @@ impl Shared {
 
     /// Writes that a switch held back may be able to run now.
     pub(crate) fn switched(&self) {
-        #[cfg(feature = "journal")]
+        #[cfg(feature = "deferred")]
         self.deferrals.resume();
     }
 }

@@ -1,5 +1,7 @@
 //! Which names of headers, cookies and fields suggest a secret, or say who the caller is.
 
+use crate::Attrs;
+
 /// A name with one of these in it may say who the caller is, so its value is never stored.
 pub const CREDENTIAL_WORDS: [&str; 10] = [
     "auth",
@@ -94,4 +96,48 @@ pub fn may_identify_cookie(name: &[u8]) -> bool {
 
 fn has_word(name: &[u8], word: &str) -> bool {
     (name.windows(word.len())).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Whether a header of this name holds an idempotency key, which is no secret. `name` is in lower case.
+pub fn is_idempotency_header(name: &str) -> bool {
+    name.contains("idempoten")
+}
+
+/// Whether this `name=value` of a query is a credential.
+///
+/// Leaving out a parameter changes a write, so the list is narrower than that for headers: `key`,
+/// `author` and `page_token` are data.
+pub fn is_credential_parameter(pair: &str) -> bool {
+    #[rustfmt::skip]
+    const ENDINGS: [&str; 24] = [
+        "accesskey", "accesstoken", "apikey", "apitoken", "authkey", "authorization", "authtoken",
+        "bearer", "bearertoken", "credential", "credentials", "jsessionid", "jwt", "passwd",
+        "password", "phpsessid", "privatetoken", "refreshtoken", "secret", "secretkey",
+        "securitytoken", "sessiontoken", "subscriptionkey", "usertoken",
+    ];
+    let Some((name, _)) = form_urlencoded::parse(pair.as_bytes()).next() else {
+        return false;
+    };
+    let name = (name.to_lowercase()).replace(|letter: char| !letter.is_alphanumeric(), "");
+    matches!(&*name, "auth" | "idtoken" | "token")
+        || ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// The value of the attr that best says who the caller is and is least likely to change, if any
+/// has a name that says so.
+pub fn caller_attr(attrs: &Attrs) -> Option<&str> {
+    #[rustfmt::skip]
+    const BEST_FIRST: [&str; 27] = [
+        "userid", "user", "sub", "subject", "uid", "principal", "caller", "id", "member", "customer",
+        "username", "login", "email", "account", "client", "apikey", "key", "merchant", "partner",
+        "device", "team", "workspace", "project", "tenant", "org", "organization", "session",
+    ];
+    let rank = |name: &str| {
+        let name = name.to_lowercase().replace(['_', '-', '.'], "");
+        let stem = name.strip_suffix("id").unwrap_or(&name);
+        (BEST_FIRST.iter()).position(|&known| known == name || known == stem)
+    };
+    let named = attrs.iter().filter(|(_, value)| !value.is_empty());
+    let ranked = named.filter_map(|(name, value)| Some((rank(name)?, name, value)));
+    ranked.min().map(|(.., value)| value)
 }

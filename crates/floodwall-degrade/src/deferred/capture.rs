@@ -1,149 +1,193 @@
-//! From a request to a row of the journal, and back.
+//! From a request to a write in the journal.
 
-use bytes::{Buf, Bytes};
-use floodwall_core::{Key, Pause, Selector};
-use floodwall_http::__private::grpc;
-use floodwall_http::{Attrs, Head, RANK_HEADER, client_ip};
-use http::header::{CONTENT_TYPE, EXPECT};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
-use http_body_util::Full;
+use std::sync::{Arc, OnceLock};
+
+use floodwall_core::{Code, Key, Pause, Selector};
+use floodwall_http::__private::{DEFERRED_ID_HEADER, code_of, grpc, is_ours};
+use floodwall_http::{Attrs, Head, client_ip};
+use futures_util::FutureExt;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Response, StatusCode};
 use uuid::Uuid;
 
-use super::replayed::{DEFERRED_ID_HEADER, Replayed};
-use crate::digest::Fields;
+use super::context::Context;
+use super::deferrals::Setup;
+use super::order::Place;
+use super::successes::Route;
+use super::{credentials, lane};
 use crate::handle::{TierHandle, prepared};
-use crate::headers::{is_credential, is_hop_by_hop, whole_uri};
-use crate::journal::{Journal, OrderingKey, Write, decode, encode};
+use crate::headers::whole_uri;
+use crate::journal::write::{Lane, Write, encode};
 use crate::substitute::{Source, Substitute, SubstituteFuture};
+use crate::switches::WRITES;
 use crate::{Degraded, Fallback};
-
-const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// A copy of a request, taken before the request is given away, in case it has to be deferred.
 pub(crate) struct CapturedWrite {
-    journal: Journal,
-    lane: OrderingKey,
+    setup: Arc<Setup>,
+    must_queue: bool,
     is_grpc: bool,
-    /// It is `None` if the body cannot be had.
-    write: Option<Write>,
+    route: Route,
+    /// With its credentials. It is `None` if the body cannot be had, or nothing would run it.
+    write: Option<(Write, Vec<u8>)>,
 }
 
+/// In the extensions of a request that has waited for the journal to say whether it must queue.
+#[derive(Clone, Default)]
+struct MustQueue(Arc<OnceLock<bool>>);
+
 impl CapturedWrite {
-    /// It is `None` if nothing would run the write.
+    /// It is `None` if the journal has no say in the write.
     pub(crate) fn new(tier: &TierHandle, request: &mut Head) -> Result<Option<Self>, Pause> {
         let deferrals = &tier.shared().deferrals;
-        let Some(journal) = deferrals.journal().filter(|_| deferrals.is_draining()) else {
+        let accepts = deferrals.accepts();
+        let has_say = |setup: &Arc<Setup>| accepts || setup.journal.storage.is_shared();
+        let Some(setup) = deferrals.setup().filter(has_say) else {
             return Ok(None);
         };
-        let lane = lane_of(tier, request)?;
-        let body = tier.body(request)?;
-        let attrs = request.extensions().get::<Attrs>();
-        let write = body.map(|body| Write {
-            id: String::new(),
-            tier: tier.settings().name.clone(),
-            lane,
-            accepted_at: journal.clock.utc(journal.clock.now()),
-            lifetime: tier.settings().expire_after,
-            method: request.method().to_string(),
-            uri: whole_uri(request).to_string(),
-            headers: encode(kept(request.headers())),
-            attrs: encode(attrs.into_iter().flat_map(Attrs::iter)),
-            body,
+        let body = tier.body(request)?.filter(|_| accepts);
+        let place = place_of(tier, request)?;
+        let must_queue = must_queue(tier, &setup, place, request)?;
+        let write = body.map(|body| {
+            let (headers, secrets) = credentials::split_headers(request.headers());
+            let attrs = request.extensions().get::<Attrs>();
+            let write = Write {
+                id: String::new(),
+                tier: tier.settings().name.clone(),
+                lane: place.lane,
+                caller: place.caller,
+                accepted_at: setup.journal.now(),
+                lifetime: tier.settings().expire_after,
+                method: request.method().to_string(),
+                uri: credentials::without_credentials(&whole_uri(request).to_string()),
+                headers,
+                attrs: encode(attrs.into_iter().flat_map(Attrs::iter)),
+                context: Context::of(request, place.legacy_key).encode(),
+                body,
+            };
+            (write, secrets)
         });
+        let is_grpc = grpc::Flavor::of(request.headers()).is_some();
         Ok(Some(Self {
-            is_grpc: grpc::Flavor::of(request.headers()).is_some(),
-            journal,
-            lane,
+            route: Route::of(tier.name(), request, is_grpc),
+            is_grpc,
+            setup,
+            must_queue,
             write,
         }))
     }
 
-    /// Whether earlier writes are waiting that this one must not overtake.
+    /// Whether earlier writes may be waiting that this one must not overtake.
     pub(crate) fn must_queue(&self) -> bool {
-        self.journal.index().has_waiting(self.lane)
+        self.must_queue
     }
 
-    /// Keeps the write, and gives its receipt only once it is on disk.
+    /// From now on it cannot be deferred.
+    pub(crate) fn reaches_app(&mut self) {
+        self.write = None;
+    }
+
+    /// Notes the app's answer. A good one shows that the route has no outage.
+    pub(crate) fn answered<B>(&self, response: &Response<B>) {
+        let code = code_of(response);
+        let is_good = matches!(code, None | Some(Code::Http(200..400) | Code::Grpc(0)));
+        if is_good && !is_ours(response.extensions()) {
+            (self.setup.successes).note(self.route, self.setup.journal.now());
+        }
+    }
+
+    /// Keeps the write, and gives its receipt only once it is stored.
     pub(crate) fn defer(
         self,
         tier: &TierHandle,
         degraded: Option<Degraded>,
     ) -> Option<SubstituteFuture> {
-        let mut write = self.write?;
-        write.id = Uuid::new_v4().to_string();
+        let (mut write, secrets) = self.write?;
+        let id = Uuid::new_v4().to_string();
         let mut receipt = match self.is_grpc {
             true => grpc_receipt(tier.settings().fallback.as_ref())?,
-            false => http_receipt(&write.id),
+            false => http_receipt(&id),
         };
-        (receipt.headers).insert(DEFERRED_ID_HEADER, write.id.parse().ok()?);
+        (receipt.headers).insert(DEFERRED_ID_HEADER, id.parse().ok()?);
+        write.id.clone_from(&id);
+        if !lane::is_ordered(write.lane.scheme) {
+            write.lane.key = lane::stripe(write.caller, self.setup.next_stripe());
+        }
         Some(Box::pin(async move {
-            let is_on_disk = self.journal.writer.append(write).await;
-            is_on_disk.then_some((receipt, Source::Deferred, degraded))
+            self.setup.credentials.remember(&id, secrets);
+            if self.setup.journal.storage.append(write).await {
+                return Some((receipt, Source::Deferred, degraded));
+            }
+            self.setup.credentials.forget(&id);
+            None
         }))
     }
 }
 
-impl Write {
-    /// The request to run, unless the row makes no sense.
-    pub(super) fn to_request(&self) -> Option<Request<Full<Bytes>>> {
-        let mut request = Request::builder().method(&*self.method).uri(&self.uri);
-        for (name, value) in decode(&self.headers)? {
-            request = request.header(name, value);
-        }
-        if !request.headers_ref()?.contains_key(IDEMPOTENCY_KEY) {
-            request = request.header(IDEMPOTENCY_KEY, format!("\"{}\"", self.id));
-        }
-        let text = |(name, value)| Some((str::from_utf8(name).ok()?, str::from_utf8(value).ok()?));
-        let attrs: Attrs = (decode(&self.attrs)?.into_iter().map(text)).collect::<Option<_>>()?;
-        if !attrs.is_empty() {
-            request = request.extension(attrs);
-        }
-        let replayed = Replayed {
-            id: self.id.as_str().into(),
-            tier: self.tier.clone(),
-            accepted_at: self.accepted_at.into(),
-        };
-        request
-            .extension(replayed)
-            .body(Full::new(self.body.clone()))
-            .ok()
+fn place_of(tier: &TierHandle, request: &mut Head) -> Result<Place, Pause> {
+    let (settings, peer) = (tier.settings(), client_ip());
+    let address: &dyn Selector<Head> = tier.reading().client_ip.as_deref().unwrap_or(&peer);
+    let order_by = (settings.order_by.as_ref()).and_then(|order_by| order_by.selector.as_deref());
+    let has_attrs = (request.extensions().get::<Attrs>()).is_some_and(|attrs| !attrs.is_empty());
+    let mut ready = [Some(address).filter(|_| !has_attrs), order_by];
+    for selector in &mut ready {
+        let outcome = selector.map(|selector| prepared(selector.prepare(request)));
+        *selector = selector.filter(|_| matches!(outcome, Some(Ok(Some(())))));
+        outcome.transpose()?;
     }
-}
-
-/// Requests with no single value to be ordered by share one lane.
-fn lane_of(tier: &TierHandle, request: &mut Head) -> Result<OrderingKey, Pause> {
-    let mut fields = Fields::default();
-    fields.add(tier.name());
-    let peer = client_ip();
-    let attrs = request
-        .extensions()
-        .get::<Attrs>()
-        .filter(|attrs| !attrs.is_empty());
-    let selector: Option<&dyn Selector<Head>> = match (&tier.settings().order_by, attrs) {
-        (Some(order_by), _) => Some(&**order_by),
-        (None, None) => Some(tier.reading().client_ip.as_deref().unwrap_or(&peer)),
-        (None, Some(attrs)) => {
-            fields.add(encode(attrs.iter()));
-            None
-        }
-    };
-    if let Some(selector) = selector
-        && prepared(selector.prepare(request))?.is_some()
-    {
+    let request = &*request;
+    let [address, value] = ready.map(|selector| {
         let mut key = Key::new();
-        if selector.select(request, &mut key).is_ok() {
-            fields.key(&key);
-        }
-    }
-    Ok((&fields.finish()[..]).get_i64())
+        selector?.select(request, &mut key).ok().map(|()| key)
+    });
+    let attrs = request.extensions().get::<Attrs>().filter(|_| has_attrs);
+    let caller = attrs.map_or_else(|| lane::of_value("ip", address.as_ref()), lane::of_attrs);
+    let (key, legacy_key) = match order_by {
+        Some(_) => (
+            lane::of_value("order_by", value.as_ref()),
+            lane::legacy_key(tier.name(), None, value.as_ref()),
+        ),
+        None => (
+            caller,
+            lane::legacy_key(tier.name(), attrs, address.as_ref()),
+        ),
+    };
+    let scheme = lane::scheme(settings);
+    Ok(Place {
+        lane: Lane { key, scheme },
+        caller,
+        legacy_key,
+    })
 }
 
-/// The headers that still mean something later, less credentials.
-fn kept(headers: &HeaderMap) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
-    headers.iter().filter(|&(name, _)| {
-        let is_passing = name == EXPECT || name == RANK_HEADER || name == "grpc-timeout";
-        name == IDEMPOTENCY_KEY
-            || !(is_passing || is_credential(name) || is_hop_by_hop(name, headers))
+/// A shared journal can take a moment to answer. If it cannot tell, the write must not go ahead.
+fn must_queue(
+    tier: &TierHandle,
+    setup: &Arc<Setup>,
+    place: Place,
+    request: &mut Head,
+) -> Result<bool, Pause> {
+    if let Some(answer) = request.extensions_mut().remove::<MustQueue>() {
+        return Ok(answer.0.get() != Some(&false));
+    }
+    if !lane::is_ordered(place.lane.scheme) {
+        return Ok(false);
+    }
+    if !tier.is_on() || tier.shared().off().contains(WRITES) {
+        // It will be deferred in any case.
+        return Ok(true);
+    }
+    let setup = Arc::clone(setup);
+    let mut asked = Box::pin(async move {
+        match place.ahead(&setup, u64::MAX).await {
+            Ok(ahead) => ahead.has_waiting || ahead.overtake(&setup, u64::MAX).await.is_err(),
+            Err(_) => !setup.journal.storage.allows_on_error(),
+        }
+    });
+    (&mut asked).now_or_never().ok_or_else(|| {
+        let answer = MustQueue::default();
+        request.extensions_mut().insert(answer.clone());
+        Pause::new(async move { _ = answer.0.set(asked.await) })
     })
 }
 

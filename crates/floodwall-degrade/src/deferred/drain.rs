@@ -1,279 +1,269 @@
-//! Runs deferred writes. It starts with one at a time and adds one for each that is answered. At
-//! any refusal or failure it goes back to one and pauses, so that it causes no overload itself.
+//! Starts the turns of deferred writes. Each tier has a pace of its own, so none holds up another.
 
-use std::future::{pending, poll_fn};
-use std::panic::AssertUnwindSafe;
+use std::collections::HashMap;
+use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bytes::Bytes;
-use floodwall_core::{Clock, Code, Name, Rank, Reason, Rejection, Side, Timestamp};
-use floodwall_http::__private::{Fault, grpc};
-use floodwall_http::Substituted;
+use floodwall_core::{BoxError, Name, Timestamp};
+use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use http::{Request, Response};
-use http_body::Body;
-use http_body_util::{BodyExt, Full};
-use tower_service::Service;
 
 use super::deferrals::Setup;
-use crate::Degrade;
-use crate::journal::{AttemptResult, Health, Journal, OrderingKey, Queued};
-use crate::shared::Shared;
+use super::growth::Growth;
+use super::pace::{Health, Pace};
+use super::turn::{Ask, Turn};
+use crate::journal::storage::Next;
 use crate::substitute::BoxFuture;
+use crate::switches::WRITES;
+use crate::{Degrade, Writes};
 
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
-/// How long to leave the journal's file alone after it has failed.
-const DISK_RETRY: Duration = Duration::from_secs(1);
-/// The gRPC status of a transaction that lost a race, and may win the next.
-const ABORTED: u8 = 10;
-
-/// One call of the app.
-type Ask = Box<dyn FnOnce(Request<Full<Bytes>>) -> BoxFuture<Answer> + Send>;
-
-impl Degrade {
-    /// The journal, if the settings name one.
-    pub fn journal(&self) -> Option<Journal> {
-        self.shared().deferrals.journal()
-    }
-
-    /// Runs deferred writes through `app`, each at least once, at [`Rank::LAST`]. It never ends.
-    ///
-    /// Writes are deferred only while this future exists. `app` is the whole router with this
-    /// mechanism's layer on it, and without authentication, as credentials are not kept.
-    pub fn run_deferred<S, B>(
-        &self,
-        app: S,
-    ) -> impl Future<Output = ()> + Send + 'static + use<S, B>
-    where
-        S: Service<Request<Full<Bytes>>, Response = Response<B>, Future: Send>,
-        S: Clone + Send + 'static,
-        B: Body<Data = Bytes> + Send + 'static,
-    {
-        Drainer::new(Arc::clone(self.shared())).run(Box::new(move || {
-            let app = app.clone();
-            Box::new(|request| Box::pin(ask(app, request)))
-        }))
-    }
-}
+/// How often the journal is asked what it has, which is how another replica's writes are found.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
+/// How often writes that have been set aside too long are looked for.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Counts as one who drains the journal for as long as it lives.
-struct Drainer(Arc<Shared>);
+pub(super) struct Drainer {
+    degrade: Degrade,
+    new_ask: Box<dyn Fn() -> Ask + Send>,
+    tiers: HashMap<Name, TierDrain>,
+    events: FuturesUnordered<BoxFuture<Event>>,
+    /// It is the last time there is while a survey is under way.
+    next_survey: Timestamp,
+    next_sweep: Timestamp,
+}
+
+#[derive(Default)]
+struct TierDrain {
+    pace: Pace,
+    growth: Growth,
+    /// When the journal may next have a write to run.
+    due: Timestamp,
+    is_claiming: bool,
+    last_claim: Timestamp,
+}
+
+enum Event {
+    Surveyed(Result<Vec<(Name, u64)>, BoxError>),
+    /// With the time at which the claim was asked for.
+    Claimed(Name, Arc<Setup>, Timestamp, Result<Next, BoxError>),
+    /// With the time at which the turn started.
+    Ended(Name, Timestamp, Health),
+    Swept,
+}
 
 impl Drainer {
-    fn new(shared: Arc<Shared>) -> Self {
-        shared.deferrals.drainers.fetch_add(1, Ordering::AcqRel);
-        Self(shared)
+    pub(super) fn new(degrade: Degrade, new_ask: Box<dyn Fn() -> Ask + Send>) -> Self {
+        (degrade.shared().deferrals.drainers).fetch_add(1, Ordering::AcqRel);
+        Self {
+            degrade,
+            new_ask,
+            tiers: HashMap::new(),
+            events: FuturesUnordered::new(),
+            next_survey: Timestamp::EPOCH,
+            next_sweep: Timestamp::EPOCH,
+        }
     }
 
-    async fn run(self, new_ask: Box<dyn Fn() -> Ask + Send>) {
-        let (clock, deferrals) = (&self.0.clock, &self.0.deferrals);
-        let mut turns = FuturesUnordered::new();
-        let mut window = 1;
+    pub(super) async fn run(mut self) {
+        let shared = Arc::clone(self.degrade.shared());
+        let (clock, deferrals) = (&shared.clock, &shared.deferrals);
+        let _running = deferrals.running.read().await;
         loop {
-            let reconfigured = deferrals.reconfigured.notified();
-            let Some(setup) = deferrals.current.load_full() else {
-                turns.clear();
-                reconfigured.await;
+            let mut reconfigured = pin!(deferrals.reconfigured.notified());
+            if deferrals.has_stopped() {
+                break;
+            }
+            let Some(setup) = deferrals.setup() else {
+                tokio::select! {
+                    Some(event) = self.events.next() => self.handle(event),
+                    () = reconfigured => {}
+                }
                 continue;
             };
-            let index = setup.journal.index();
-            let changed = index.changed.notified();
-            let mut due = None;
-            window = setup.concurrency.min(window);
-            while turns.len() < window && due.is_none() {
-                match index.backlog(|backlog| backlog.next_turn(clock.now())) {
-                    Ok((tier, lane)) => turns.push(Turn::new(&setup, tier, lane).take(new_ask())),
-                    Err(later) => due = Some(later),
+            let storage = &setup.journal.storage;
+            let mut changed = pin!(storage.changed().notified());
+            self.resume(&setup);
+            loop {
+                let wake_at = self.start_what_is_due(&setup, clock.now());
+                let sleep = async {
+                    match wake_at {
+                        Timestamp::MAX => pending().await,
+                        time => clock.sleep_until(time).await,
+                    }
+                };
+                tokio::select! {
+                    () = &mut reconfigured => break,
+                    () = &mut changed => {
+                        changed.set(storage.changed().notified());
+                        self.tiers.values_mut().for_each(TierDrain::wake);
+                    }
+                    Some(event) = self.events.next() => self.handle(event),
+                    () = sleep => {}
                 }
             }
-            tokio::select! {
-                Some(health) = turns.next() => match health {
-                    Health::Good => window += 1,
-                    Health::Poor => window = 1,
-                    Health::Unknown => {}
-                },
-                () = sleep_until(clock, due) => {}
-                () = changed => {}
-                () = reconfigured => {}
+        }
+        while self.tiers.values().any(|tier| tier.busy() > 0)
+            && let Some(event) = self.events.next().await
+        {
+            self.handle(event);
+        }
+    }
+
+    /// Looks at everything afresh.
+    fn resume(&mut self, setup: &Setup) {
+        for name in &setup.tiers {
+            self.tiers.entry(name.clone()).or_default();
+        }
+        for tier in self.tiers.values_mut() {
+            tier.pace.resume();
+            tier.wake();
+        }
+        if self.next_survey != Timestamp::MAX {
+            self.next_survey = Timestamp::EPOCH;
+        }
+    }
+
+    /// It gives the time at which something more may be due.
+    fn start_what_is_due(&mut self, setup: &Arc<Setup>, now: Timestamp) -> Timestamp {
+        self.start_chores(setup, now);
+        let mut busy: usize = self.tiers.values().map(TierDrain::busy).sum();
+        let stuck_at = self.tiers.values().map(TierDrain::stuck_at).max();
+        let mut tiers: Vec<_> = self.tiers.iter_mut().collect();
+        tiers.retain(|(name, tier)| !tier.is_claiming && is_on(&self.degrade, name));
+        tiers.sort_by_key(|(_, tier)| (tier.busy(), tier.last_claim));
+        let mut wake_at = self.next_survey;
+        for (name, tier) in tiers {
+            let room_at = match (busy < setup.concurrency, tier.busy()) {
+                (true, _) => Timestamp::EPOCH,
+                // Writes that hang in other tiers may not keep this one from running any.
+                (false, 0) => stuck_at.unwrap_or_default(),
+                (false, _) => Timestamp::MAX,
+            };
+            let start_at = tier.due.max(tier.pace.ready_at()).max(room_at);
+            if start_at > now {
+                wake_at = wake_at.min(start_at);
+                continue;
+            }
+            (tier.is_claiming, tier.due, tier.last_claim) = (true, Timestamp::MAX, now);
+            busy += 1;
+            let (name, setup) = (name.clone(), Arc::clone(setup));
+            self.events.push(Box::pin(async move {
+                let next = setup.journal.storage.claim(&name, setup.lease).await;
+                Event::Claimed(name, setup, now, next)
+            }));
+        }
+        wake_at
+    }
+
+    fn start_chores(&mut self, setup: &Arc<Setup>, now: Timestamp) {
+        if now >= self.next_survey {
+            self.next_survey = Timestamp::MAX;
+            let storage = Arc::clone(&setup.journal.storage);
+            (self.events).push(Box::pin(
+                async move { Event::Surveyed(storage.survey().await) },
+            ));
+        }
+        if now >= self.next_sweep && setup.journal.stats().set_aside > 0 {
+            self.next_sweep = Timestamp::MAX;
+            let (setup, shared) = (Arc::clone(setup), Arc::clone(self.degrade.shared()));
+            self.events.push(Box::pin(async move {
+                let oldest = setup.journal.now() - setup.keep_set_aside;
+                if let Ok(count @ 1..) = setup.journal.drop_set_aside(oldest).await {
+                    shared.deferrals.dropped.fetch_add(count, Ordering::Relaxed);
+                    tracing::error!(count, "writes are dropped unrun, after `keep_set_aside`");
+                }
+                Event::Swept
+            }));
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        let shared = Arc::clone(self.degrade.shared());
+        let now = shared.clock.now();
+        match event {
+            Event::Swept => self.next_sweep = now + SWEEP_INTERVAL,
+            Event::Surveyed(waiting) => {
+                self.next_survey = now + SURVEY_INTERVAL;
+                waiting.into_iter().for_each(|it| self.surveyed(it, now));
+            }
+            Event::Ended(name, started, health) => {
+                let most = shared.deferrals.setup().map_or(1, |it| it.concurrency);
+                let tier = self.tiers.entry(name).or_default();
+                tier.pace.end(started, health, most, now);
+                tier.wake();
+            }
+            Event::Claimed(name, setup, asked_at, next) => {
+                let may_run = !shared.deferrals.has_stopped() && is_on(&self.degrade, &name);
+                let tier = self.tiers.entry(name.clone()).or_default();
+                tier.is_claiming = false;
+                match next {
+                    Ok(Next::Claimed(claim)) => {
+                        tier.pace.start(now);
+                        tier.wake();
+                        let turn = Turn::new(shared, setup, claim, asked_at);
+                        let turn = turn.take(may_run.then(&self.new_ask));
+                        let ended = async move { Event::Ended(name, now, turn.await) };
+                        self.events.push(Box::pin(ended));
+                    }
+                    Ok(Next::DueIn(wait)) => tier.due = tier.due.min(now + wait),
+                    // The next survey wakes it.
+                    Ok(Next::Empty) | Err(_) => {}
+                }
             }
         }
+    }
+
+    fn surveyed(&mut self, waiting: Vec<(Name, u64)>, now: Timestamp) {
+        let waiting: HashMap<_, _> = waiting.into_iter().collect();
+        for name in waiting.keys() {
+            self.tiers.entry(name.clone()).or_default().wake();
+        }
+        self.tiers.retain(|name, tier| {
+            let waiting = waiting.get(name).copied().unwrap_or(0);
+            if tier.growth.observe(waiting, now) {
+                let tier = name.as_str();
+                tracing::warn!(tier, waiting, "writes are deferred faster than they run");
+            }
+            waiting > 0 || tier.busy() > 0 || self.degrade.tier(name).is_some()
+        });
+        let is_growing = self.tiers.values().any(|tier| tier.growth.is_growing());
+        (self.degrade.shared().deferrals.is_growing).store(is_growing, Ordering::Relaxed);
     }
 }
 
 impl Drop for Drainer {
     fn drop(&mut self) {
-        self.0.deferrals.drainers.fetch_sub(1, Ordering::AcqRel);
+        (self.degrade.shared().deferrals.drainers).fetch_sub(1, Ordering::AcqRel);
     }
 }
 
-/// A lane's turn to run its first write. Dropping it lines the lane up again.
-struct Turn {
-    setup: Arc<Setup>,
-    tier: Name,
-    lane: OrderingKey,
-    health: Health,
-    delay: Duration,
-}
-
-/// How the app took a write.
-enum Answer {
-    Done,
-    /// floodwall kept it from the app, so this was no attempt.
-    Refused,
-    /// Another attempt would get the same answer.
-    Invalid(String),
-    Failed(String),
-}
-
-impl Turn {
-    fn new(setup: &Arc<Setup>, tier: Name, lane: OrderingKey) -> Self {
-        Self {
-            setup: Arc::clone(setup),
-            tier,
-            lane,
-            health: Health::Unknown,
-            delay: Duration::ZERO,
-        }
+impl TierDrain {
+    fn wake(&mut self) {
+        self.due = Timestamp::EPOCH;
     }
 
-    async fn take(mut self, ask: Ask) -> Health {
-        let (journal, lane) = (self.setup.journal.clone(), self.lane);
-        let Some(position) = journal.index().backlog(|backlog| backlog.first(lane)) else {
-            return self.health;
-        };
-        match journal.run(move |store, _| store.load(position)).await {
-            Ok(Some(queued)) => {
-                let result = self.attempt(&queued, ask, &journal.clock).await;
-                // The lane must not go on until a crash could no longer repeat this write.
-                while let Some(result) = &result
-                    && !journal.writer.settle(queued.position, result.clone()).await
-                {
-                    journal.clock.sleep(DISK_RETRY).await;
-                }
-            }
-            Ok(None) => {}
-            Err(error) => {
-                tracing::error!(%error, "the journal cannot be read");
-                (self.health, self.delay) = (Health::Poor, DISK_RETRY);
-            }
-        }
-        self.health
+    fn busy(&self) -> usize {
+        self.pace.running() + usize::from(self.is_claiming)
     }
 
-    async fn attempt(&mut self, queued: &Queued, ask: Ask, clock: &Clock) -> Option<AttemptResult> {
-        let set_aside = |attempts, problem: String| {
-            let (id, tier) = (queued.write.id.as_str(), queued.write.tier.as_str());
-            tracing::warn!(id, tier, problem, "a deferred write is set aside");
-            Some(AttemptResult::Kept {
-                attempts,
-                set_aside: true,
-                problem,
-            })
-        };
-        if clock.utc(clock.now()) > queued.expires_at {
-            return set_aside(queued.attempts, "expired".into());
-        }
-        let Some(request) = queued.write.to_request().filter(|_| queued.is_sound) else {
-            return set_aside(queued.attempts, "unreadable".into());
-        };
-        let answer = tokio::select! {
-            biased;
-            answer = AssertUnwindSafe(Rank::LAST.scope(ask(request))).catch_unwind() => {
-                answer.unwrap_or_else(|_| Answer::Failed("the handler panicked".into()))
-            }
-            () = clock.sleep(ATTEMPT_TIMEOUT) => Answer::Failed("timed out".into()),
-        };
-        self.health = match answer {
-            Answer::Done | Answer::Invalid(_) => Health::Good,
-            Answer::Refused | Answer::Failed(_) => Health::Poor,
-        };
-        let attempts = queued.attempts.saturating_add(1);
-        match answer {
-            Answer::Done => Some(AttemptResult::Done),
-            Answer::Refused => None,
-            Answer::Failed(problem) if attempts < self.setup.max_attempts => {
-                let factor = 2u32.saturating_pow(queued.attempts);
-                self.delay = FIRST_RETRY.saturating_mul(factor).min(LONGEST_RETRY);
-                Some(AttemptResult::Kept {
-                    attempts,
-                    set_aside: false,
-                    problem,
-                })
-            }
-            Answer::Failed(problem) | Answer::Invalid(problem) => set_aside(attempts, problem),
+    fn stuck_at(&self) -> Timestamp {
+        match self.is_claiming {
+            true => Timestamp::MAX,
+            false => self.pace.stuck_at(),
         }
     }
 }
 
-impl Drop for Turn {
-    fn drop(&mut self) {
-        let (index, now) = (self.setup.journal.index(), self.setup.journal.clock.now());
-        let turn = (&self.tier, self.lane);
-        index.backlog(|backlog| backlog.end_turn(turn, self.health, self.delay, now));
-        index.changed.notify_waiters();
-    }
-}
-
-/// Sends a write to the app, and reads the answer to its end, as a caller would have.
-async fn ask<S, B>(mut app: S, request: Request<Full<Bytes>>) -> Answer
-where
-    S: Service<Request<Full<Bytes>>, Response = Response<B>>,
-    B: Body<Data = Bytes>,
-{
-    let broken = || Answer::Failed("the app gave an error".into());
-    if poll_fn(|cx| app.poll_ready(cx)).await.is_err() {
-        return broken();
-    }
-    let answer = app.call(request).await.ok();
-    let Some((head, body)) = answer.map(Response::into_parts) else {
-        return broken();
-    };
-    if let Some(rejection) = head.extensions.get::<Rejection>() {
-        // The status says nothing: the user can choose it, and gRPC's is always 200.
-        return match rejection.reason() {
-            Reason::TooCostly
-            | Reason::MissingKey
-            | Reason::BodyTooLarge
-            | Reason::BodyCompressed => Answer::Invalid(rejection.to_string()),
-            _ => Answer::Refused,
-        };
-    }
-    if head.extensions.get::<Substituted>().is_some() {
-        return Answer::Refused;
-    }
-    let mut code = grpc::status(&head.headers);
-    let mut body = pin!(body);
-    while let Some(frame) = body.frame().await.map(Result::ok) {
-        let Some(frame) = frame else { return broken() };
-        code = frame.trailers_ref().and_then(grpc::status).or(code);
-    }
-    let is_grpc = head.status.is_success() && grpc::Flavor::of(&head.headers).is_some();
-    let (code, problem) = match (is_grpc, code, head.status.as_u16()) {
-        (true, None, _) => return broken(),
-        (true, Some(code), _) => (Code::Grpc(code), format!("gRPC status {code}")),
-        (false, _, status) => (Code::Http(status), format!("status {status}")),
-    };
-    match code {
-        // The redirects ask for the write to be sent elsewhere, so it has not been done.
-        Code::Http(301 | 307 | 308 | 400..500) => Answer::Invalid(problem),
-        Code::Http(..400) | Code::Grpc(0) => Answer::Done,
-        Code::Http(600..) | Code::Grpc(ABORTED) => Answer::Failed(problem),
-        _ => match Fault::of(code, &head.headers, Side::Client) {
-            Some(_) => Answer::Failed(problem),
-            None => Answer::Invalid(problem),
-        },
-    }
-}
-
-async fn sleep_until(clock: &Clock, due: Option<Timestamp>) {
-    match due {
-        None | Some(Timestamp::MAX) => pending().await,
-        Some(due) => clock.sleep_until(due).await,
+/// Whether the switches let writes of the tier with this name run. If there is none any more, its
+/// writes find their tier as they run.
+fn is_on(degrade: &Degrade, name: &str) -> bool {
+    let is_read_only = degrade.shared().off().contains(WRITES);
+    match degrade.tier(name) {
+        Some(tier) => tier.is_on() && (!is_read_only || tier.settings().writes == Writes::Allow),
+        None => !is_read_only,
     }
 }

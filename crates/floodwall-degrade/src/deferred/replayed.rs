@@ -1,20 +1,30 @@
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use bytes::Bytes;
 use floodwall_core::Name;
-use http::HeaderName;
+use floodwall_http::Attrs;
+use http::{HeaderName, Request};
+use http_body_util::Full;
+
+use super::context::Context;
+use crate::journal::write::{StoredWrite, decode};
 
 /// The header in which the answer to a deferred write gives its id.
-pub const DEFERRED_ID_HEADER: HeaderName = HeaderName::from_static("floodwall-deferred-id");
+pub const DEFERRED_ID_HEADER: HeaderName = floodwall_http::__private::DEFERRED_ID_HEADER;
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// Marks, in its extensions, a request that is a deferred write being run.
 ///
-/// Such a request has passed the limits once already, and is never deferred again.
+/// Such a request has been charged to its rate limits already, and is never deferred again.
 #[derive(Clone, Debug)]
 pub struct Replayed {
-    pub(super) id: Arc<str>,
-    pub(super) tier: Name,
-    pub(super) accepted_at: SystemTime,
+    id: Arc<str>,
+    tier: Name,
+    accepted_at: SystemTime,
+    position: u64,
 }
 
 impl Replayed {
@@ -32,4 +42,41 @@ impl Replayed {
     pub fn accepted_at(&self) -> SystemTime {
         self.accepted_at
     }
+
+    /// Its place in the journal, where later writes have higher numbers.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+}
+
+/// The request to run, with these encoded `credentials`, unless the stored write makes no sense.
+pub(super) fn to_request(
+    stored: &StoredWrite,
+    context: Option<&Context>,
+    credentials: &[u8],
+) -> Option<Request<Full<Bytes>>> {
+    let write = stored.is_sound.then_some(&stored.write)?;
+    let mut request = Request::builder().method(&*write.method).uri(&write.uri);
+    for (name, value) in [decode(&write.headers)?, decode(credentials)?].concat() {
+        request = request.header(name, value);
+    }
+    if !request.headers_ref()?.contains_key(IDEMPOTENCY_KEY) {
+        request = request.header(IDEMPOTENCY_KEY, format!("\"{}\"", write.id));
+    }
+    let text = |(name, value)| Some((str::from_utf8(name).ok()?, str::from_utf8(value).ok()?));
+    let attrs: Attrs = (decode(&write.attrs)?.into_iter().map(text)).collect::<Option<_>>()?;
+    if !attrs.is_empty() {
+        request = request.extension(attrs);
+    }
+    if let Some(peer) = context.and_then(|context| context.peer) {
+        request = request.extension(SocketAddr::new(peer, 0));
+    }
+    let replayed = Replayed {
+        id: write.id.as_str().into(),
+        tier: write.tier.clone(),
+        accepted_at: write.accepted_at.into(),
+        position: stored.position,
+    };
+    let body = Full::new(write.body.clone());
+    request.extension(replayed).body(body).ok()
 }

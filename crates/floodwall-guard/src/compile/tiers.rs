@@ -1,9 +1,11 @@
+mod journal;
+
 use bytes::Bytes;
 use floodwall_core::__private::Effect;
 use floodwall_core::{Name, Rank};
-use floodwall_degrade::{Cause, DegradeConfig, Fallback, Reads, Tier, Writes};
+use floodwall_degrade::{Cause, DegradeConfig, Fallback, Reads, Tier, Unordered, Writes};
 
-use super::{Reader, count, duration, identity, number, place};
+use super::{Reader, duration, identity, number, place};
 use crate::compile::routes::Scope;
 use crate::policy::diagnostic::{Diagnostic, Setting, likely};
 use crate::policy::{self, Policy, Read};
@@ -12,6 +14,18 @@ pub(crate) struct DegradePlan {
     pub(crate) config: DegradeConfig,
     /// The most important first.
     pub(crate) tiers: Vec<(Name, Scope)>,
+    #[cfg(feature = "redis")]
+    shares_journal: bool,
+}
+
+#[cfg(feature = "redis")]
+impl DegradePlan {
+    /// Puts the journal in the policy's store, if it is to be shared.
+    pub(crate) fn use_store(&mut self, store: Option<&floodwall_redis::RedisStore>) {
+        if let Some(store) = store.filter(|_| self.shares_journal) {
+            self.config = self.config.clone().shared_journal(store);
+        }
+    }
 }
 
 pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy, coded: &[&str]) -> DegradePlan {
@@ -49,18 +63,14 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy, coded: &[&str]) -> 
         .identity_headers(identity::headers(reader, policy))
         .tiers(valid);
     set!(config from policy: max_body: number);
-    let defers = |tier: &&policy::Tier| tier.writes == Some(policy::Writes::Defer);
-    match policy.tier.iter().find(|(_, tier)| defers(tier)) {
-        Some((name, _))
-            if section.journal.is_none() && reader.is_whole(&Setting::top("degrade")) =>
-        {
-            let message = "deferred writes need a file: set `journal` in `[degrade]`";
-            reader.error(Setting::top("tier").at(name).at("writes"), message);
-        }
-        _ => _ = reader.validated(&Setting::top("degrade"), config.validate()),
-    }
+    let config = journal::read(reader, policy, &section, config);
     check_cache_is_used(reader, policy, &section);
-    DegradePlan { config, tiers }
+    DegradePlan {
+        config,
+        tiers,
+        #[cfg(feature = "redis")]
+        shares_journal: section.shared_journal == Some(true),
+    }
 }
 
 fn check_cache_is_used(reader: &mut Reader<'_>, policy: &Policy, section: &policy::Degrade) {
@@ -86,8 +96,7 @@ fn shared(reader: &mut Reader<'_>, section: &policy::Degrade) -> DegradeConfig {
     let mut config = DegradeConfig::new()
         .body_reader(reader.body.clone())
         .client_ip(reader.client_ip.clone());
-    set!(config from section: read_only, cache_size: number, max_entry: number, journal_size: number);
-    set!(config from section: max_attempts, drain_concurrency: count);
+    set!(config from section: read_only, cache_size: number, max_entry: number);
     if let Some(keep) = section.keep.as_ref().filter(|keep| keep.keyword() != "all") {
         match keep.trim().parse() {
             Ok(level) => config = config.keep(level),
@@ -95,19 +104,6 @@ fn shared(reader: &mut Reader<'_>, section: &policy::Degrade) -> DegradeConfig {
                 at.at("keep"),
                 format!("`{keep}` is neither a level nor \"all\""),
             ),
-        }
-    }
-    match &section.journal {
-        Some(journal) => config = config.journal(reader.input.resolve(journal)),
-        None => {
-            reader.needs(&at, "journal_size", &section.journal_size, "`journal`");
-            reader.needs(&at, "max_attempts", &section.max_attempts, "`journal`");
-            reader.needs(
-                &at,
-                "drain_concurrency",
-                &section.drain_concurrency,
-                "`journal`",
-            );
         }
     }
     config
@@ -128,8 +124,12 @@ fn tier(
         reader.not_empty(&at.at("read_when"), read_when);
         tier = tier.read_when(reader.conditions(&at.at("read_when"), read_when));
     }
-    if let Some(order_by) = &section.order_by {
-        tier = tier.order_by(reader.fields(&at.at("order_by"), Some(order_by)));
+    match section.order_by.as_ref() {
+        Some(list) if matches!(&list[..], [only] if only.keyword() == "none") => {
+            tier = tier.order_by(Unordered);
+        }
+        Some(list) => tier = tier.order_by(reader.fields(&at.at("order_by"), Some(list))),
+        None => {}
     }
     for field in reader
         .fields(&at.at("cache_by"), section.cache_by.as_ref())

@@ -10,8 +10,9 @@ impl Guard {
     /// Runs deferred writes through `app`, each at least once and at the lowest rank. Spawn it.
     ///
     /// `app` is the whole router with this guard on it, and without authentication, since the
-    /// journal keeps no credentials. Writes are deferred only while this future exists. It never
-    /// ends, since a reload can bring a journal. Without the feature `journal` it has nothing to do.
+    /// journal keeps no credentials. Writes are deferred only once this future exists. It ends
+    /// only at a [`shutdown`](Self::shutdown), since a reload can bring a journal. Without the feature
+    /// `journal` or `redis` it has nothing to do, and never ends.
     pub fn run_deferred<S, B>(
         &self,
         app: S,
@@ -21,12 +22,26 @@ impl Guard {
         S: Clone + Send + 'static,
         B: Body<Data = Bytes> + Send + 'static,
     {
-        #[cfg(feature = "journal")]
+        #[cfg(any(feature = "journal", feature = "redis"))]
         return self.degrade().run_deferred(app);
-        #[cfg(not(feature = "journal"))]
+        #[cfg(not(any(feature = "journal", feature = "redis")))]
         {
             drop(app);
             std::future::pending()
+        }
+    }
+
+    /// Stops cleanly: it lets the deferred writes that are running finish, lets go of the journal,
+    /// and sends what the store has yet to hear. Call it once the server has stopped.
+    ///
+    /// It takes as long as the slowest of those writes, which gets 60 s. From then on this process
+    /// runs none, and defers none into a file.
+    pub async fn shutdown(&self) {
+        #[cfg(any(feature = "journal", feature = "redis"))]
+        self.degrade().shutdown().await;
+        #[cfg(feature = "redis")]
+        if let Some(store) = self.store() {
+            store.flush().await;
         }
     }
 }

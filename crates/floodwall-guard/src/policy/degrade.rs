@@ -19,7 +19,7 @@ section! {
         reads: List<Read>,
         /// What becomes of a degraded write. The default is `reject`.
         writes: Writes,
-        /// Selectors whose deferred writes run in order. The default is the caller.
+        /// Selectors whose deferred writes run in order, or `none`. The default is the caller.
         order_by: List<Text>,
         /// The age at which a deferred write is set aside. The default is `1day`.
         expire_after: Time,
@@ -69,9 +69,17 @@ section! {
         identity_headers: List<Text>,
         /// The file for deferred writes, relative to the policy file.
         journal: PathBuf,
+        /// Instead of `journal`: whether deferred writes are kept in `[store]`, for every replica.
+        shared_journal: bool,
+        /// Whether a write in the shared journal is acknowledged only once `WAITAOF` confirms it.
+        journal_wait_aof: bool,
+        /// How many of the store's replicas must have a write before it is acknowledged.
+        journal_wait_replicas: u32,
+        /// How long a write that is set aside is kept. The default is `7days`.
+        keep_set_aside: Time,
         /// The most that the journal holds. The default is `1GiB`.
         journal_size: Amount,
-        /// How often a deferred write may fail before it is set aside. The default is 10.
+        /// How often a deferred write may fail while others succeed. The default is 10.
         max_attempts: u32,
         /// The most deferred writes that run at once. The default is 8.
         drain_concurrency: u32,
