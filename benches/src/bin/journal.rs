@@ -1,10 +1,13 @@
-//! Deferred writes a second from concurrent writers, beside one commit for each write.
+//! Deferred writes a second from concurrent writers, beside one synced write at a time.
 //!
-//! Both sides use SQLite with a write-ahead log that is synced at every commit, in one folder.
-//! floodwall's side is the whole layer, from the request to its 202. The other is a bare insert.
+//! Both sides use the same storage in one folder: SQLite with a write-ahead log that is synced at every
+//! commit, or Redis with `appendfsync always`. floodwall's side is the whole layer, from the request to
+//! its 202. The other is a bare `INSERT` or `RPUSH`.
 
 use std::convert::Infallible;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -12,6 +15,7 @@ use clap::Parser;
 use floodwall::core::BoxError;
 use floodwall::degrade::{DegradeConfig, Tier, Writes};
 use floodwall::http::{Attrs, ForHttp};
+use floodwall::redis::RedisStore;
 use http::{Request, Response, StatusCode};
 use http_body_util::Full;
 use tokio::task::JoinSet;
@@ -26,6 +30,9 @@ struct Options {
     /// A folder on the disk to measure.
     #[arg(long, default_value = ".")]
     folder: PathBuf,
+    /// Measures the shared journal, on a redis-server that this starts.
+    #[arg(long)]
+    redis: bool,
     /// How many callers write at once.
     #[arg(long, default_value_t = 64)]
     writers: usize,
@@ -34,14 +41,31 @@ struct Options {
     rounds: u32,
 }
 
+/// A server on loopback, which stops when it is dropped.
+struct Redis {
+    process: Child,
+    url: String,
+}
+
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let options = Options::parse();
     let (mut singly, mut grouped) = (Vec::new(), Vec::new());
     for round in 1..=options.rounds {
         let folder = tempfile::tempdir_in(&options.folder)?;
-        let single = one_commit_each(&folder.path().join("single"))?;
-        let (rate, group) = journal(&folder.path().join("journal"), options.writers).await?;
+        let redis = (options.redis.then(|| Redis::start(folder.path()))).transpose()?;
+        let config = DegradeConfig::new().tier(Tier::new("reviews", 3).writes(Writes::Defer));
+        let (single, config) = match &redis {
+            Some(redis) => (
+                redis.one_push_each()?,
+                config.shared_journal(RedisStore::new(&redis.url)?),
+            ),
+            None => (
+                one_commit_each(&folder.path().join("single"))?,
+                config.journal(folder.path().join("journal")),
+            ),
+        };
+        let (rate, group) = journal(config, options.writers).await?;
         let ratio = rate / single;
         println!(
             "round {round}: {single:.0}/s singly, {rate:.0}/s in commits of {group:.1}: {ratio:.1}x"
@@ -68,17 +92,67 @@ fn one_commit_each(path: &Path) -> Result<f64, BoxError> {
          CREATE TABLE writes (position INTEGER PRIMARY KEY, body BLOB)",
     )?;
     let mut insert = db.prepare("INSERT INTO writes (body) VALUES (?1)")?;
+    rate_of(|| Ok(insert.execute([BODY]).map(drop)?))
+}
+
+fn rate_of(mut write: impl FnMut() -> Result<(), BoxError>) -> Result<f64, BoxError> {
     let (start, mut writes) = (Instant::now(), 0);
     while start.elapsed() < RUN {
-        writes += insert.execute([BODY])?;
+        write()?;
+        writes += 1;
     }
-    Ok(writes as f64 / start.elapsed().as_secs_f64())
+    Ok(f64::from(writes) / start.elapsed().as_secs_f64())
+}
+
+impl Redis {
+    fn start(folder: &Path) -> Result<Self, BoxError> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let mut command = Command::new("redis-server");
+        command.args(["--bind", "127.0.0.1", "--port", &port.to_string()]);
+        command.args([
+            "--save",
+            "",
+            "--appendonly",
+            "yes",
+            "--appendfsync",
+            "always",
+        ]);
+        let server = Self {
+            process: command.current_dir(folder).stdout(Stdio::null()).spawn()?,
+            url: format!("redis://127.0.0.1:{port}"),
+        };
+        for _ in 0..100 {
+            let ask = |mut it| redis::cmd("INFO").query::<redis::InfoDict>(&mut it);
+            if let Ok(info) = server.connect().and_then(ask) {
+                let is_ours = info.get("process_id") == Some(server.process.id());
+                return Ok(is_ours.then_some(server).ok_or("the port is taken")?);
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Err("redis-server does not start".into())
+    }
+
+    fn connect(&self) -> redis::RedisResult<redis::Connection> {
+        redis::Client::open(self.url.as_str())?.get_connection()
+    }
+
+    fn one_push_each(&self) -> Result<f64, BoxError> {
+        let (mut connection, mut push) = (self.connect()?, redis::cmd("RPUSH"));
+        push.arg("single").arg(BODY);
+        rate_of(|| Ok(push.exec(&mut connection)?))
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
 }
 
 /// Writes a second, and writes in each commit.
-async fn journal(path: &Path, writers: usize) -> Result<(f64, f64), BoxError> {
-    let config = DegradeConfig::new().tier(Tier::new("reviews", 3).writes(Writes::Defer));
-    let degrade = config.journal(path).keep(2).build()?;
+async fn journal(config: DegradeConfig, writers: usize) -> Result<(f64, f64), BoxError> {
+    let degrade = config.keep(2).build()?;
     let app = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
     let app = degrade.for_server().layer(app);
     let drainer = tokio::spawn(degrade.run_deferred(app.clone()));

@@ -1,0 +1,234 @@
+//! Sends new writes. All that are queued during one call go into the next, and share its sync.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodwall_core::BoxError;
+use floodwall_degrade::__private::storage::StorageSettings;
+use parking_lot::Mutex;
+use redis::{Cmd, FromRedisValue};
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+use super::fitness::Fitness;
+use super::link::Link;
+use super::scripts;
+use crate::client::Client;
+
+/// How long a node takes an empty journal to stay empty, so that live writes need not each ask. The
+/// first writes into an empty journal are acknowledged only after this long.
+pub(super) const IDLE_TRUST: Duration = Duration::from_millis(50);
+/// The most bytes of writes that wait in memory for the store. One write always may.
+const MAX_QUEUED: usize = 64 << 20;
+const MAX_BATCH: usize = 256;
+/// Limits share the connection and the server, so one call should not take long.
+const MAX_BATCH_BYTES: usize = 1 << 20;
+/// Under `appendfsync everysec`, a sync can be two seconds away.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(super) struct Appender {
+    pub(super) link: Link,
+    pub(super) fitness: Fitness,
+    pub(super) settings: Mutex<StorageSettings>,
+    pub(super) changed: Notify,
+    queue: Mutex<Queue>,
+    /// `WAIT` blocks its connection, so it has its own. This is that, after the store's.
+    own_client: Mutex<Option<(Arc<Client>, Arc<Client>)>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    records: VecDeque<Queued>,
+    bytes: usize,
+    is_sending: bool,
+    is_refusing: bool,
+}
+
+/// A record, and who is told when it may be acknowledged.
+type Queued = (Vec<u8>, oneshot::Sender<Instant>);
+
+/// The task that sends. If its runtime ends, the next write starts another.
+struct Sender(Option<Arc<Appender>>);
+
+impl Appender {
+    pub(super) fn new(link: Link) -> Self {
+        Self {
+            link,
+            fitness: Fitness::default(),
+            settings: Mutex::default(),
+            changed: Notify::new(),
+            queue: Mutex::default(),
+            own_client: Mutex::default(),
+        }
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.queue.lock().is_sending
+    }
+
+    /// Says, once it knows, whether the record is kept.
+    pub(super) async fn append(self: &Arc<Self>, record: Vec<u8>) -> bool {
+        let (reply, answer) = oneshot::channel();
+        if self.enqueue((record, reply)) {
+            tokio::spawn(Sender(Some(Arc::clone(self))).run());
+        }
+        let Ok(at) = answer.await else {
+            self.link.known.lock().stats.refused += 1;
+            return false;
+        };
+        if at > Instant::now() {
+            sleep_until(at).await;
+        }
+        true
+    }
+
+    /// Runs a script that adds writes, and waits for the disk and the replicas as the settings say.
+    pub(super) async fn run_durably<T: FromRedisValue>(
+        &self,
+        script: impl FnOnce() -> Cmd,
+    ) -> Result<T, BoxError> {
+        let (link, settings) = (&self.link, *self.settings.lock());
+        self.fitness.check(link).await?;
+        if !settings.wait_aof && settings.wait_replicas == 0 {
+            return link.run(&script()).await;
+        }
+        let (client, mut id) = (self.own_client().await?, redis::cmd("CLIENT"));
+        // The wait covers only what its own connection has written, so that must not have changed.
+        let before: u64 = link.send(&client, id.arg("ID")).await?;
+        let result = link.run_on(&client, &script()).await?;
+        let (replicas, timeout) = (settings.wait_replicas, WAIT_TIMEOUT.as_millis() as u64);
+        let (synced, copies): (u32, u32) = match settings.wait_aof {
+            true => {
+                let mut wait = redis::cmd("WAITAOF");
+                let wait = wait.arg(1).arg(replicas).arg(timeout);
+                link.send_slow(&client, wait, WAIT_TIMEOUT).await?
+            }
+            false => {
+                let mut wait = redis::cmd("WAIT");
+                let wait = wait.arg(replicas).arg(timeout);
+                (1, link.send_slow(&client, wait, WAIT_TIMEOUT).await?)
+            }
+        };
+        match synced > 0 && copies >= replicas && before == link.send::<u64>(&client, &id).await? {
+            true => Ok(result),
+            false => Err("the store's disk or replicas did not confirm the writes in time".into()),
+        }
+    }
+
+    /// It says whether a sender must be started.
+    fn enqueue(&self, queued: Queued) -> bool {
+        let mut queue = self.queue.lock();
+        if queue.bytes + queued.0.len() <= MAX_QUEUED || queue.records.is_empty() {
+            queue.bytes += queued.0.len();
+            queue.records.push_back(queued);
+        }
+        !mem::replace(&mut queue.is_sending, true)
+    }
+
+    /// If it gives none, the sender must end.
+    fn next_batch(&self) -> Vec<Queued> {
+        let (mut queue, mut batch, mut bytes) = (self.queue.lock(), Vec::new(), 0);
+        while batch.len() < MAX_BATCH
+            && bytes < MAX_BATCH_BYTES
+            && let Some(queued) = queue.records.pop_front()
+        {
+            bytes += queued.0.len();
+            batch.push(queued);
+        }
+        queue.bytes -= bytes;
+        queue.is_sending = !batch.is_empty();
+        batch
+    }
+
+    async fn send(&self, batch: Vec<Queued>) {
+        let script = || {
+            let mut script = self.link.script(scripts::APPEND);
+            (script.arg(self.link.server_deadline())).arg(self.settings.lock().capacity);
+            batch
+                .iter()
+                .for_each(|(record, _)| _ = script.arg(&record[..]));
+            script
+        };
+        let (kept, busy_for) = match self.run_durably::<(String, u64)>(script).await {
+            Ok(reply) => reply,
+            Err(error) => {
+                // Those behind would each wait as long for the same answer.
+                let mut queue = self.queue.lock();
+                let behind = (mem::take(&mut queue.records), mem::take(&mut queue.bytes));
+                drop((queue, behind));
+                return self.note_refusal(&error.to_string());
+            }
+        };
+        match kept.len() == batch.len() && !kept.contains('0') {
+            true => self.note_room(),
+            false => self.note_refusal("it, or a caller's share of it, is full"),
+        }
+        let at = Instant::now() + IDLE_TRUST.saturating_sub(Duration::from_millis(busy_for));
+        for ((_, reply), is_kept) in batch.into_iter().zip(kept.chars()) {
+            if is_kept == '1' {
+                let _ = reply.send(at);
+            }
+        }
+        self.changed.notify_waiters();
+    }
+
+    /// One batch fitting is no recovery while the journal hovers at a limit.
+    fn note_room(&self) {
+        let mut known = self.link.known.lock();
+        known.stats.commits += 1;
+        let bytes = known.stats.bytes;
+        drop(known);
+        let is_near_full = bytes > self.settings.lock().capacity / 4;
+        self.queue.lock().is_refusing &= is_near_full;
+    }
+
+    fn note_refusal(&self, why: &str) {
+        if !mem::replace(&mut self.queue.lock().is_refusing, true) {
+            tracing::error!(
+                why,
+                "the shared journal cannot take writes, so they are refused"
+            );
+        }
+    }
+
+    async fn own_client(&self) -> Result<Arc<Client>, BoxError> {
+        let setup = self.link.store.setup.load_full();
+        let known = self.own_client.lock().clone();
+        let client = match known.filter(|(of, _)| Arc::ptr_eq(of, &setup.client)) {
+            Some((_, client)) => client,
+            None => Arc::new(Client::new(
+                setup.config.endpoint()?,
+                setup.config.location.cluster,
+            )),
+        };
+        *self.own_client.lock() = Some((Arc::clone(&setup.client), Arc::clone(&client)));
+        // No heartbeat watches this client, so it looks for the master itself.
+        let hosts = |of: &Client| (of.masters().iter().map(|it| it.address())).collect::<Vec<_>>();
+        if client.is_stale() || hosts(&client) != hosts(&setup.client) {
+            let _ = client.refresh().await;
+        }
+        Ok(client)
+    }
+}
+
+impl Sender {
+    async fn run(mut self) {
+        while let Some(appender) = &self.0 {
+            match appender.next_batch() {
+                batch if batch.is_empty() => self.0 = None,
+                batch => appender.send(batch).await,
+            }
+        }
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        if let Some(appender) = &self.0 {
+            let queue = mem::take(&mut *appender.queue.lock());
+            drop(queue);
+        }
+    }
+}
