@@ -26,18 +26,21 @@ function cache({ entries, hits, misses, ...size }) {
   return filling("Cache", size, [], h("p.muted", facts));
 }
 
-function journal({ waiting, set_aside, completed, refused, draining, ...size }, setAside) {
+function journal({ waiting, set_aside, completed, refused, draining, growing, unavailable, durability, ...size }, setAside) {
   const badges = [
     waiting > 0 && badge("warn", `${count(waiting)} waiting`),
     set_aside > 0 && badge("bad", `${count(set_aside)} set aside`),
     !draining && badge("bad", "not running"),
+    growing && badge("bad", "only growing"),
+    unavailable && badge("bad", "unavailable"),
+    !unavailable && durability !== "synced" && badge("warn", `durability: ${durability}`),
   ];
   const facts = `${plural(completed, "deferred write")} completed · ${count(refused)} refused`;
   return filling("Journal", size, badges, h("p.muted", facts), set_aside > 0 && writes(setAside));
 }
 
 function writes(setAside) {
-  const write = ({ id, method, path, problem }) =>
+  const write = ({ id, method, path, problem, overtaken }) =>
     h(
       "div.item",
       { "data-key": id },
@@ -45,7 +48,13 @@ function writes(setAside) {
         "div.row",
         h("code", `${method} ${path}`),
         h("span.muted", problem),
-        h("span.end", button("Retry", `Retry ${method} ${path}`, { action: "retry-writes", id })),
+        overtaken && badge("warn", "a later write has run"),
+        h(
+          "span.end",
+          overtaken
+            ? button("Retry out of order", `Retry ${method} ${path} out of order`, { action: "retry-writes", id, force: true })
+            : button("Retry", `Retry ${method} ${path}`, { action: "retry-writes", id }),
+        ),
       ),
     );
   return [

@@ -89,6 +89,28 @@ snapshot! {
         completed: u64,
         /// Writes refused since then because the journal or the disk was full, or failed.
         refused: u64,
+        /// Writes dropped since then because they had been set aside for `keep_set_aside`.
+        #[serde(default)]
+        dropped: u64,
+        /// Whether it cannot take writes: another process has the file, or the store fails or is unfit.
+        #[serde(default)]
+        unavailable: bool,
+        /// Whether some tier's writes are deferred faster than they run.
+        #[serde(default)]
+        growing: bool,
+        /// How an acknowledged write is kept: `synced`, `every-second`, `unsynced`, `memory` or `unknown`.
+        #[serde(default)]
+        durability: String,
+    }
+
+    /// What `GET api/writes` gives.
+    WriteList {
+        /// Up to 100 writes, oldest first. Pass the last `position` as `after` to get more.
+        writes: Vec<WriteStatus>,
+        /// How many writes are waiting or running in all.
+        waiting: u64,
+        /// How many are set aside in all.
+        set_aside: u64,
     }
 
     /// What `GET api/set-aside` gives.
@@ -114,6 +136,53 @@ snapshot! {
         attempts: u32,
         /// What last went wrong with it, such as `status 422` or `expired`.
         problem: Option<String>,
+        /// Its place among all writes.
+        #[serde(default)]
+        position: u64,
+        /// The length of the request's body.
+        #[serde(default)]
+        body_bytes: u64,
+        /// Whether it will not run unless it is retried.
+        #[serde(default)]
+        set_aside: bool,
+        /// Whether it is set aside, and a later write has run ahead of it.
+        #[serde(default)]
+        overtaken: bool,
+    }
+}
+
+/// Which deferred writes are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum WriteState {
+    /// Every write.
+    All,
+    /// Those that are waiting to run.
+    Waiting,
+    /// Those that are set aside.
+    SetAside,
+    /// Those that are set aside, and that a later write has run ahead of.
+    Overtaken,
+}
+
+#[cfg(any(feature = "journal", feature = "redis"))]
+impl WriteStatus {
+    #[doc(hidden)]
+    pub fn new(entry: floodwall_degrade::Entry) -> Self {
+        Self {
+            id: entry.id,
+            tier: entry.tier,
+            method: entry.method,
+            path: entry.uri.split('?').next().unwrap_or_default().to_owned(),
+            accepted_at: entry.accepted_at,
+            attempts: entry.attempts,
+            problem: entry.problem,
+            position: entry.position,
+            body_bytes: entry.body_len,
+            set_aside: entry.set_aside,
+            overtaken: entry.overtaken,
+        }
     }
 }
 
@@ -147,6 +216,10 @@ impl DegradeStatus {
                 draining: journal.draining,
                 completed: journal.completed,
                 refused: journal.refused,
+                dropped: journal.dropped,
+                unavailable: !journal.available,
+                growing: journal.growing,
+                durability: journal.durability.into(),
             }),
         }
     }

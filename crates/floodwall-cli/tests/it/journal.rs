@@ -1,7 +1,9 @@
 use std::convert::Infallible;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use bytes::Bytes;
+use floodwall_admin::{Access, Admin};
 use floodwall_guard::Guard;
 use floodwall_http::ForHttp;
 use http::{Request, Response};
@@ -102,5 +104,120 @@ fn writes_that_were_set_aside_can_be_retried() {
     assert_eq!(
         folder.ok("journal list deferred.db --set-aside", ""),
         "3 waiting, 0 set aside.\n"
+    );
+}
+
+#[test]
+fn a_running_services_writes_are_listed_retried_and_dropped() {
+    let (folder, runtime) = (Folder::new(RULES), tokio::runtime::Runtime::new().unwrap());
+    let guard = Guard::from_file(folder.path("floodwall.toml")).unwrap();
+    let echo = async |status: String| status.parse::<http::StatusCode>().unwrap();
+    let app = axum::Router::new().fallback(echo).layer(guard.for_server());
+    runtime.spawn(guard.run_deferred(app.clone()));
+    let admin = Admin::new(&guard).router(Access::rely_on_app_authentication());
+    let listener = runtime
+        .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+        .unwrap();
+    let url = format!("--url http://{}", listener.local_addr().unwrap());
+    runtime.spawn(async { axum::serve(listener, admin).await });
+    runtime.block_on(async {
+        for status in ["422", "200", "400", "404"] {
+            let write = Request::post("/reviews").body(status.to_owned()).unwrap();
+            assert_eq!(app.clone().oneshot(write).await.unwrap().status(), 202);
+        }
+        guard.degrade().set_keep(9, None).unwrap();
+        while guard.stats().degrade.journal.unwrap().waiting > 0 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        guard.degrade().clear_overrides();
+    });
+    let ok = |words: &str| folder.ok(&format!("journal {words} {url}"), "");
+    let error = |words: &str| folder.error(&format!("journal {words} {url}"), "");
+    let entries = json_lines(&ok("list --json"));
+    let [overtaken, second, _] = [0, 1, 2].map(|at| entries[at]["id"].as_str().unwrap());
+    assert_has(&ok("list"), &["overtaken", "0 waiting, 3 set aside"]);
+
+    assert_has(&error("retry --all"), &[overtaken, "--force"]);
+    assert_has(&error(&format!("retry {second} {overtaken}")), &["--force"]);
+    assert_has(&folder.error(&format!("retry {url}"), ""), &[overtaken]);
+    assert_has(&ok(&format!("retry {second}")), &["1 write waits"]);
+    assert_has(
+        &ok(&format!("retry {overtaken} --force")),
+        &["1 write waits"],
+    );
+    assert_has(
+        &ok("list --waiting"),
+        &[overtaken, "2 waiting, 1 set aside"],
+    );
+
+    assert_has(&error(&format!("drop {second} slip")), &["slip"]);
+    assert_has(&ok("drop --set-aside"), &["1 write is dropped"]);
+    assert_has(&ok(&format!("drop {second}")), &["1 write is dropped"]);
+    assert_has(&ok("list"), &["1 waiting, 0 set aside"]);
+}
+
+/// A server that stops when it is dropped.
+struct Redis(Child);
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_files_writes_are_moved_into_redis() {
+    let folder = Folder::new(RULES);
+    serve(&folder, false);
+    let listed = folder.ok("journal list deferred.db", "");
+    assert_has(
+        &folder.error("journal move deferred.db floodwall.toml", ""),
+        &["shared_journal"],
+    );
+    let free = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let policy =
+        format!("version = 1\nstore.url = 'redis://{free}'\ndegrade.shared_journal = true");
+    folder.write("shared.toml", policy);
+    folder.error("journal move deferred.db shared.toml", "");
+
+    let start = |program| {
+        let mut command = Command::new(program);
+        command.args([
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+            "--port",
+            &free.port().to_string(),
+        ]);
+        command
+            .current_dir(folder.path(""))
+            .stdout(Stdio::null())
+            .spawn()
+    };
+    let _redis = Redis(
+        start("redis-server")
+            .or_else(|_| start("valkey-server"))
+            .unwrap(),
+    );
+    let is_up = |_| {
+        std::thread::sleep(Duration::from_millis(20));
+        std::net::TcpStream::connect(free).is_ok()
+    };
+    assert!((0..1000).any(is_up));
+    assert_has(
+        &folder.ok("journal move deferred.db shared.toml", ""),
+        &["3 writes moved"],
+    );
+    assert_eq!(folder.ok("journal list shared.toml", ""), listed);
+    assert_has(&folder.ok("journal list deferred.db", ""), &["0 waiting"]);
+    assert_eq!(
+        folder.ok("journal drop shared.toml --all", ""),
+        "3 writes dropped.\n"
     );
 }
