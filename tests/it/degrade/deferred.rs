@@ -1,112 +1,42 @@
+//! What holds for deferred writes whatever their storage.
+
 use std::sync::{Arc, Mutex};
 
+use axum::Router;
+use axum::routing::post;
 use floodwall::core::{GateLayer, Rank, Reason};
-use floodwall::degrade::{
-    DEFERRED_ID_HEADER, DegradeConfig, Entry, JournalStats, Replayed, Selection, Tier, Writes,
-};
+use floodwall::degrade::{Replayed, Selection, Tier, Writes};
 use floodwall::http::{Attrs, ForHttp, Refusal, Server, header};
 use http::StatusCode;
-use tempfile::TempDir;
+use tokio::sync::Semaphore;
 use tower::{Layer, ServiceExt, service_fn};
 
-use super::rig::{Headers, Refuser, Rig, SECOND, eventually, request};
+use super::rig::{Refuser, SECOND, eventually, request};
+use super::shop::{ADA, BOB, Shop, Storage, on_each_storage, tier};
 
-const ADA: Headers<'_> = &[("attr:user", "ada")];
+on_each_storage!(
+    a_write_stays_in_a_tier_that_it_matched_by_its_credentials,
+    a_write_that_is_sent_elsewhere_is_set_aside_not_forgotten,
+    a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credentials,
+    only_a_write_that_never_reached_the_app_is_deferred,
+    nothing_is_deferred_without_a_drainer_or_on_a_client,
+    an_old_write_is_set_aside_unrun_and_can_be_retried,
+    a_full_journal_or_a_long_body_gives_503,
+    draining_starts_with_one_write_and_keeps_to_its_concurrency,
+    a_reload_keeps_the_journal_and_will_not_abandon_waiting_writes,
+    the_journals_own_tries_are_not_counted_as_refusals,
+    a_write_that_is_slow_is_not_deferred,
+    the_reason_of_a_refusal_decides_whether_a_write_waits_whatever_its_status,
+    nothing_runs_while_a_switch_is_off,
+    credentials_in_a_query_are_left_out_and_any_idempotency_key_is_kept,
+    a_write_is_done_only_if_it_has_reached_its_own_route,
+    one_caller_cannot_fill_the_journal_whatever_it_orders_by,
+    a_stop_finishes_the_running_write_and_starts_no_other,
+);
 
-struct Shop {
-    rig: Rig,
-    /// The requests that have reached the app. A body that is a status gets that status.
-    seen: Arc<Mutex<Vec<http::Request<String>>>>,
-    _folder: TempDir,
-}
-
-impl Shop {
-    /// A shop whose one tier defers, is switched off, and is being drained.
-    fn new(change: impl FnOnce(DegradeConfig) -> DegradeConfig) -> Self {
-        let shop = Self::undrained(change);
-        tokio::spawn(shop.rig.degrade.run_deferred(shop.rig.app.clone()));
-        shop
-    }
-
-    fn undrained(change: impl FnOnce(DegradeConfig) -> DegradeConfig) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let config = DegradeConfig::new()
-            .tier(tier())
-            .journal(folder.path().join("j"));
-        let rig = Rig::with(change(config.keep(2)));
-        let seen = Arc::<Mutex<Vec<_>>>::default();
-        let log = seen.clone();
-        rig.handle(move |request| {
-            let log = log.clone();
-            async move {
-                let (mut head, body) = request.into_parts();
-                head.extensions.insert(Rank::current());
-                let body = floodwall_tests::text(http::Response::new(body)).await;
-                assert_ne!(body, "panic", "as the test asks");
-                let status = body.parse().unwrap_or(StatusCode::OK);
-                log.lock()
-                    .unwrap()
-                    .push(http::Request::from_parts(head, body));
-                status
-            }
-        });
-        Self {
-            rig,
-            seen,
-            _folder: folder,
-        }
-    }
-
-    async fn defer(&self, headers: Headers<'_>, body: &str) -> String {
-        let answer = self.rig.post("/reviews?item=7", headers, body).await;
-        assert_eq!((answer.status, answer.source()), (202, "deferred"));
-        let id = answer.headers[DEFERRED_ID_HEADER].to_str().unwrap();
-        assert!(answer.body.contains(id));
-        id.to_owned()
-    }
-
-    /// Switches the tier on, and lets time pass until nothing waits.
-    async fn drain(&self) {
-        self.rig.degrade.set_keep(9, None).unwrap();
-        eventually(|| {
-            self.rig.clock.advance(SECOND / 10);
-            self.stats().waiting == 0
-        })
-        .await;
-    }
-
-    fn stats(&self) -> JournalStats {
-        self.rig.degrade.stats().journal.unwrap()
-    }
-
-    fn bodies(&self) -> Vec<String> {
-        self.seen
-            .lock()
-            .unwrap()
-            .iter()
-            .map(|request| request.body().clone())
-            .collect()
-    }
-
-    async fn list(&self, selection: Selection) -> Vec<Entry> {
-        self.rig
-            .degrade
-            .journal()
-            .unwrap()
-            .list(selection, 0, 100)
-            .await
-            .unwrap()
-    }
-}
-
-fn tier() -> Tier {
-    Tier::new("reviews", 3).writes(Writes::Defer)
-}
-
-#[tokio::test]
-async fn a_write_stays_in_a_tier_that_it_matched_by_its_credentials() {
+async fn a_write_stays_in_a_tier_that_it_matched_by_its_credentials(on: &Storage) {
     let partners = Tier::new("partners", 1).when(header("x-api-key").is_present());
-    let shop = Shop::new(|config| config.tier(partners.writes(Writes::Defer)));
+    let shop = Shop::new(on, |config| config.tier(partners.writes(Writes::Defer)));
     shop.rig.degrade.set_read_only(true, None);
     shop.defer(&[("x-api-key", "k")], "order").await;
     // The tier that it would match now is still off.
@@ -118,9 +48,8 @@ async fn a_write_stays_in_a_tier_that_it_matched_by_its_credentials() {
     .await;
 }
 
-#[tokio::test]
-async fn a_write_that_is_sent_elsewhere_is_set_aside_not_forgotten() {
-    let shop = Shop::new(|config| config);
+async fn a_write_that_is_sent_elsewhere_is_set_aside_not_forgotten(on: &Storage) {
+    let shop = Shop::new(on, |config| config);
     for status in ["301", "302", "303", "307", "308"] {
         shop.defer(ADA, status).await;
     }
@@ -130,9 +59,8 @@ async fn a_write_that_is_sent_elsewhere_is_set_aside_not_forgotten() {
     assert_eq!(problems, ["status 301", "status 307", "status 308"]);
 }
 
-#[tokio::test]
-async fn a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credentials() {
-    let shop = Shop::new(|config| config);
+async fn a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credentials(on: &Storage) {
+    let shop = Shop::new(on, |config| config);
     let secrets = [
         ("authorization", "secret"),
         ("cookie", "secret"),
@@ -144,10 +72,6 @@ async fn a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credenti
     shop.defer(&[ADA, &[("idempotency-key", "hers")]].concat(), "again")
         .await;
     assert_eq!(shop.list(Selection::Waiting).await[0].id, id);
-    for file in std::fs::read_dir(shop._folder.path()).unwrap() {
-        let bytes = std::fs::read(file.unwrap().path()).unwrap();
-        assert!(!bytes.windows(6).any(|window| window == b"secret"));
-    }
     assert!(shop.bodies().is_empty());
     shop.drain().await;
 
@@ -158,6 +82,7 @@ async fn a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credenti
         "POST /reviews?item=7 lovely"
     );
     assert_eq!(first.headers()["x-mood"], "glad");
+    assert!(!format!("{:?}", first.headers()).contains("secret"));
     assert_eq!(first.headers()["idempotency-key"], format!("\"{id}\""));
     assert_eq!(extensions.get::<Attrs>().unwrap().get("user"), Some("ada"));
     assert_eq!(extensions.get::<Replayed>().unwrap().id(), id);
@@ -166,9 +91,8 @@ async fn a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credenti
     assert_eq!((shop.stats().completed, shop.stats().bytes), (2, 0));
 }
 
-#[tokio::test]
-async fn only_a_write_that_never_reached_the_app_is_deferred() {
-    let shop = Shop::new(|config| config.keep(9));
+async fn only_a_write_that_never_reached_the_app_is_deferred(on: &Storage) {
+    let shop = Shop::new(on, |config| config.keep(9));
     assert_eq!(shop.rig.post("/", ADA, "503").await.status, 503);
     shop.rig.refuse(Reason::RateLimited);
     assert_eq!(shop.rig.post("/", ADA, "over quota").await.status, 429);
@@ -184,9 +108,8 @@ async fn only_a_write_that_never_reached_the_app_is_deferred() {
     assert_eq!((shop.bodies().len(), shop.stats().completed), (4, 3));
 }
 
-#[tokio::test]
-async fn nothing_is_deferred_without_a_drainer_or_on_a_client() {
-    let shop = Shop::undrained(|config| config);
+async fn nothing_is_deferred_without_a_drainer_or_on_a_client(on: &Storage) {
+    let shop = Shop::undrained(on, |config| config);
     assert_eq!(shop.rig.post("/", ADA, "lovely").await.status, 503);
     let drainer = shop.rig.degrade.run_deferred(shop.rig.app.clone());
     let client = service_fn(async |_| Ok::<_, std::io::Error>(http::Response::new(String::new())));
@@ -200,82 +123,8 @@ async fn nothing_is_deferred_without_a_drainer_or_on_a_client() {
     assert_eq!(shop.rig.post("/", ADA, "lovely").await.status, 503);
 }
 
-#[tokio::test]
-async fn a_callers_new_writes_queue_behind_its_waiting_ones() {
-    let by_cart = tier().order_by(header("x-cart"));
-    for (tier, name) in [(tier(), "attr:user"), (by_cart, "x-cart")] {
-        let shop = Shop::undrained(|config| config.tier(tier));
-        let drainer = shop.rig.degrade.run_deferred(shop.rig.app.clone());
-        shop.defer(&[(name, "ada")], "first").await;
-        shop.rig.degrade.set_keep(9, None).unwrap();
-        shop.defer(&[(name, "ada")], "second").await;
-        assert_eq!(
-            shop.rig.post("/", &[(name, "bob")], "bob's").await.status,
-            200
-        );
-        tokio::spawn(drainer);
-        shop.drain().await;
-        assert_eq!(
-            shop.rig.post("/", &[(name, "ada")], "third").await.status,
-            200
-        );
-        assert_eq!(shop.bodies(), ["bob's", "first", "second", "third"]);
-    }
-}
-
-#[tokio::test]
-async fn a_write_that_keeps_failing_or_is_invalid_is_set_aside_for_an_operator() {
-    let shop = Shop::new(|config| config.max_attempts(3));
-    let mut ids = Vec::new();
-    for body in ["500", "422", "panic", "fine"] {
-        ids.push(shop.defer(ADA, body).await);
-    }
-    shop.drain().await;
-    assert_eq!(shop.bodies(), ["500", "500", "500", "422", "fine"]);
-    let key = |run: usize| shop.seen.lock().unwrap()[run].headers()["idempotency-key"].clone();
-    assert!(key(0) == key(2) && key(0) != key(3));
-    let aside = shop.list(Selection::SetAside).await;
-    let problems: Vec<_> = aside
-        .iter()
-        .map(|entry| (entry.attempts, entry.problem.as_deref().unwrap()))
-        .collect();
-    assert_eq!(
-        problems,
-        [
-            (3, "status 500"),
-            (1, "status 422"),
-            (3, "the handler panicked")
-        ]
-    );
-
-    let journal = shop.rig.degrade.journal().unwrap();
-    assert_eq!(
-        journal
-            .list(Selection::All, aside[0].position, 1)
-            .await
-            .unwrap(),
-        aside[1..2]
-    );
-    assert_eq!(
-        journal.discard(Selection::Id(ids.remove(0))).await.unwrap(),
-        1
-    );
-    shop.rig.answer(200, &[], "mended");
-    assert_eq!(journal.retry(Selection::All).await.unwrap(), 2);
-    shop.drain().await;
-    assert_eq!(
-        (
-            shop.stats().completed,
-            shop.stats().set_aside,
-            shop.stats().bytes
-        ),
-        (3, 0, 0)
-    );
-}
-
-#[tokio::test]
-async fn an_old_write_is_set_aside_unrun_and_can_be_retried() {
-    let shop = Shop::new(|config| config);
+async fn an_old_write_is_set_aside_unrun_and_can_be_retried(on: &Storage) {
+    let shop = Shop::new(on, |config| config);
     shop.defer(ADA, "old").await;
     shop.rig.clock.advance(SECOND * 86_401);
     shop.drain().await;
@@ -295,9 +144,8 @@ async fn an_old_write_is_set_aside_unrun_and_can_be_retried() {
     assert_eq!(shop.bodies(), ["old"]);
 }
 
-#[tokio::test]
-async fn a_full_journal_or_a_long_body_gives_503() {
-    let shop = Shop::new(|config| config.journal_size(3_000).max_body(2_000));
+async fn a_full_journal_or_a_long_body_gives_503(on: &Storage) {
+    let shop = Shop::new(on, |config| config.journal_size(3_000).max_body(2_000));
     assert_eq!(
         shop.rig.post("/", ADA, &"x".repeat(2_001)).await.status,
         503
@@ -314,14 +162,13 @@ async fn a_full_journal_or_a_long_body_gives_503() {
     );
 }
 
-#[tokio::test]
-async fn draining_starts_with_one_write_and_keeps_to_its_concurrency() {
-    let shop = Shop::undrained(|config| config.drain_concurrency(3));
+async fn draining_starts_with_one_write_and_keeps_to_its_concurrency(on: &Storage) {
+    let shop = Shop::undrained(on, |config| config.drain_concurrency(3));
     let drainer = shop.rig.degrade.run_deferred(shop.rig.app.clone());
     for user in 0..20 {
         shop.defer(&[("attr:user", &user.to_string())], "").await;
     }
-    let (gate, running) = (Arc::new(tokio::sync::Semaphore::new(0)), Arc::new(()));
+    let (gate, running) = (Arc::new(Semaphore::new(0)), Arc::new(()));
     let (theirs, token) = (gate.clone(), Arc::downgrade(&running));
     shop.rig.handle(move |_| {
         let (gate, running) = (theirs.clone(), token.upgrade());
@@ -333,22 +180,22 @@ async fn draining_starts_with_one_write_and_keeps_to_its_concurrency() {
         eventually(|| shop.stats().completed == done && Arc::strong_count(&running) > at_once)
             .await;
         // The journal answers in order, so any further turn has been given its write by now.
-        shop.list(Selection::All).await;
-        tokio::task::yield_now().await;
+        for _ in 0..3 {
+            shop.list(Selection::All).await;
+        }
         assert_eq!(Arc::strong_count(&running) - 1, at_once);
         gate.add_permits(1);
     }
 }
 
-#[tokio::test]
-async fn a_reload_keeps_the_journal_and_will_not_abandon_waiting_writes() {
-    let shop = Shop::new(|config| config);
+async fn a_reload_keeps_the_journal_and_will_not_abandon_waiting_writes(on: &Storage) {
+    let shop = Shop::new(on, |config| config);
     let (degrade, config) = (&shop.rig.degrade, shop.rig.degrade.config());
     shop.defer(ADA, "first").await;
     degrade
         .reconfigure(config.clone().journal_size(1 << 20))
         .unwrap();
-    let moved = config.journal(shop._folder.path().join("other"));
+    let moved = on.add_to(config, &shop.rig.clock);
     assert!(
         degrade
             .reconfigure(moved.clone())
@@ -364,9 +211,8 @@ async fn a_reload_keeps_the_journal_and_will_not_abandon_waiting_writes() {
     assert_eq!(shop.bodies(), ["first", "second"]);
 }
 
-#[tokio::test]
-async fn the_journals_own_tries_are_not_counted_as_refusals() {
-    let shop = Shop::undrained(|config| config);
+async fn the_journals_own_tries_are_not_counted_as_refusals(on: &Storage) {
+    let shop = Shop::undrained(on, |config| config);
     let tries = Arc::new(Mutex::new(0));
     let counted = tries.clone();
     let app = tower::ServiceExt::map_request(shop.rig.app.clone(), move |request| {
@@ -375,6 +221,8 @@ async fn the_journals_own_tries_are_not_counted_as_refusals() {
     });
     tokio::spawn(shop.rig.degrade.run_deferred(app));
     shop.defer(ADA, "later").await;
+    shop.rig.refuse(Reason::Overloaded);
+    shop.switch_on();
     eventually(|| {
         shop.rig.clock.advance(SECOND);
         *tries.lock().unwrap() > 2
@@ -383,36 +231,24 @@ async fn the_journals_own_tries_are_not_counted_as_refusals() {
     assert_eq!(shop.rig.degrade.stats().tiers[0].refused, 0);
 }
 
-#[tokio::test]
-async fn a_write_that_is_slow_is_not_deferred() {
-    let shop = Shop::new(|config| config.keep(9).tier(tier().timeout(SECOND)));
+async fn a_write_that_is_slow_is_not_deferred(on: &Storage) {
+    let shop = Shop::new(on, |config| config.keep(9).tier(tier().timeout(SECOND)));
     shop.rig.hang();
-    let mut write = tokio_test::task::spawn(shop.rig.post("/", ADA, "slow"));
-    for _ in 0..2 {
-        assert!(write.poll().is_pending());
-        shop.rig.clock.advance(SECOND);
+    let long = shop.until(SECOND, || shop.rig.clock.now().as_nanos() > 50_000_000_000);
+    tokio::select! {
+        status = shop.post(ADA, "slow") => panic!("it got {status}"),
+        () = long => {}
     }
     assert!(shop.list(Selection::All).await.is_empty());
 }
 
-#[tokio::test]
-async fn a_deferred_write_that_hangs_is_cut_off_and_counts_as_an_attempt() {
-    let shop = Shop::new(|config| config.max_attempts(1));
-    shop.defer(ADA, "slow").await;
-    shop.rig.hang();
-    shop.drain().await;
-    let aside = shop.list(Selection::SetAside).await;
-    assert_eq!(aside[0].problem.as_deref(), Some("timed out"));
-}
-
-#[tokio::test]
-async fn the_reason_of_a_refusal_decides_whether_a_write_waits_whatever_its_status() {
+async fn the_reason_of_a_refusal_decides_whether_a_write_waits_whatever_its_status(on: &Storage) {
     for (reason, status, waits) in [
         (Reason::Overloaded, StatusCode::TOO_MANY_REQUESTS, true),
         (Reason::BodyTooLarge, StatusCode::OK, false),
         (Reason::TooCostly, StatusCode::TOO_MANY_REQUESTS, false),
     ] {
-        let (shop, gate) = (Shop::undrained(|config| config), Refuser::default());
+        let (shop, gate) = (Shop::undrained(on, |config| config), Refuser::default());
         gate.refuse(reason);
         let tries = Arc::new(Mutex::new(0));
         let counted = tries.clone();
@@ -423,6 +259,7 @@ async fn the_reason_of_a_refusal_decides_whether_a_write_waits_whatever_its_stat
         let app = GateLayer::new(gate, server).layer(shop.rig.app.clone());
         tokio::spawn(shop.rig.degrade.run_deferred(app));
         shop.defer(ADA, "later").await;
+        shop.switch_on();
         eventually(|| {
             shop.rig.clock.advance(SECOND);
             *tries.lock().unwrap() > 2 || shop.stats().set_aside > 0
@@ -430,4 +267,103 @@ async fn the_reason_of_a_refusal_decides_whether_a_write_waits_whatever_its_stat
         .await;
         assert_eq!(shop.stats().waiting == 1, waits, "{reason:?}");
     }
+}
+
+async fn nothing_runs_while_a_switch_is_off(on: &Storage) {
+    let shop = Shop::undrained(on, |config| config.keep(9).read_only(true));
+    // With no layer, only the drain itself can obey the switch.
+    let bare = service_fn(async |_| Err::<http::Response<String>, _>(()));
+    tokio::spawn(shop.rig.degrade.run_deferred(bare));
+    shop.defer(ADA, "later").await;
+    shop.until(SECOND, || shop.rig.clock.now().as_nanos() > 50_000_000_000)
+        .await;
+    assert_eq!(shop.list(Selection::Waiting).await[0].attempts, 0);
+}
+
+async fn credentials_in_a_query_are_left_out_and_any_idempotency_key_is_kept(on: &Storage) {
+    let shop = Shop::new(on, |config| config);
+    let headers = [
+        ("x-idempotency-key", "k"),
+        ("referer", "/cart?Access%5FToken=s"),
+    ];
+    let uri = "/a?key=1&access_token=s&author=a%20b&apiKey=s&page_token=2";
+    assert_eq!(shop.rig.post(uri, &headers, "").await.status, 202);
+    let kept = "/a?key=1&author=a%20b&page_token=2";
+    assert_eq!(shop.list(Selection::All).await[0].uri, kept);
+    shop.drain().await;
+    let seen = shop.seen.lock().unwrap();
+    assert_eq!(seen[0].headers()["x-idempotency-key"], "k");
+    assert_eq!(seen[0].headers()["referer"], "/cart");
+}
+
+async fn a_write_is_done_only_if_it_has_reached_its_own_route(on: &Storage) {
+    let others: [fn(Router) -> Router; 3] = [
+        |app| app.fallback("page"),
+        |app| app.route("/{*rest}", post("page")),
+        |app| app.route("/{shop}/{item}", post("page")),
+    ];
+    for (other, is_inside) in others.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        for runs_whole in [false, true] {
+            let shop = Shop::undrained(on, |config| config);
+            let (degrade, ran) = (&shop.rig.degrade, Arc::new(Semaphore::new(0)));
+            let counted = ran.clone();
+            let inner = Router::new().route("/reviews", post(async move || counted.add_permits(1)));
+            let inner = match is_inside {
+                true => other(inner).layer(degrade.for_server()),
+                false => other(inner.layer(degrade.for_server())),
+            };
+            let whole = Router::new().nest("/api", inner.clone());
+            tokio::spawn(degrade.run_deferred(if runs_whole { whole.clone() } else { inner }));
+            let answer = whole
+                .oneshot(request("POST", "/api/reviews", ADA, ""))
+                .await;
+            assert_eq!(answer.unwrap().status(), 202);
+            shop.drain().await;
+            let kept = shop.list(Selection::SetAside).await;
+            assert_eq!(ran.available_permits(), usize::from(runs_whole));
+            assert_eq!(kept.len(), usize::from(!runs_whole));
+            assert!(
+                kept.iter()
+                    .all(|it| it.problem.as_ref().unwrap().contains("route"))
+            );
+        }
+    }
+}
+
+async fn one_caller_cannot_fill_the_journal_whatever_it_orders_by(on: &Storage) {
+    let by_cart = tier().order_by(header("x-cart"));
+    let shop = Shop::new(on, |config| config.tier(by_cart).journal_size(100_000));
+    let (body, mut accepted) = ("x".repeat(1000), 0);
+    for cart in 0..80 {
+        let cart = cart.to_string();
+        accepted += u64::from(shop.post(&[ADA[0], ("x-cart", &cart)], &body).await == 202);
+    }
+    assert_eq!(shop.stats().waiting, accepted);
+    assert!((50_000..52_000).contains(&shop.stats().bytes));
+    shop.defer(BOB, &body).await;
+}
+
+async fn a_stop_finishes_the_running_write_and_starts_no_other(on: &Storage) {
+    let shop = Shop::undrained(on, |config| config);
+    let drainer = tokio::spawn(shop.rig.degrade.run_deferred(shop.rig.app.clone()));
+    shop.defer(ADA, "first").await;
+    shop.defer(ADA, "second").await;
+    let (started, gate) = (Arc::new(Semaphore::new(0)), Arc::new(Semaphore::new(0)));
+    let theirs = (started.clone(), gate.clone());
+    shop.rig.handle(move |_| {
+        let (started, gate) = theirs.clone();
+        started.add_permits(1);
+        async move { gate.acquire().await.unwrap().forget() }
+    });
+    shop.switch_on();
+    started.acquire().await.unwrap().forget();
+    let mut stop = tokio_test::task::spawn(shop.rig.degrade.shutdown());
+    assert!(stop.poll().is_pending());
+    gate.add_permits(9);
+    stop.await;
+    drainer.await.unwrap();
+    assert_eq!(started.available_permits(), 0);
+    assert_eq!((shop.stats().completed, shop.stats().waiting), (1, 1));
+    assert_ne!(shop.post(ADA, "may not overtake").await, 200);
+    assert_eq!(shop.post(BOB, "has nothing waiting").await, 200);
 }

@@ -37,8 +37,8 @@ fn a_new_file_carries_its_version_at_once() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("j");
     let _open = open(&file);
-    for file in [&fs::read(&file).unwrap(), STORED] {
-        assert_eq!(file[60..64], 1u32.to_be_bytes());
+    for (file, version) in [(&fs::read(&file).unwrap()[..], 2u32), (STORED, 1)] {
+        assert_eq!(file[60..64], version.to_be_bytes());
         assert_eq!(&file[68..72], b"FLWJ");
     }
 }
@@ -61,8 +61,8 @@ async fn a_stored_file_is_listed_and_run_and_its_callers_keep_their_order() {
 
     let drainer = rig.degrade.run_deferred(rig.app.clone());
     for (write, status) in [
-        (request("POST", "/reviews", ADA, "new"), 202),
-        (request("POST", "/cart", CART, "new"), 202),
+        (request("POST", "/reviews", ADA, "new review"), 202),
+        (request("POST", "/cart", CART, "new cart"), 202),
         (from_peer("192.0.2.1:2", "new"), 202),
         (from_peer("[2001:db8::1]:2", "new"), 202),
         (from_peer("192.0.2.9:2", "new"), 200),
@@ -80,9 +80,16 @@ async fn a_stored_file_is_listed_and_run_and_its_callers_keep_their_order() {
         }
     });
     tokio::spawn(drainer);
-    eventually(|| journal.stats().completed == 8).await;
+    eventually(|| {
+        rig.clock.advance(SECOND / 10);
+        journal.stats().completed == 8
+    })
+    .await;
+    assert_eq!(journal.stats().set_aside, 1);
 
     let seen = seen.lock().unwrap();
+    let place = |wanted| seen.iter().position(|(_, body)| body == wanted).unwrap();
+    assert!(place("lovely") < place("new review") && place("tea") < place("new cart"));
     let run = |wanted| &seen.iter().find(|(_, body)| body == wanted).unwrap().0;
     let review = run("lovely");
     assert_eq!(review.uri, "/reviews?item=7");
@@ -112,4 +119,22 @@ fn a_file_with_a_changed_byte_in_a_write_is_refused_and_left_untouched() {
         );
         assert!(fs::read(&file).unwrap() == damaged);
     }
+}
+
+#[tokio::test]
+async fn a_service_upgrades_the_file_and_an_operator_who_looks_does_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("j");
+    fs::write(&file, STORED).unwrap();
+    let look = async || {
+        let entries = Journal::open(&file)
+            .unwrap()
+            .list(Selection::All, 0, 9)
+            .await;
+        (entries.unwrap(), fs::read(&file).unwrap()[63])
+    };
+    let (entries, version) = look().await;
+    assert_eq!((entries.len(), version), (5, 1));
+    drop(open(&file));
+    assert_eq!(look().await, (entries, 2));
 }

@@ -46,7 +46,10 @@ impl Rig {
     }
 
     pub(super) fn with(config: DegradeConfig) -> Self {
-        let clock = ManualClock::new();
+        Self::on(ManualClock::new(), config)
+    }
+
+    pub(super) fn on(clock: ManualClock, config: DegradeConfig) -> Self {
         let degrade = config.build_with_clock(&clock).unwrap();
         let live: Handler = Arc::new(|_| async { "live".into_response() }.boxed());
         let handler = Arc::new(Mutex::new(live));
