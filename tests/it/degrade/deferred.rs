@@ -61,13 +61,14 @@ async fn a_write_that_is_sent_elsewhere_is_set_aside_not_forgotten(on: &Storage)
 
 async fn a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credentials(on: &Storage) {
     let shop = Shop::new(on, |config| config);
-    let secrets = [
+    let passing = [
         ("authorization", "secret"),
         ("cookie", "secret"),
         ("x-api-key", "secret"),
+        ("floodwall-timeout-ms", "60000"),
     ];
     let id = shop
-        .defer(&[ADA, &secrets, &[("x-mood", "glad")]].concat(), "lovely")
+        .defer(&[ADA, &passing, &[("x-mood", "glad")]].concat(), "lovely")
         .await;
     shop.defer(&[ADA, &[("idempotency-key", "hers")]].concat(), "again")
         .await;
@@ -82,6 +83,7 @@ async fn a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credenti
         "POST /reviews?item=7 lovely"
     );
     assert_eq!(first.headers()["x-mood"], "glad");
+    assert!(!first.headers().contains_key("floodwall-timeout-ms"));
     assert!(!format!("{:?}", first.headers()).contains("secret"));
     assert_eq!(first.headers()["idempotency-key"], format!("\"{id}\""));
     assert_eq!(extensions.get::<Attrs>().unwrap().get("user"), Some("ada"));

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use floodwall_http::__private::secrets::{is_credential_parameter, is_idempotency_header};
-use floodwall_http::RANK_HEADER;
 use http::header::{EXPECT, REFERER};
 use http::{HeaderMap, HeaderName};
 use quick_cache::Weighter;
@@ -52,7 +51,9 @@ impl Weighter<String, Bytes> for ByLength {
 /// The headers that still mean something later, encoded as pairs: those to store, and credentials.
 pub(super) fn split_headers(headers: &HeaderMap) -> (Vec<u8>, Vec<u8>) {
     let lasting = headers.iter().filter(|&(name, _)| {
-        let is_passing = name == EXPECT || name == RANK_HEADER || name == "grpc-timeout";
+        // floodwall's own headers give the rank and the deadline of the first call.
+        let is_passing =
+            name == EXPECT || name == "grpc-timeout" || name.as_str().starts_with("floodwall-");
         !(is_passing || is_hop_by_hop(name, headers))
     });
     let (secret, stored): (Vec<_>, Vec<_>) = lasting.partition(|(name, _)| is_secret(name));
