@@ -29,7 +29,7 @@ enum Command {
     Replay(replay::Args),
     /// Find the lowest rates and bursts that recorded traffic would have fitted in
     Suggest(suggest::Args),
-    /// List, retry or drop the deferred writes of a stopped service
+    /// List, retry, drop or move deferred writes
     #[command(subcommand)]
     Journal(journal::Command),
     /// Print the policy file's JSON Schema, for editors

@@ -111,6 +111,8 @@ impl From<Result<Permit, Rejection>> for Decision {
 pub struct Call {
     side: Side,
     timeout: MaybeSpan,
+    /// One more than the milliseconds since it was charged, if it is a deferred write. Else 0.
+    prepaid: u32,
 }
 
 impl Call {
@@ -120,6 +122,25 @@ impl Call {
         Self {
             side,
             timeout: MaybeSpan::NONE,
+            prepaid: 0,
+        }
+    }
+
+    /// Marks a deferred write, which was charged to its rate limits `age` ago.
+    #[doc(hidden)]
+    pub fn with_prepaid(mut self, age: Duration) -> Self {
+        self.prepaid = (age.as_millis() + 1).try_into().unwrap_or(u32::MAX);
+        self
+    }
+
+    /// How long ago a deferred write was charged. More than 49 days comes back as the longest time.
+    #[inline]
+    #[doc(hidden)]
+    pub const fn prepaid(self) -> Option<Duration> {
+        match self.prepaid {
+            0 => None,
+            u32::MAX => Some(Duration::MAX),
+            millis => Some(Duration::from_millis(millis as u64 - 1)),
         }
     }
 

@@ -36,6 +36,7 @@ pub struct Report {
     outcome: Outcome,
     code: Option<Code>,
     retry_after: MaybeSpan,
+    is_deferred: bool,
 }
 
 impl Report {
@@ -61,6 +62,21 @@ impl Report {
     pub const fn with_outcome(mut self, outcome: Outcome) -> Self {
         self.outcome = outcome;
         self
+    }
+
+    /// Sets whether the request was kept to run later.
+    #[inline]
+    #[doc(hidden)]
+    pub const fn with_deferred(mut self, is_deferred: bool) -> Self {
+        self.is_deferred = is_deferred;
+        self
+    }
+
+    /// Whether the request was kept to run later.
+    #[inline]
+    #[doc(hidden)]
+    pub const fn is_deferred(&self) -> bool {
+        self.is_deferred
     }
 
     /// The verdict.
@@ -89,6 +105,7 @@ impl From<Outcome> for Report {
             outcome,
             code: None,
             retry_after: MaybeSpan::NONE,
+            is_deferred: false,
         }
     }
 }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use floodwall_core::{
     Call, Code, Outcome, Pause, Rank, Reason, Rejection, Side, Sleep, Timestamp, Unready,
 };
-#[cfg(feature = "journal")]
+#[cfg(feature = "deferred")]
 use floodwall_http::__private::Unserved;
 use floodwall_http::__private::grpc::Flavor;
 use floodwall_http::__private::{Fault, code_of};
@@ -18,7 +18,7 @@ use http::{Method, Response, StatusCode, Uri};
 use http_body::Body;
 
 use crate::cache::{CacheKey, CoalescedRead, Lookup, Resource, Turn};
-#[cfg(feature = "journal")]
+#[cfg(feature = "deferred")]
 use crate::deferred::capture::CapturedWrite;
 use crate::handle::FallbackFn;
 use crate::headers::whole_uri;
@@ -51,7 +51,7 @@ pub struct TierRequest {
     coalesced: Option<Box<CoalescedRead>>,
     /// The method and URI, if there is a fallback function to tell.
     target: Option<Box<(Method, Uri)>>,
-    #[cfg(feature = "journal")]
+    #[cfg(feature = "deferred")]
     write: Option<Box<CapturedWrite>>,
 }
 
@@ -75,7 +75,7 @@ impl TierRequest {
             resource: None,
             coalesced: None,
             target: None,
-            #[cfg(feature = "journal")]
+            #[cfg(feature = "deferred")]
             write: None,
         }
     }
@@ -98,6 +98,12 @@ impl TierRequest {
         request: &mut Head,
         may_be_grpc: bool,
     ) -> Result<Option<Rejection>, Pause> {
+        #[cfg(feature = "deferred")]
+        if self.is_replay
+            && let Some(refusal) = crate::deferred::arrival::arrive(&self.tier, request)
+        {
+            return Ok(Some(refusal));
+        }
         match self.tier.is_passive() && !self.tier.shared().off().any() {
             true => Ok(None),
             false => {
@@ -137,14 +143,14 @@ impl TierRequest {
     #[inline]
     pub fn reaches_app(&mut self) {
         self.coalesced.iter().for_each(|read| read.admitted());
-        #[cfg(feature = "journal")]
-        self.write.take();
+        #[cfg(feature = "deferred")]
+        self.write.iter_mut().for_each(|write| write.reaches_app());
     }
 
     /// Has gates further in say whether they refused this very request, if it could be deferred.
-    #[cfg_attr(not(feature = "journal"), expect(unused_variables))]
+    #[cfg_attr(not(feature = "deferred"), expect(unused_variables))]
     pub(crate) fn mark_unserved(&self, request: &mut Head) {
-        #[cfg(feature = "journal")]
+        #[cfg(feature = "deferred")]
         if self.write.is_some() {
             request.extensions_mut().insert(Unserved);
         }
@@ -165,6 +171,10 @@ impl TierRequest {
     /// [`served`](Self::served) can stand in for [`answered`](Self::answered).
     #[inline]
     pub fn passes<B>(&self, response: &Response<B>, classified: Option<Outcome>) -> bool {
+        #[cfg(feature = "deferred")]
+        if self.write.is_some() {
+            return false;
+        }
         self.lookup.is_none()
             && self.resource.is_none()
             && self.coalesced.is_none()
@@ -196,6 +206,8 @@ impl TierRequest {
             (None, Some(response)) => {
                 self.substitute = None;
                 self.served();
+                #[cfg(feature = "deferred")]
+                self.write.iter().for_each(|write| write.answered(response));
                 self.update_cache(response, classified);
                 match &mut self.coalesced {
                     Some(read) if classified == Some(Outcome::Overloaded) => read.failed(),
@@ -281,7 +293,7 @@ impl TierRequest {
             self.refused(&refusal);
             return Ok(Some(refusal));
         }
-        #[cfg(feature = "journal")]
+        #[cfg(feature = "deferred")]
         if let Some(write) = self.write.take_if(|write| write.must_queue()) {
             self.substitute = write.defer(&self.tier, None);
             self.was_refused = true;
@@ -352,9 +364,9 @@ impl TierRequest {
 
     /// Without the mark, a handler has passed the refusal on. The mark goes no further out, where
     /// this request may be one that a handler has made.
-    #[cfg_attr(not(feature = "journal"), expect(unused_variables))]
+    #[cfg_attr(not(feature = "deferred"), expect(unused_variables))]
     fn check_unserved(&mut self, refusal: Option<&mut http::Extensions>) {
-        #[cfg(feature = "journal")]
+        #[cfg(feature = "deferred")]
         if self.write.is_some()
             && refusal
                 .and_then(http::Extensions::remove::<Unserved>)
@@ -396,7 +408,7 @@ impl TierRequest {
         match (self.role, settings.writes) {
             (Role::Read, _) => self.try_in_order(&settings.reads, degraded()),
             (Role::Write, Writes::Fallback) => self.try_in_order(&[Reads::Fallback], degraded()),
-            #[cfg(feature = "journal")]
+            #[cfg(feature = "deferred")]
             (Role::Write, Writes::Defer) if refusal.is_some() => {
                 self.write.take()?.defer(&self.tier, Some(degraded()))
             }
@@ -446,7 +458,7 @@ impl TierRequest {
             Source::Leader => Count::Coalesced,
             Source::Cache => Count::Cached,
             Source::Fallback => Count::Fallback,
-            #[cfg(feature = "journal")]
+            #[cfg(feature = "deferred")]
             Source::Deferred => Count::Deferred,
         });
         substitute.into_response(source, degraded, self.is_head)
@@ -473,7 +485,7 @@ impl TierRequest {
                 }
             }
             Role::Write => {
-                #[cfg(feature = "journal")]
+                #[cfg(feature = "deferred")]
                 if settings.writes == Writes::Defer && self.side == Side::Server && is_readable {
                     self.write = CapturedWrite::new(&self.tier, request)?.map(Box::new);
                 }
@@ -527,9 +539,9 @@ impl std::fmt::Debug for TierRequest {
 
 /// The name of the tier that deferred the request, if it is a deferred write that is being run.
 #[inline]
-#[cfg_attr(not(feature = "journal"), expect(unused_variables))]
+#[cfg_attr(not(feature = "deferred"), expect(unused_variables))]
 pub fn deferring_tier(request: &Head) -> Option<&str> {
-    #[cfg(feature = "journal")]
+    #[cfg(feature = "deferred")]
     if let Some(write) = request.extensions().get::<crate::Replayed>() {
         return Some(write.tier());
     }

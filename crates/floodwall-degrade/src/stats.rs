@@ -104,6 +104,14 @@ pub struct JournalStats {
     pub refused: u64,
     /// Transactions that have changed the file since then. One can hold many writes.
     pub commits: u64,
+    /// Writes dropped since then because they had been set aside for `keep_set_aside`.
+    pub dropped: u64,
+    /// Whether it can take writes: this process has the file, or the store answers and is fit.
+    pub available: bool,
+    /// Whether some tier's writes have been deferred faster than they run for 10 s or more.
+    pub growing: bool,
+    /// How an acknowledged write is kept: `synced`, `every-second`, `unsynced`, `memory` or `unknown`.
+    pub durability: &'static str,
 }
 
 /// The counters behind [`TierStats`].
@@ -112,7 +120,7 @@ pub(crate) enum Count {
     Live,
     Cached,
     Fallback,
-    #[cfg_attr(not(feature = "journal"), expect(dead_code))]
+    #[cfg_attr(not(feature = "deferred"), expect(dead_code))]
     Deferred,
     Refused,
     Failed,

@@ -23,7 +23,7 @@ pub(crate) enum Source {
     Leader,
     Cache,
     Fallback,
-    #[cfg(feature = "journal")]
+    #[cfg(feature = "deferred")]
     Deferred,
 }
 
@@ -88,7 +88,7 @@ impl Substitute {
             }
             Source::Cache => "cache",
             Source::Fallback => "fallback",
-            #[cfg(feature = "journal")]
+            #[cfg(feature = "deferred")]
             Source::Deferred => "deferred",
         });
         let headers = &mut self.headers;

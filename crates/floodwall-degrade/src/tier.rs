@@ -8,6 +8,7 @@ use floodwall_http::__private::OneSided;
 use floodwall_http::Head;
 
 use crate::opaque::Opaque;
+use crate::order_by::OrderBy;
 use crate::{Cause, Fallback};
 
 /// A set of features: how much they matter, and what their callers get when they cannot be served.
@@ -23,7 +24,7 @@ pub struct Tier {
     pub(crate) read_when: Option<Opaque<dyn Condition<Head>>>,
     pub(crate) reads: Vec<Reads>,
     pub(crate) writes: Writes,
-    pub(crate) order_by: Option<Opaque<dyn Selector<Head>>>,
+    pub(crate) order_by: Option<OrderBy>,
     pub(crate) expire_after: Duration,
     pub(crate) fallback: Option<Fallback>,
     pub(crate) max_stale: Duration,
@@ -92,9 +93,9 @@ impl Tier {
     }
 
     /// Deferred writes with one value of `selector` run in order. The default is the caller: its
-    /// attrs, or else its address.
+    /// attrs, or else its address. With [`Unordered`](crate::Unordered), none waits for another.
     pub fn order_by(mut self, selector: impl Selector<Head>) -> Self {
-        self.order_by = Some(Opaque(Arc::new(selector)));
+        self.order_by = Some(OrderBy::new(selector));
         self
     }
 

@@ -55,6 +55,7 @@ pub use self::select::{
 #[doc(hidden)]
 pub mod __private {
     pub use crate::body::{body_from_bytes, meter_body};
+    pub use crate::protocol::{DEFERRED_ID_HEADER, Prepaid};
     pub use crate::protocol::{
         Fault, OneSided, Tap, Unserved, code_of, grpc, is_ours, rank_value, retry_after, timeout,
     };

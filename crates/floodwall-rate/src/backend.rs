@@ -40,6 +40,9 @@ pub trait Backend: Send + Sync {
     /// Charges a request that runs no sooner than `after` from now. No reply is `Remembered`.
     fn charge(self: Arc<Self>, entries: Vec<Arc<KeyRequest>>, after: u64) -> Replies;
 
+    /// The charge that `entry` paid at this time, in UTC, so that its cost can still change.
+    fn reopen(self: Arc<Self>, entry: Arc<KeyRequest>, paid_at: u64) -> Box<dyn RemoteCharge>;
+
     /// Passes on an operator's change.
     fn control(self: Arc<Self>, control: Control<'_>);
 }

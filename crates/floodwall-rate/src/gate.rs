@@ -102,6 +102,9 @@ impl<Req: ?Sized> Gate<Req> for RateLimit {
     #[inline]
     fn admit(&self, _: &mut Req, call: Call) -> Decision {
         self.0.one_sided.used_on(call.side());
+        if call.prepaid().is_some() {
+            return Decision::Admit(Permit::empty());
+        }
         self.admit_parts(&[], None, call, || self.0.clock.now())
     }
 }
@@ -161,6 +164,9 @@ impl<Req: ?Sized + 'static> Gate<Req> for Rule<Req> {
         let Parts { limit, key, .. } = &*self.0;
         self.0.used_on(call.side());
         let selector = match key.as_slice() {
+            _ if call.prepaid().is_some() => {
+                return admit_all(slice::from_ref(self), request, call);
+            }
             [selector] if self.0.has_only_a_key() && limit.is_plain() => &**selector,
             _ => return admit_all(slice::from_ref(self), request, call),
         };

@@ -121,7 +121,7 @@ pub(crate) fn admit_all<Req: ?Sized + 'static>(
         return Decision::Admit(Default::default());
     };
     let now = first.rule.limit.clock().now();
-    let mut charge = Charge::new();
+    let mut charge = Charge::for_call(call);
     let reserved = (matched.claim(request, &mut charge)).and_then(|()| charge.reserve(call, now));
     drop(charge);
     let attach = (matched.as_slice().iter()).find_map(|limit| limit.rule.attach);

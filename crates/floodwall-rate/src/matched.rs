@@ -197,6 +197,7 @@ impl<'l, R> MatchedLimits<'l, R> {
                 }
             }
             limit.claims = charge.len() - limit.first_claim;
+            limit.is_keyless &= charge.prepaid.is_none();
             if limit.is_keyless && charge.mode(ClaimId(limit.first_claim)) == Mode::Enforce {
                 return Err(Rejection::new(Reason::MissingKey).with_rule(rule.limit().name()));
             }

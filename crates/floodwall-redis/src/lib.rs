@@ -26,6 +26,8 @@ mod config;
 mod corrections;
 mod engine;
 mod heartbeat;
+#[cfg(feature = "journal")]
+mod journal;
 mod lease;
 mod location;
 mod memo;

@@ -20,7 +20,7 @@ use crate::{RedisConfig, RedisStats};
 /// watches the servers until the store and its limits are dropped. That one starts when the store
 /// is built, if a runtime is running, or else with [`start`](Self::start) or the first request.
 #[derive(Clone)]
-pub struct RedisStore(Arc<StoreState>);
+pub struct RedisStore(pub(crate) Arc<StoreState>);
 
 impl RedisStore {
     /// A store at `url`, with the default settings.

@@ -37,7 +37,7 @@
 //! | `tonic` | `for_grpc_client()`, and tonic's connection info and bodies |
 //! | `reqwest` | `for_reqwest()`, and reqwest's bodies |
 //! | `journal` | writes that are kept on disk and run later (SQLite, bundled) |
-//! | `redis` | limits that a fleet shares |
+//! | `redis` | limits and deferred writes that a fleet shares |
 //! | `admin` | a status API, metrics and a dashboard |
 //! | `schema` | the policy's JSON Schema |
 //! | `full` | all of these |

@@ -332,9 +332,25 @@ async fn a_write_waits_only_for_those_with_its_value_of_order_by() {
 
 #[tokio::test]
 async fn a_write_is_set_aside_after_max_attempts() {
-    let mut deferring = Deferring::new("max_attempts = 1", "");
+    let mut deferring = Deferring::new("max_attempts = 2", "order_by = 'query:cart'");
     deferring.write("", "").await;
     deferring.switch_on();
+    let (_, answer) = deferring.next_run().await;
+    answer.send(StatusCode::BAD_GATEWAY).unwrap();
+    let journal = deferring.rig.guard.degrade().journal().unwrap();
+    while journal
+        .list(floodwall::degrade::Selection::All, 0, 1)
+        .await
+        .unwrap()[0]
+        .attempts
+        == 0
+    {}
+    // It fails again after another has succeeded.
+    deferring.rig.time.advance(SECOND / 10);
+    let other = tokio::spawn(deferring.app.clone().oneshot(post("/?cart=2", "").0));
+    drop(deferring.next_run().await);
+    other.await.unwrap().unwrap();
+    deferring.rig.time.advance(SECOND);
     let (_, answer) = deferring.next_run().await;
     answer.send(StatusCode::BAD_GATEWAY).unwrap();
     deferring.until_set_aside(1).await;

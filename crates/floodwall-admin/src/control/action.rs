@@ -55,6 +55,12 @@ pub(super) enum Action {
     },
     RetryWrites {
         id: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        force: bool,
+    },
+    DropWrites {
+        id: Option<String>,
+        state: Option<crate::status::WriteState>,
     },
     ClearAll {},
 }

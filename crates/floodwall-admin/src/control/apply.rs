@@ -80,7 +80,8 @@ impl Admin {
             }
             Action::ResetKey { limit, key } => self.reset_key(&limit, key).await,
             Action::UnbanKey { limit, key } => self.unban_key(&limit, key).await,
-            Action::RetryWrites { id } => self.retry_writes(id).await,
+            Action::RetryWrites { id, force } => self.retry_writes(id, force).await,
+            Action::DropWrites { id, state } => self.drop_writes(id, state).await,
             Action::ClearAll {} => self.clear_all(),
         }
     }

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::action::Action;
 pub use self::error::{ControlError, ControlErrorKind};
 pub use self::key_ref::KeyRef;
+pub(crate) use self::writes::WriteQuery;
 use crate::wire;
 
 /// One change by hand, for [`Admin::apply`](crate::Admin::apply), or as JSON for `POST api/control`.
@@ -127,9 +128,27 @@ impl Control {
         Self::new(Action::UnbanKey { limit, key })
     }
 
-    /// Has the write with this id, or with `None` all that are set aside, wait for a turn again.
+    /// Has the write with this id, or with `None` all that are set aside, wait for a turn again. It
+    /// is refused if a later write has run ahead of one of them.
     pub fn retry_writes(id: Option<String>) -> Self {
-        Self::new(Action::RetryWrites { id })
+        Self::new(Action::RetryWrites { id, force: false })
+    }
+
+    /// As [`retry_writes`](Self::retry_writes), even if that runs them out of order.
+    pub fn force_retry_writes(id: Option<String>) -> Self {
+        Self::new(Action::RetryWrites { id, force: true })
+    }
+
+    /// Deletes the deferred write with this id for good.
+    pub fn drop_write(id: impl Into<String>) -> Self {
+        let (id, state) = (Some(id.into()), None);
+        Self::new(Action::DropWrites { id, state })
+    }
+
+    /// Deletes the deferred writes in this state for good.
+    pub fn drop_writes(state: crate::status::WriteState) -> Self {
+        let (id, state) = (None, Some(state));
+        Self::new(Action::DropWrites { id, state })
     }
 
     /// Clears every override.

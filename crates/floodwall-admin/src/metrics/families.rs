@@ -157,6 +157,9 @@ fn cache_and_journal(exposition: &mut Exposition<'_>, DegradeStatus { cache, jou
     exposition.gauge("journal_draining", "Whether deferred writes are being run.", journal.draining.into());
     exposition.counter("journal_completed", "Deferred writes that ran to success.", journal.completed);
     exposition.counter("journal_refused", "Writes that the journal could not take.", journal.refused);
+    exposition.counter("journal_dropped", "Writes dropped after being set aside too long.", journal.dropped);
+    exposition.gauge("journal_available", "Whether the journal can take writes.", (!journal.unavailable).into());
+    exposition.gauge("journal_growing", "Whether writes are deferred faster than they run.", journal.growing.into());
 }
 
 fn store(exposition: &mut Exposition<'_>, store: &StoreStatus) {

@@ -29,6 +29,7 @@ pub use self::breaker::{BreakerStatus, CircuitStatus, ThrottleStatus};
 pub use self::degrade::{
     CacheStatus, DegradeStatus, JournalStatus, LevelStatus, SetAside, TierStatus, WriteStatus,
 };
+pub use self::degrade::{WriteList, WriteState};
 pub use self::limit::{KeyStatus, LimitStatus, QuotaStatus, RateStatus, SlotsStatus};
 pub use self::overrides::{Manual, Override};
 pub use self::policy::PolicyStatus;

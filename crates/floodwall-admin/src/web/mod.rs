@@ -5,7 +5,7 @@ mod dashboard;
 
 use std::collections::HashMap;
 
-use axum::extract::rejection::JsonRejection;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, Query, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{self, HeaderName, HeaderValue};
@@ -18,7 +18,7 @@ use serde_json::json;
 
 pub use self::access::Access;
 use self::access::{Role, is_cross_origin};
-use crate::status::{Detail, SetAside};
+use crate::status::{Detail, SetAside, WriteList};
 use crate::{Admin, Applied, Control, ControlError, ControlErrorKind, Status};
 
 const LONGEST_CONTROL: usize = 16 << 10;
@@ -38,12 +38,14 @@ impl Admin {
     /// | `GET /`, `GET /dashboard` | the dashboard, whose files hold no data and need no token |
     /// | `GET /api/status` | the [`Status`] |
     /// | `GET /api/set-aside` | the deferred writes that are [`SetAside`] |
+    /// | `GET /api/writes` | a [`WriteList`] of any deferred writes, by `state` or `id`, and `after` |
     /// | `GET /metrics` | Prometheus text |
     /// | `POST /api/control` | carries out a [`Control`], and says what was [`Applied`] |
     pub fn router<S: Clone + Send + Sync + 'static>(&self, access: Access) -> Router<S> {
         Router::new()
             .route("/api/status", get(status))
             .route("/api/set-aside", get(set_aside))
+            .route("/api/writes", get(writes))
             .route(
                 "/api/control",
                 post(control).layer(DefaultBodyLimit::max(LONGEST_CONTROL)),
@@ -78,6 +80,14 @@ async fn metrics(State(admin): State<Admin>) -> Result<impl IntoResponse, Proble
 
 async fn set_aside(State(admin): State<Admin>) -> Result<Json<SetAside>, Problem> {
     Ok(Json(admin.set_aside().await?))
+}
+
+async fn writes(
+    State(admin): State<Admin>,
+    query: Result<Query<crate::control::WriteQuery>, QueryRejection>,
+) -> Result<Json<WriteList>, Problem> {
+    let Query(query) = query.map_err(|error| Problem(error.status(), error.body_text()))?;
+    Ok(Json(admin.writes(query).await?))
 }
 
 async fn control(

@@ -67,6 +67,9 @@ pub(crate) enum Command {
     Retry {
         /// The id of one write; by default all
         id: Option<String>,
+        /// Even if a later write has run ahead of one
+        #[arg(long)]
+        force: bool,
         #[command(flatten)]
         service: Service,
     },
@@ -182,7 +185,10 @@ impl Command {
                 Control::unban_key(of.limit, of.pick.key()),
                 untimed(of.service),
             ),
-            Self::Retry { id, service } => (Control::retry_writes(id), untimed(service)),
+            Self::Retry { id, force, service } => match force {
+                true => (Control::force_retry_writes(id), untimed(service)),
+                false => (Control::retry_writes(id), untimed(service)),
+            },
             Self::Clear(service) => (Control::clear_all(), untimed(service)),
         }
     }

@@ -3,6 +3,7 @@
 pub(crate) mod control;
 pub(crate) mod status;
 mod transport;
+mod writes;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;

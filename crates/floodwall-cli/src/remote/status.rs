@@ -288,11 +288,12 @@ impl Page<'_> {
         degrade.journal.iter().try_for_each(|journal| {
             let [waiting, set_aside, completed] =
                 [journal.waiting, journal.set_aside, journal.completed].map(HumanCount);
-            let note = if journal.draining {
-                ""
-            } else {
-                "; run_deferred is NOT RUNNING"
-            };
+            let notes = [
+                (!journal.draining, "; run_deferred is NOT RUNNING"),
+                (journal.unavailable, "; UNAVAILABLE"),
+                (journal.growing, "; ONLY GROWING"),
+            ];
+            let note: String = notes.iter().filter(|it| it.0).map(|it| it.1).collect();
             self.line(format!(
                 "Journal: {waiting} waiting, {set_aside} set aside, {completed} completed{note}"
             ))

@@ -25,7 +25,7 @@ type Matched<'p> = MatchedLimits<'p, LiveLimit>;
 /// After this many waits for a slot, a request keeps those that come earlier in `slot_order`.
 const MAX_SLOT_WAITS: u8 = 16;
 
-/// `progress` is what an earlier wait has brought. A deferred write has passed the limits already.
+/// `progress` is what an earlier wait has brought. A deferred write takes only slots.
 #[inline]
 pub(super) fn take(
     policy: &LivePolicy,
@@ -33,10 +33,11 @@ pub(super) fn take(
     facts: &mut RequestFacts<'_>,
     progress: Option<Box<Progress>>,
 ) -> Result<Permit, Stop> {
-    if facts.is_deferred || !policy.routes.may_cover(Kind::Limit, plan) {
+    if !policy.routes.may_cover(Kind::Limit, plan) {
         return Ok(Permit::empty());
     }
     if !matches!(facts.caller, Caller::Replay(_))
+        && facts.call.prepaid().is_none()
         && let Some(candidates) = policy.routes.all_by_head(Kind::Limit, plan)
         && let Some(decision) = take_simple(policy, candidates, facts)
     {
@@ -98,7 +99,8 @@ fn take_any(
     }
     let (call, now) = (facts.call, facts.now(&policy.clock));
     let is_replay = matches!(facts.caller, Caller::Replay(_));
-    if is_replay || matched.as_slice().iter().all(|it| it.rule.is_only_a_rate) {
+    let are_only_rates = matched.as_slice().iter().all(|it| it.rule.is_only_a_rate);
+    if is_replay || (are_only_rates && call.prepaid().is_none()) {
         return charge(&mut matched, facts, now);
     }
     take_in_steps(&mut matched, facts.head, call, now, progress)
@@ -178,7 +180,7 @@ fn take_in_steps(
         ))
     };
 
-    let mut charge = Charge::new();
+    let mut charge = Charge::for_call(call);
     matched.claim(&*head, &mut charge)?;
     let limits = matched.as_slice();
     let longest = limits.iter().map(|limit| limit.rule.spec.max_wait).max();

@@ -177,6 +177,8 @@ impl Pipeline {
             // The tier has seen to its own refusal.
             (Stage::Tier, _) => {}
             (Stage::Gates, Some(tier)) => tier.refused(&rejection),
+            // A deferred write that finds no slot stays in the journal. No caller is refused.
+            _ if facts.is_deferred => {}
             _ => {
                 policy.traffic.count_refusal();
                 rejection = policy.limits.attach_refusal(rejection);

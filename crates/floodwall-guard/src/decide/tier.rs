@@ -22,8 +22,7 @@ pub(super) fn find<'p>(
         if let Some(tier) = policy.tiers.iter().find(|tier| Some(tier.name()) == name) {
             return Ok(Some(tier));
         }
-    }
-    if policy
+    } else if policy
         .routes
         .first(Kind::Exempt, plan, facts.head)?
         .is_some()

@@ -75,6 +75,8 @@ impl LivePolicy {
             old.and_then(|old| old.store.as_ref()),
         )
         .map_err(|error| failed("store", error))?;
+        #[cfg(feature = "redis")]
+        compiled.degrade.use_store(store.store());
         let (degrade, config) = (&resources.degrade, compiled.degrade.config.clone());
         (resources
             .traffic

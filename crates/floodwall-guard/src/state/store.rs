@@ -25,6 +25,10 @@ pub(super) fn prepare(
 }
 
 impl Prepared {
+    pub(super) fn store(&self) -> Option<&RedisStore> {
+        Some(&self.0.as_ref()?.0)
+    }
+
     /// Puts the fleet limits in the store.
     pub(super) fn install(self, limits: &mut [LimitPlan]) -> Option<RedisStore> {
         let (store, config) = self.0?;

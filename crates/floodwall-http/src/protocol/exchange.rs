@@ -86,7 +86,8 @@ impl Exchange {
     #[inline]
     fn verdict<B>(&self, response: &Response<B>) -> Option<Report> {
         if judge::is_ours(response.extensions()) {
-            return Some(Outcome::Ignored.into());
+            let is_deferred = response.headers().contains_key(super::DEFERRED_ID_HEADER);
+            return Some(Report::from(Outcome::Ignored).with_deferred(is_deferred));
         }
         let code = judge::code_of(response)?;
         Some(self.judge.report(code, response.headers()))

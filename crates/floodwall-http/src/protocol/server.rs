@@ -114,7 +114,15 @@ where
             self.exchange.is_unserved |= request.extensions().get::<Unserved>().is_some();
         }
         self.has_attrs = refund::has_attrs(request);
-        self.exchange.begin(request.headers())
+        let call = self.exchange.begin(request.headers());
+        match self
+            .exchange
+            .is_unserved
+            .then(|| request.extensions().get())
+        {
+            Some(Some(&super::Prepaid(age))) => call.with_prepaid(age),
+            _ => call,
+        }
     }
 
     #[inline]

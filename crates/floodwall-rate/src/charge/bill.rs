@@ -173,6 +173,9 @@ impl PermitOwner for OpenCharges {
 
     fn unserved(&self, _: &mut PermitData) {
         for charge in self.open.lock().iter_mut() {
+            if charge.record.has(ChargeRecord::UNSERVED) {
+                continue;
+            }
             charge
                 .record
                 .unserved(&charge.limit.0, Some(&mut charge.debts));

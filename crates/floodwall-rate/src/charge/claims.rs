@@ -43,6 +43,8 @@ pub struct Charge<'l, 'k> {
     pub(super) alone: bool,
     /// What stores have replied since the last ruling.
     pub(super) replied: Vec<StoreRequest>,
+    /// How long ago the request paid, if it is a deferred write.
+    pub(crate) prepaid: Option<Duration>,
 }
 
 /// A [`Charge`] that is put aside while its request waits, in no more memory than its claims need.
@@ -59,6 +61,14 @@ impl<'l, 'k> Charge<'l, 'k> {
     #[inline]
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// As [`new`](Self::new). If `call` is prepaid, [`reserve`](Self::reserve) charges nothing again.
+    #[inline]
+    pub fn for_call(call: floodwall_core::Call) -> Self {
+        let mut charge = Self::new();
+        charge.prepaid = call.prepaid();
+        charge
     }
 
     /// Adds a claim. A parent must be added before the claims [within](Claim::within) it.
@@ -130,7 +140,7 @@ impl SavedCharge {
             patient: self.patient,
             waited: self.waited,
             alone: self.alone,
-            replied: Vec::new(),
+            ..Charge::default()
         }
     }
 }

@@ -43,6 +43,9 @@ impl<'l> Charge<'l, '_> {
     /// If a limit refuses. Nothing is charged then.
     #[inline]
     pub fn reserve(&mut self, call: Call, now: Timestamp) -> Result<Reservation<'l>, Rejection> {
+        if let Some(age) = self.prepaid {
+            return Ok(self.reopen(age, now));
+        }
         let mut reservation = Reservation::new(now);
         let book =
             |claim: &Claim<'l, '_>, record| reservation.book_plain(claim.limit.clone(), record);

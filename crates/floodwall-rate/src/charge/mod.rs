@@ -6,6 +6,7 @@ mod claim_state;
 mod claims;
 mod decision;
 mod fleet;
+mod prepaid;
 mod reservation;
 mod ruling;
 mod short;

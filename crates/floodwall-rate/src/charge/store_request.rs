@@ -103,7 +103,7 @@ impl StoreRequest {
 }
 
 /// The outermost fleet claim that the one at `index` is within.
-fn root<'a, 'l, 'k>(claims: &'a [Claim<'l, 'k>], index: usize) -> &'a Claim<'l, 'k> {
+pub(super) fn root<'a, 'l, 'k>(claims: &'a [Claim<'l, 'k>], index: usize) -> &'a Claim<'l, 'k> {
     let parent = claims[index].parent_before(index);
     let shared = parent.filter(|&parent| {
         claims[parent]

@@ -38,8 +38,8 @@ impl ChargeRecord {
     pub(crate) const SHARED: u8 = 32;
     /// The answer has counted, and has yet to be held against the key for a ban.
     const STRIKE: u8 = 64;
-    /// The whole charge is given back, because the request never reached the service.
-    const UNSERVED: u8 = 128;
+    /// Never reaching the service earns no refund, or no second one.
+    pub(crate) const UNSERVED: u8 = 128;
 
     #[inline]
     pub(crate) fn new(fingerprint: u64, cost: u64, runs: u64) -> Self {
@@ -187,6 +187,7 @@ impl ChargeRecord {
 fn counts(limit: &LimitState, report: &Report) -> bool {
     match (&limit.settings.load().config.count, report.code()) {
         (None, _) => true,
+        _ if report.is_deferred() => true,
         (Some(codes), Some(code)) => codes.contains(&code),
         // With no answer, the charge stands: hanging up must be no way round the limit.
         (Some(_), None) => matches!(report.outcome(), Outcome::Abandoned | Outcome::Failure),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use floodwall_core::KeyPart;
+use floodwall_rate::__private::backend::RemoteCharge;
 use floodwall_rate::__private::backend::{Address, Backend, Control, KeyRequest, Replies, Reply};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
@@ -33,6 +34,12 @@ impl Backend for StoreState {
         let config = &self.setup.load().config;
         let leased = config.lease.and_then(|lease| self.draw(entry, lease));
         leased.or_else(|| self.known_refusal(entry))
+    }
+
+    fn reopen(self: Arc<Self>, entry: Arc<KeyRequest>, paid_at: u64) -> Box<dyn RemoteCharge> {
+        let mut booking = Booking::default();
+        (booking.units, booking.runs) = (entry.cost, paid_at / crate::script::MICRO);
+        Box::new(RedisCharge::new(self, entry, booking, &Default::default()))
     }
 
     fn charge(self: Arc<Self>, entries: Vec<Arc<KeyRequest>>, after: u64) -> Replies {
