@@ -30,6 +30,8 @@
 //! assert_eq!(error.rejection().unwrap().reason(), Reason::TooCostly);
 //! # }
 //! ```
+//!
+//! A gate that must learn how its requests end admits them with [`Permit::on_finish`].
 
 mod carried;
 mod clock;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::{fmt, ptr, thread};
 
 use crate::carried::Carried;
-use crate::permit_owner::{PermitData, PermitOwner};
+use crate::permit_owner::{OnFinish, PermitData, PermitOwner};
 use crate::refunds::Refunds;
 use crate::{Outcome, Quota, Rank, Report};
 
@@ -30,6 +30,15 @@ impl Permit {
     #[inline]
     pub const fn empty() -> Self {
         Self(None)
+    }
+
+    /// A permit that tells `listener` how its request ended, for a gate of your own. It allocates.
+    ///
+    /// `listener` runs once: at the moment that `until` names, or earlier if the request fails, is
+    /// dropped or is refused by a later gate.
+    pub fn on_finish(until: Until, listener: impl FnOnce(&Report) + Send + 'static) -> Self {
+        let owner = Arc::new(OnFinish(Some(listener).into()));
+        Self::new(owner, PermitData::default(), until)
     }
 
     /// A permit whose end `owner` hears of.

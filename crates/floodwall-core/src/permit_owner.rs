@@ -1,3 +1,5 @@
+use parking_lot::Mutex;
+
 use crate::Report;
 
 /// The gate's side of a [`Permit`](crate::Permit): it hears how each request it admitted goes.
@@ -8,23 +10,33 @@ pub trait PermitOwner: Send + Sync + 'static {
     fn finish(&self, data: PermitData, report: &Report);
 
     /// The request has waited at a later gate, and reaches the service only now.
-    fn resumed(&self, _ticket: &mut PermitData) {}
+    fn resumed(&self, _data: &mut PermitData) {}
 
     /// The request will not reach the service: a gate further in refused it, or it was dropped
     /// while it waited there.
-    fn unserved(&self, _ticket: &mut PermitData) {}
+    fn unserved(&self, _data: &mut PermitData) {}
 
     /// The service has been polled for the first time, and has no answer yet.
-    fn first_polled(&self, _ticket: &mut PermitData) {}
+    fn first_polled(&self, _data: &mut PermitData) {}
 
     /// The head of an answer has come, and the permit is held [`Until::Body`](crate::Until::Body).
     ///
     /// The report is provisional: a body can fail, and gRPC's verdict is in the trailers.
-    fn answered(&self, _ticket: &mut PermitData, _report: &Report) {}
+    fn answered(&self, _data: &mut PermitData, _report: &Report) {}
 
     /// This many bytes of the answer's body have passed.
-    fn streamed(&self, _ticket: &mut PermitData, _bytes: u64) {}
+    fn streamed(&self, _data: &mut PermitData, _bytes: u64) {}
 }
 
 /// What a [`PermitOwner`] remembers about one request. Its meaning is the owner's own.
 pub type PermitData = [u64; 3];
+
+/// A user's function as the owner of one permit.
+pub(crate) struct OnFinish<F>(pub(crate) Mutex<Option<F>>);
+
+impl<F: FnOnce(&Report) + Send + 'static> PermitOwner for OnFinish<F> {
+    fn finish(&self, _: PermitData, report: &Report) {
+        let listener = self.0.lock().take();
+        listener.into_iter().for_each(|listener| listener(report));
+    }
+}

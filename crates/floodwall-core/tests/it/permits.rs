@@ -130,3 +130,20 @@ fn a_cached_owner_hears_only_its_own_permits_and_is_let_go() {
     let heard = owners.map(|owner| Arc::into_inner(owner).unwrap().0.into_inner().unwrap());
     assert_eq!(heard, [[0, 1, 3], [2, 4, 5]]);
 }
+
+#[test]
+fn a_listener_hears_once_how_its_request_ended() {
+    let (sender, heard) = std::sync::mpsc::channel();
+    let permit = |until| {
+        let sender = sender.clone();
+        Permit::on_finish(until, move |report| sender.send(report.outcome()).unwrap())
+    };
+    for until in [Until::Head, Until::Body] {
+        let mut permit = permit(until);
+        permit.answered(&Success.into());
+        permit.finish(Failure);
+    }
+    permit(Until::Body).cancel();
+    drop(permit(Until::Body));
+    assert!(heard.try_iter().eq([Success, Failure, Ignored, Abandoned]));
+}
