@@ -90,3 +90,45 @@ fn a_body_is_read_for_its_key() {
     let results = [1, 2, 1].map(|id| acquire(&rig, post("/", format!("{{\"id\":{id}}}"))).is_ok());
     assert_eq!(results, [true, true, false]);
 }
+
+#[test]
+fn a_success_with_no_status_counts_as_a_200() {
+    for (count, passed) in [("2xx", 2), ("401", 6)] {
+        let rig = Rig::new(&format!(
+            "limit.a = {{ rate = '2/min', count = '{count}' }}"
+        ));
+        let permits = (0..6).filter_map(|_| acquire(&rig, get("/")).ok());
+        let finished = permits.map(|permit| permit.finish(Outcome::Success));
+        assert_eq!(finished.count(), passed, "{count}");
+    }
+}
+
+#[test]
+fn it_keeps_to_the_callers_deadline_and_takes_its_wait_off_that() {
+    let rig = Rig::new("limit.a = { rate = '1/s', max_wait = '5s' }");
+    let within = |millis| get("/").header("floodwall-timeout-ms", millis);
+    drop(acquire(&rig, get("/")).unwrap());
+    assert!(acquire(&rig, within("100")).is_err());
+    let mut request = within("1500").0;
+    let mut waiter = task::spawn(rig.guard.acquire(&mut request));
+    assert_pending!(waiter.poll());
+    rig.time.advance(SECOND);
+    assert!(assert_ready!(waiter.poll()).is_ok());
+    drop(waiter);
+    assert_eq!(request.headers()["floodwall-timeout-ms"], "500");
+}
+
+#[test]
+fn a_proxy_can_send_the_policys_own_refusal() {
+    let rig = Rig::new(
+        "headers = 'x-ratelimit'
+        limit.a = { rate = '1/min', refusal = { status = 420, body = 'calm down' } }",
+    );
+    drop(acquire(&rig, get("/")).unwrap());
+    let mut request = get("/").0;
+    let rejection = assert_ready!(task::spawn(rig.guard.acquire(&mut request)).poll()).unwrap_err();
+    let response = floodwall::http::Server::new().refusal_for(&request, rejection);
+    assert_eq!(response.status(), 420);
+    assert_eq!(response.headers()["x-ratelimit-remaining"], "0");
+    assert_eq!(response.body(), "calm down");
+}

@@ -1,6 +1,6 @@
-use floodwall_core::{Call, Permit, Rejection, Side};
-use floodwall_http::Head;
-use http::Request;
+use floodwall_core::{Permit, Protocol, Rejection};
+use floodwall_http::{Head, Server};
+use http::{Request, Response};
 use http_body::Body;
 
 use super::Guard;
@@ -11,8 +11,11 @@ impl Guard {
     /// server's layer would, and dropping the future gives back all that it has taken.
     ///
     /// Keep the permit while the work runs, and [`finish`](Permit::finish) it with the outcome, from
-    /// which breakers, admission and limits with `count` learn. [`Permit::cancel`] is for work that
+    /// which breakers, admission and limits with `count` learn. To `count`, a success is a 200 unless
+    /// it is given [a status](floodwall_core::Report::with_code). [`Permit::cancel`] is for work that
     /// never started, and gives its charge back.
+    ///
+    /// A proxy answers a refusal with [`Server::refusal_for`]. Only refusals have quota headers then.
     ///
     /// A tier ranks the request and can be switched off, but gives no substitute and has no timeout.
     ///
@@ -45,25 +48,30 @@ impl Guard {
         &self,
         request: &mut Request<B>,
     ) -> Result<Permit, Rejection> {
-        fn facts<B: Body + 'static>(request: &mut Request<B>) -> RequestFacts<'_> {
-            RequestFacts::new(
-                Head::of_mut(request),
-                Call::new(Side::Server),
-                Caller::Direct,
-            )
-        }
         let (policy, mut pipeline) = (self.0.live.load_full(), Pipeline::default());
-        let mut step = pipeline.advance(&policy, &mut facts(request));
+        let (mut server, mut waited) = (Server::new(), None);
         loop {
-            let waited = match step {
+            let call = Protocol::<_, Response<B>, ()>::begin(&mut server, request);
+            let step = {
+                let mut facts = RequestFacts::new(Head::of_mut(request), call, Caller::Direct);
+                match waited.take() {
+                    None => pipeline.advance(&policy, &mut facts),
+                    Some(waited) => pipeline.resume(&policy, &mut facts, waited),
+                }
+            };
+            match step {
                 Step::Admit => break,
-                Step::Wait(wait) => wait.await,
+                Step::Wait(wait) => {
+                    let since = policy.clock.now();
+                    waited = Some(wait.await);
+                    let time = policy.clock.now().since(since);
+                    Protocol::<_, Response<B>, ()>::waited(&server, request, time);
+                }
                 Step::Reject(rejection) | Step::Substitute(rejection) => {
                     pipeline.take_permit().cancel();
                     return Err(rejection);
                 }
-            };
-            step = pipeline.resume(&policy, &mut facts(request), waited);
+            }
         }
         pipeline.tier.iter().for_each(|tier| tier.served());
         let mut permit = pipeline.take_permit();

@@ -73,7 +73,30 @@ impl Server {
         self
     }
 
-    fn refuse(&self, rejection: &Rejection) -> Response<Bytes> {
+    /// The response with which a layer would refuse `request`, for code that asks a gate by itself.
+    pub fn refusal_for<B>(&self, request: &Request<B>, rejection: Rejection) -> Response<Bytes> {
+        let mut server = self.clone();
+        server.exchange.begin(request.headers());
+        server.refuse(rejection)
+    }
+
+    fn refuse(&self, rejection: Rejection) -> Response<Bytes> {
+        let mut response = self.render(&rejection);
+        if let Some(quota) = rejection.quota() {
+            quota::announce(quota, response.headers_mut());
+        }
+        if rejection.reason() == Reason::DeadlineTooShort {
+            timeout::mark_missed(response.headers_mut());
+        }
+        if self.exchange.is_unserved {
+            response.extensions_mut().insert(Unserved);
+        }
+        self.credentials.mark(&rejection, response.extensions_mut());
+        response.extensions_mut().insert(rejection);
+        response
+    }
+
+    fn render(&self, rejection: &Rejection) -> Response<Bytes> {
         if let Some(flavor) = self.exchange.grpc {
             let mut response = Response::default();
             *response.headers_mut() = grpc::refusal_headers(flavor, rejection);
@@ -149,19 +172,7 @@ where
     }
 
     fn reject(&self, rejection: Rejection) -> Result<Self::Response, E> {
-        let mut response = self.refuse(&rejection);
-        if let Some(quota) = rejection.quota() {
-            quota::announce(quota, response.headers_mut());
-        }
-        if rejection.reason() == Reason::DeadlineTooShort {
-            timeout::mark_missed(response.headers_mut());
-        }
-        if self.exchange.is_unserved {
-            response.extensions_mut().insert(Unserved);
-        }
-        self.credentials.mark(&rejection, response.extensions_mut());
-        response.extensions_mut().insert(rejection);
-        Ok(response.map(|body| ResponseBody::local(body, None)))
+        Ok((self.refuse(rejection)).map(|body| ResponseBody::local(body, None)))
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use floodwall_core::__private::{PermitData, PermitOwner};
-use floodwall_core::{Outcome, Permit, Report, Until};
+use floodwall_core::{Code, Outcome, Permit, Report, Until};
 
 use super::state::LimitState;
 use crate::algorithm::{Debts, saturate};
@@ -189,6 +189,10 @@ fn counts(limit: &LimitState, report: &Report) -> bool {
         (None, _) => true,
         _ if report.is_deferred() => true,
         (Some(codes), Some(code)) => codes.contains(&code),
+        // Work that has no status, such as a queue's job, and went well.
+        (Some(codes), None) if report.outcome() == Outcome::Success => {
+            codes.contains(&Code::Http(200)) || codes.contains(&Code::Grpc(0))
+        }
         // With no answer, the charge stands: hanging up must be no way round the limit.
         (Some(_), None) => matches!(report.outcome(), Outcome::Abandoned | Outcome::Failure),
     }
