@@ -1,6 +1,6 @@
 use smallvec::SmallVec;
 
-/// A kind of rule, in the order that a request meets them.
+/// A kind of rule, in the order that a request meets them. [`KINDS`] counts to the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
     Exempt,
