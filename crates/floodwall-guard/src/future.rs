@@ -43,6 +43,11 @@ pin_project! {
                 if !permit.is_blank() {
                     hangup::abandon(permit, || this.state.set(State::DONE));
                 }
+            } else if matches!(*this.state, State::Refused { rejection: Some(_) })
+                // A substitute is work done for the caller, so hanging up on one refunds nothing.
+                && !this.pipeline.is_substituting()
+            {
+                this.pipeline.limits.unserved();
             }
         }
     }

@@ -85,3 +85,15 @@ async fn refunds_do_not_make_waiters_start_together() {
     rig.time.advance(SECOND);
     assert!(settle(&mut second).is_some() && settle(&mut third).is_none());
 }
+
+#[test]
+fn a_refusal_that_nobody_waits_for_is_not_charged() {
+    use floodwall::prelude::*;
+    use tower::{Layer, Service};
+
+    let rig = Rig::new("limit.a.rate = '3/day'\ntier.t = { level = 3, when.path = '/off' }");
+    rig.guard.degrade().set_keep(2, None).unwrap();
+    let mut app = (rig.guard.for_server()).layer(axum::Router::<()>::new());
+    (0..3).for_each(|_| drop(app.call(get("/off").0)));
+    assert_eq!(rig.passes(5, || get("/")), 3);
+}

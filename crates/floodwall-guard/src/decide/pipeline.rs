@@ -93,6 +93,11 @@ impl Pipeline {
         work()
     }
 
+    /// Whether its tier is making an answer in the app's place.
+    pub(crate) fn is_substituting(&self) -> bool {
+        self.tier.as_ref().is_some_and(TierRequest::is_substituting)
+    }
+
     /// All that the request holds, as one permit.
     #[inline]
     pub(crate) fn take_permit(&mut self) -> Permit {
@@ -191,7 +196,7 @@ impl Pipeline {
             let refusal = Arc::new(render(&rejection));
             rejection = rejection.with_attachment(refusal);
         }
-        match self.tier.as_ref().is_some_and(TierRequest::is_substituting) {
+        match self.is_substituting() {
             true => Step::Substitute(rejection),
             false => Step::Reject(rejection),
         }
