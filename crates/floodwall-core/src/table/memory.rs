@@ -1,6 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -20,6 +21,10 @@ pub struct KeyMemory {
     /// Whose tables use this handle.
     share: Option<Arc<Share>>,
 }
+
+// The lock guards only a list of weak references, which a panic cannot leave half made.
+impl UnwindSafe for KeyMemory {}
+impl RefUnwindSafe for KeyMemory {}
 
 struct Pool {
     limit: AtomicUsize,
