@@ -18,11 +18,15 @@ export function admissions(status, cardWidth) {
   ]);
 }
 
-function heading({ name, adaptive, strained, pressures }) {
+function heading({ name, mode, adaptive, strained, pressures, routes, would_have_refused }) {
+  const held = routes.filter((one) => one.held).map((one) => one.route);
   return h(
     "div.heading",
     h("h2", name === "policy" ? "Admission" : `Admission: ${name}`),
     h("span.muted", adaptive ? "adaptive limit" : "fixed limit"),
+    mode === "observe" && badge("plain", `observing: would have refused ${count(would_have_refused)}`),
+    mode === "off" && badge("plain", "off"),
+    held.length < routes.length && h("span.muted", `holding only ${held.slice(0, 5).join(", ")}${held.length > 5 ? ", …" : ""}`),
     strained && badge("warn", "short of slots"),
     pressures.map(({ name, used, threshold }) => badge(used > threshold ? "bad" : "plain", `${name} ${percent(used)}`)),
   );

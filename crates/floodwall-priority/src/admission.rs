@@ -1,14 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use floodwall_core::__private::Scope;
+use floodwall_core::__private::{Inspector, Scope};
 use floodwall_core::{
     Always, Call, Class, Clock, Condition, ConfigError, Decision, Except, ForService, Gate,
-    GateLayer, Inherited, Key, KeyPart, Mechanism, Only, PerKey, Permit, Rank, RankFrom, Ranker,
-    Rejection, Selector, Shared, Timestamp, Unready,
+    GateLayer, Inherited, Key, KeyPart, Mechanism, Mode, Only, PerKey, Permit, Rank, RankFrom,
+    Ranker, Rejection, Selector, Shared, Timestamp, Unready,
 };
 
-use crate::arrival::Ask;
+use crate::arrival::{Applicant, Ask};
+use crate::entry::{self, Entry};
 use crate::shared::SharedScheduler;
 use crate::{AdmissionConfig, AdmissionStats};
 
@@ -18,6 +20,9 @@ use crate::{AdmissionConfig, AdmissionStats};
 /// A request's rank starts as the [current](Rank::current) one: its tier's on a server behind a
 /// degradation layer, and the rank of the request being served on a client. Failing that it is
 /// [`Rank::DEFAULT`]. A [class](Self::class) then sets its priority.
+///
+/// On HTTP and gRPC, an overload sheds only the routes that are behind the bottleneck, and a request
+/// holds no slot while it waits for its caller's body.
 ///
 /// A refusal is [`Overloaded`](floodwall_core::Reason::Overloaded), or
 /// [`DeadlineTooShort`](floodwall_core::Reason::DeadlineTooShort) if the caller's `grpc-timeout`
@@ -98,8 +103,9 @@ impl<R: Clone, K: Clone, C: Clone> Admission<R, K, C> {
         self.ranked(|earlier| RankFrom::new(earlier, rank))
     }
 
-    /// Makes the values of `selector` take turns within each rank, so that one noisy tenant cannot
-    /// starve the others. Requests with no value take one turn between them.
+    /// Shares the service's time out among the values of `selector` within each rank, so that one
+    /// noisy tenant cannot starve the others. Requests with no value have one share between them.
+    /// [`AdmissionConfig::weights`] makes the shares unequal.
     #[must_use]
     pub fn fair_by<S>(&self, selector: S) -> Admission<R, PerKey<S, K>, C> {
         self.scoped(|scope| scope.per(selector))
@@ -112,8 +118,8 @@ impl<R: Clone, K: Clone, C: Clone> Admission<R, K, C> {
         self.scoped(|scope| scope.when(condition))
     }
 
-    /// Lets the requests for which `condition` holds pass without a slot, as long polls and health
-    /// checks should. They still have a rank.
+    /// Lets the requests for which `condition` holds pass without a slot, as health checks
+    /// should. They still have a rank.
     #[must_use]
     pub fn unless<T>(&self, condition: T) -> Admission<R, K, Except<T, C>> {
         self.scoped(|scope| scope.unless(condition))
@@ -153,9 +159,7 @@ impl<R, K, C> Admission<R, K, C> {
     ///
     /// If none is free.
     pub fn try_acquire_at(&self, rank: Rank) -> Result<Permit, Rejection> {
-        self.shared
-            .admit(rank, &[], Ask::Now, self.shared.now())
-            .at_once()
+        self.ask(rank, &[], Ask::Now).at_once()
     }
 
     /// Waits for a slot at the [current](Rank::current) rank. The place in the queue is taken by
@@ -177,12 +181,10 @@ impl<R, K, C> Admission<R, K, C> {
         &self,
         rank: Rank,
     ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, C> {
-        self.shared
-            .admit(rank, &[], Ask::Patiently, self.shared.now())
-            .in_turn()
+        self.ask(rank, &[], Ask::Patiently).in_turn()
     }
 
-    /// Waits for a slot at the [current](Rank::current) rank, taking turns with other keys.
+    /// Waits for a slot at the [current](Rank::current) rank, sharing the time with other keys.
     ///
     /// # Errors
     ///
@@ -191,26 +193,18 @@ impl<R, K, C> Admission<R, K, C> {
         &self,
         key: T,
     ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<R, K, C, T> {
-        let (rank, now) = (Rank::current().unwrap_or_default(), self.shared.now());
-        self.shared
-            .admit(rank, key.into().parts(), Ask::Patiently, now)
-            .in_turn()
+        let rank = Rank::current().unwrap_or_default();
+        self.ask(rank, key.into().parts(), Ask::Patiently).in_turn()
     }
 
-    /// Decides about a call whose rank and fairness key are already known, as the layer would.
+    /// Decides about a call whose rank, fairness key and route are already known, as the layer would.
     ///
     /// `now` must be a fresh reading of this handle's clock, and the service must be called as soon
     /// as there is a permit: the time from then on is taken to be the service's.
     #[inline]
     #[doc(hidden)]
-    pub fn admit_ranked(
-        &self,
-        rank: Rank,
-        fair_key: &[KeyPart<'_>],
-        call: Call,
-        now: Timestamp,
-    ) -> Decision {
-        self.shared.admit(rank, fair_key, Ask::Layer(call), now)
+    pub fn admit_applicant(&self, applicant: &Applicant<'_>, call: Call, now: Timestamp) -> Entry {
+        entry::admit(&self.shared, applicant, Ask::Layer(call), now)
     }
 
     /// Whether, within the last second, a request was shed or pressure held the limit down. It takes
@@ -237,13 +231,40 @@ impl<R, K, C> Admission<R, K, C> {
         Ok(())
     }
 
+    /// Sets the mode by hand, for `ttl` or until it is [cleared](Self::clear_mode). That outlasts
+    /// [`reconfigure`](Self::reconfigure), and so a policy's reloads. Waiters start at once if the
+    /// mode is not to enforce.
+    pub fn override_mode(&self, mode: Mode, ttl: Option<Duration>) {
+        self.shared.override_mode(Some(mode), ttl);
+    }
+
+    /// Has the mode follow the settings again.
+    pub fn clear_mode(&self) {
+        self.shared.override_mode(None, None);
+    }
+
     /// What it is doing, and has done since it was built.
     pub fn stats(&self) -> AdmissionStats {
         self.shared.stats()
     }
 
+    fn ask(&self, rank: Rank, key: &[KeyPart<'_>], ask: Ask) -> Decision {
+        entry::admit(
+            &self.shared,
+            &Applicant::new(rank, key),
+            ask,
+            self.shared.now(),
+        )
+        .0
+    }
+
     #[inline]
-    fn decide<Req: ?Sized>(&self, request: &mut Req, call: Call) -> Result<Decision, Unready>
+    fn decide<Req: ?Sized>(
+        &self,
+        request: &mut Req,
+        call: Call,
+        inspector: &Inspector<Req>,
+    ) -> Result<Decision, Unready>
     where
         R: Ranker<Req>,
         K: Selector<Req>,
@@ -257,10 +278,21 @@ impl<R, K, C> Admission<R, K, C> {
             permit.set_rank(rank);
             return Ok(Decision::Admit(permit));
         }
-        let mut key = Key::new();
-        // Requests with no value take one turn between them.
+        let (upload, mut key) = ((inspector.upload)(request), Key::new());
+        // Requests with no value have one share between them.
         let _ = self.scope.select(request, &mut key);
-        Ok(self.admit_ranked(rank, key.parts(), call, self.shared.now()))
+        let applicant = Applicant {
+            rank,
+            fair_key: key.parts(),
+            route: (inspector.route)(request),
+            upload,
+        };
+        let (decision, watcher) = self.admit_applicant(&applicant, call, self.shared.now());
+        drop(key);
+        if let Some(watcher) = watcher {
+            (inspector.watch)(request, watcher);
+        }
+        Ok(decision)
     }
 }
 
@@ -272,7 +304,18 @@ where
 {
     #[inline]
     fn admit(&self, request: &mut Req, call: Call) -> Decision {
-        self.decide(request, call).unwrap_or_else(Decision::from)
+        self.admit_inspected(request, call, &Inspector::NONE)
+    }
+
+    #[inline]
+    fn admit_inspected(
+        &self,
+        request: &mut Req,
+        call: Call,
+        inspector: &Inspector<Req>,
+    ) -> Decision {
+        self.decide(request, call, inspector)
+            .unwrap_or_else(Decision::from)
     }
 }
 

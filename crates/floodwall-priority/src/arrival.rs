@@ -1,12 +1,43 @@
 //! A request that wants a slot.
 
-use floodwall_core::{Call, Rank};
+use floodwall_core::__private::{RouteName, Upload};
+use floodwall_core::{Call, KeyPart, Rank};
 
+use crate::record::RouteId;
+
+/// A request as its caller describes it.
+#[derive(Clone, Copy, Debug)]
+pub struct Applicant<'a> {
+    /// Its rank.
+    pub rank: Rank,
+    /// Its value of `fair_by`.
+    pub fair_key: &'a [KeyPart<'a>],
+    /// Its route.
+    pub route: RouteName<'a>,
+    /// What its caller may still have to send.
+    pub upload: Upload,
+}
+
+impl<'a> Applicant<'a> {
+    /// Work with no route and no body.
+    pub fn new(rank: Rank, fair_key: &'a [KeyPart<'a>]) -> Self {
+        Self {
+            rank,
+            fair_key,
+            route: RouteName::NONE,
+            upload: Upload::None,
+        }
+    }
+}
+
+/// The same, as the scheduler knows it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrival {
     pub(crate) rank: Rank,
-    /// The fingerprint of its value of `fair_by`.
+    /// The fingerprint of its value of `fair_by`, and that of the value's first part.
     pub(crate) flow: u64,
+    pub(crate) tenant: u64,
+    pub(crate) route: RouteId,
     pub(crate) ask: Ask,
 }
 

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use floodwall_concurrency::Pressure;
-use floodwall_core::{ConfigError, Name, Rank, Until};
+use floodwall_core::{ConfigError, Mode, Name, Rank, Until};
 
 /// How many requests an [`Admission`](crate::Admission) lets be in flight. A number converts into a fixed limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +26,7 @@ impl From<usize> for Limit {
 #[must_use]
 pub struct AdmissionConfig {
     pub(crate) name: Option<Name>,
+    pub(crate) mode: Mode,
     pub(crate) limit: Limit,
     pub(crate) min: Option<usize>,
     max: Option<usize>,
@@ -35,6 +36,7 @@ pub struct AdmissionConfig {
     pub(crate) max_wait: Duration,
     pub(crate) reserves: BTreeMap<u8, f64>,
     pub(crate) min_shares: BTreeMap<u8, f64>,
+    pub(crate) weights: BTreeMap<String, f64>,
     pub(crate) pressures: Vec<Pressure>,
 }
 
@@ -42,6 +44,7 @@ impl Default for AdmissionConfig {
     fn default() -> Self {
         Self {
             name: None,
+            mode: Mode::Enforce,
             limit: Limit::Adaptive,
             min: None,
             max: None,
@@ -51,6 +54,7 @@ impl Default for AdmissionConfig {
             max_wait: Duration::from_millis(500),
             reserves: BTreeMap::new(),
             min_shares: BTreeMap::new(),
+            weights: BTreeMap::new(),
             pressures: Vec::new(),
         }
     }
@@ -65,6 +69,13 @@ impl AdmissionConfig {
     /// Names it in its refusals.
     pub fn name(mut self, name: impl Into<Name>) -> Self {
         self.name = Some(name.into());
+        self
+    }
+
+    /// Whether it acts. In [`Mode::Observe`] it refuses and delays nothing, and its
+    /// [`stats`](crate::Admission::stats) say whom it would have refused. The default is to enforce.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = mode;
         self
     }
 
@@ -135,6 +146,14 @@ impl AdmissionConfig {
         self
     }
 
+    /// Gives these values of [`fair_by`](crate::Admission::fair_by) more or less of the service's
+    /// time than the others, whose weight is 1. For a key of several parts, name the first.
+    pub fn weights<T: Into<String>>(mut self, weights: impl IntoIterator<Item = (T, f64)>) -> Self {
+        let named = |(tenant, weight): (T, f64)| (tenant.into(), weight);
+        self.weights = weights.into_iter().map(named).collect();
+        self
+    }
+
     /// Lowers the limit while `pressure` is above its threshold. It replaces a signal of the same
     /// name. Of several signals, the worst counts.
     pub fn pressure(mut self, pressure: Pressure) -> Self {
@@ -148,8 +167,9 @@ impl AdmissionConfig {
     ///
     /// # Errors
     ///
-    /// If `min` is 0 or above `max`, `target_latency` is zero, a priority is not from 1 to 9, or the
-    /// fractions of `reserve` or of `min_share` are negative or add up to more than the whole limit.
+    /// If `min` is 0 or above `max`, `target_latency` is zero, a weight is not above zero, a priority
+    /// is not from 1 to 9, or the fractions of `reserve` or of `min_share` are negative or add up to
+    /// more than the whole limit.
     pub fn validate(&self) -> Result<(), ConfigError> {
         let (min, max) = self.bounds();
         if min == 0 {
@@ -163,6 +183,12 @@ impl AdmissionConfig {
         if self.target_latency == Some(Duration::ZERO) {
             let problem = "it must be above zero; try 1.5 times the service's latency when idle";
             return Err(ConfigError::new("target_latency", problem));
+        }
+        let is_bad = |(_, weight): &(&String, &f64)| !(weight.is_normal() && **weight > 0.0);
+        if let Some((tenant, weight)) = self.weights.iter().find(is_bad) {
+            let problem =
+                format!("{tenant:?} has {weight}; a weight is a number above zero, such as 2");
+            return Err(ConfigError::new("weights", problem));
         }
         check_fractions("reserve", &self.reserves)?;
         check_fractions("min_share", &self.min_shares)

@@ -29,15 +29,30 @@ mod admission;
 mod arrival;
 mod blocking;
 mod config;
+mod entry;
+mod log;
 #[cfg(test)]
 mod model;
+mod observer;
 mod queue;
 mod record;
+mod routes;
 mod scheduler;
 mod shared;
 mod stats;
 mod sync;
+mod upload;
+mod usage;
 
 pub use self::admission::Admission;
 pub use self::config::{AdmissionConfig, Limit};
-pub use self::stats::{AdmissionStats, PressureStats, RankStats};
+pub use self::stats::{
+    AdmissionStats, Confidence, Evidence, Overload, PressureStats, RankStats, RouteStats,
+};
+
+/// For floodwall's own crates, and free to change.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::arrival::Applicant;
+    pub use crate::entry::Entry;
+}

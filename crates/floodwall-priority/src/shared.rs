@@ -1,54 +1,64 @@
-//! The shell round the scheduler: its lock, its clock, and the futures that wait for it.
+//! The shell round the scheduler: its lock, its clock, and what is read without the lock.
 
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::net::IpAddr;
 use std::ops::DerefMut;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use floodwall_concurrency::__private::slots::{SlotOwner, Slots, Waiter, WaiterId, Waiters};
+use floodwall_concurrency::__private::slots::{SlotOwner, Slots, WaiterId, Waiters};
 use floodwall_concurrency::Pressure;
-use floodwall_core::__private::{Fingerprinter, PermitData, PermitOwner};
-use floodwall_core::{
-    Clock, Decision, KeyPart, Outcome, Permit, Rank, Reason, Rejection, Report, Timestamp, Until,
-    Wait,
-};
+use floodwall_core::__private::{Expiring, Fingerprinter, PermitData, PermitOwner, RouteName};
+use floodwall_core::{Clock, Code, KeyPart, Mode, Outcome, Reason, Rejection, Report, Timestamp};
 
-use crate::arrival::{Arrival, Ask};
 use crate::record::SlotRecord;
-use crate::scheduler::{Placement, Scheduler};
+use crate::scheduler::Scheduler;
 use crate::sync::{self, Mutex};
-use crate::{AdmissionConfig, AdmissionStats, PressureStats, blocking};
+use crate::{AdmissionConfig, AdmissionStats, PressureStats, blocking, log};
 
 /// How often pressure is read and changes are logged.
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// How long strain lasts after its last sign.
 const STRAIN_LINGERS: Duration = Duration::from_secs(1);
+/// The answers to a path that no handler has.
+const NOT_FOUND: Code = Code::Http(404);
+const UNIMPLEMENTED: Code = Code::Grpc(12);
 
 pub(crate) struct SharedScheduler {
     scheduler: Mutex<Slots<Scheduler>>,
     clock: Clock,
     fingerprinter: Fingerprinter,
     next_upkeep: AtomicU64,
+    route_hasher: foldhash::fast::RandomState,
     strained_until: AtomicU64,
-}
-
-/// How an admitted request starts.
-#[derive(Clone, Copy)]
-struct Start {
-    hold: Until,
-    yields: bool,
+    is_off: AtomicBool,
+    /// How many requests wait for their callers with no slot, and how many may.
+    uploads: AtomicUsize,
+    most_uploads: AtomicUsize,
 }
 
 impl SharedScheduler {
     pub(crate) fn new(config: AdmissionConfig, clock: Clock) -> Self {
-        let scheduler = Scheduler::new(Arc::new(config), clock.now());
+        let fingerprinter = Fingerprinter::default();
+        let weights = weights(&config, &fingerprinter);
+        let scheduler = Scheduler::new(Arc::new(config), weights, clock.now());
         Self {
+            is_off: AtomicBool::new(scheduler.mode() == Mode::Off),
+            most_uploads: AtomicUsize::new(scheduler.most_uploads()),
             scheduler: Mutex::new(Slots::new(scheduler)),
             clock,
-            fingerprinter: Fingerprinter::default(),
+            fingerprinter,
+            route_hasher: foldhash::fast::RandomState::default(),
             next_upkeep: AtomicU64::new(0),
             strained_until: AtomicU64::new(0),
+            uploads: AtomicUsize::new(0),
         }
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
     }
 
     #[inline]
@@ -56,41 +66,41 @@ impl SharedScheduler {
         self.clock.now()
     }
 
-    pub(crate) fn admit(
-        self: &Arc<Self>,
-        rank: Rank,
-        fair_key: &[KeyPart<'_>],
-        ask: Ask,
-        now: Timestamp,
-    ) -> Decision {
-        self.upkeep_if_due(now);
-        let flow = match fair_key {
-            [] => 0,
-            parts => self.fingerprinter.fingerprint(parts),
-        };
-        let arrival = Arrival { rank, flow, ask };
-        let (entry, start) = self.update(|scheduler, waiters| {
-            let hold = scheduler.hold(ask);
-            let yields = matches!(ask, Ask::Layer(_)) && scheduler.should_yield();
-            (
-                scheduler.arrive(arrival, now, waiters),
-                Start { hold, yields },
-            )
-        });
-        match entry {
-            Placement::Started(record) if !start.yields => {
-                Decision::Admit(self.permit(record, start.hold))
-            }
-            Placement::Started(record) => {
-                let slot = Unstarted::new(self.clone(), record);
-                Decision::Wait(Wait::new(async move { Ok(slot.start(start).await) }))
-            }
-            Placement::Queued(id, deadline) => {
-                let waiter = Waiter::new(self.clone(), id);
-                Decision::Wait(Wait::new(wait(waiter, deadline, start)))
-            }
-            Placement::Refused(reason) => Decision::Reject(self.rejection(reason)),
+    #[inline]
+    pub(crate) fn is_off(&self) -> bool {
+        self.is_off.load(Relaxed)
+    }
+
+    /// The fingerprints of a value of `fair_by`, and of its first part.
+    #[inline]
+    pub(crate) fn flow_of(&self, key: &[KeyPart<'_>]) -> (u64, u64) {
+        let of = |parts| self.fingerprinter.fingerprint(parts);
+        match key.len() {
+            0 => (0, 0),
+            1 => [of(key); 2].into(),
+            _ => (of(key), of(&key[..1])),
         }
+    }
+
+    /// It is 0 only for work with no route.
+    #[inline]
+    pub(crate) fn hash_of(&self, route: RouteName<'_>) -> u64 {
+        match route {
+            RouteName::NONE => 0,
+            RouteName { host: "", path } => self.route_hasher.hash_one(path.as_bytes()) | 1 << 63,
+            RouteName { host, path } => self.route_hasher.hash_one((host, path)) | 1 << 63,
+        }
+    }
+
+    /// Whether one more request may wait for its caller with no slot. If so it is counted.
+    pub(crate) fn begin_upload(&self) -> bool {
+        let most = self.most_uploads.load(Relaxed);
+        let more = |uploads: usize| (uploads < most).then(|| uploads + 1);
+        self.uploads.fetch_update(Relaxed, Relaxed, more).is_ok()
+    }
+
+    pub(crate) fn end_upload(&self) {
+        self.uploads.fetch_sub(1, Relaxed);
     }
 
     pub(crate) fn is_strained(&self) -> bool {
@@ -103,9 +113,17 @@ impl SharedScheduler {
 
     pub(crate) fn reconfigure(&self, config: AdmissionConfig) {
         tracing::debug!(rule = config.name.as_deref(), limit = ?config.limit, "admission reconfigured");
+        let weights = weights(&config, &self.fingerprinter);
         let (config, now) = (Arc::new(config), self.now());
         // The old signals of pressure are the user's code, so they are dropped outside the lock.
-        let _old = self.update(|scheduler, waiters| scheduler.reconfigure(config, now, waiters));
+        let _old =
+            self.change(|scheduler, waiters| scheduler.reconfigure(config, weights, now, waiters));
+    }
+
+    pub(crate) fn override_mode(&self, mode: Option<Mode>, ttl: Option<Duration>) {
+        let now = self.now();
+        let manual = mode.map(|mode| Expiring::new(mode, ttl, now));
+        self.change(|scheduler, waiters| scheduler.set_manual_mode(manual, now, waiters));
     }
 
     pub(crate) fn stats(&self) -> AdmissionStats {
@@ -117,19 +135,23 @@ impl SharedScheduler {
         };
         AdmissionStats {
             strained: self.is_strained(),
+            uploading: self.uploads.load(Relaxed),
             pressures: self.config().pressures.iter().map(read).collect(),
             ..self.update(|scheduler, _| scheduler.stats())
         }
     }
 
-    #[inline]
-    fn permit(self: &Arc<Self>, record: SlotRecord, hold: Until) -> Permit {
-        let mut permit = Permit::new(self.clone(), record.into(), hold);
-        permit.set_rank(record.rank);
-        permit
+    /// Makes a change that can alter the mode or the settings.
+    fn change<T>(&self, change: impl FnOnce(&mut Scheduler, &mut Waiters) -> T) -> T {
+        self.update(|scheduler, waiters| {
+            let result = change(scheduler, waiters);
+            self.is_off.store(scheduler.mode() == Mode::Off, Relaxed);
+            self.most_uploads.store(scheduler.most_uploads(), Relaxed);
+            result
+        })
     }
 
-    fn rejection(&self, reason: Reason) -> Rejection {
+    pub(crate) fn rejection(&self, reason: Reason) -> Rejection {
         let name = self.config().name.clone();
         if reason == Reason::Overloaded && self.note_strain(self.now()) {
             tracing::warn!(
@@ -147,7 +169,7 @@ impl SharedScheduler {
     }
 
     #[inline]
-    fn upkeep_if_due(&self, now: Timestamp) {
+    pub(crate) fn upkeep_if_due(&self, now: Timestamp) {
         let due = self.next_upkeep.load(Relaxed);
         if now.as_nanos() < due {
             return;
@@ -173,20 +195,11 @@ impl SharedScheduler {
             .map(Pressure::excess)
             .fold(0.0, f64::max);
         let utc = self.clock.utc(now);
-        let changes = self.update(|scheduler, waiters| scheduler.upkeep(excess, now, utc, waiters));
-        if excess > 0.0 && self.note_strain(now) {
+        let changes = self.change(|scheduler, waiters| scheduler.upkeep(excess, now, utc, waiters));
+        if excess > 0.0 && changes.mode == Mode::Enforce && self.note_strain(now) {
             tracing::warn!(rule, "pressure is lowering the admission limit");
         }
-        if let Some(baseline) = changes.too_slow {
-            tracing::warn!(
-                rule,
-                ?baseline,
-                "the service is too slow for `target_latency` even with no queue, so admission finds its own target"
-            );
-        }
-        if let Some(limit) = changes.limit {
-            tracing::debug!(rule, limit, "the admission limit has moved");
-        }
+        log::changes(rule, &changes);
     }
 }
 
@@ -197,6 +210,7 @@ impl PermitOwner for SharedScheduler {
             Outcome::Abandoned if !record.layered => Outcome::Success,
             outcome => outcome,
         };
+        let is_found = !matches!(report.code(), Some(NOT_FOUND | UNIMPLEMENTED));
         let was_answered = matches!(outcome, Outcome::Success | Outcome::Failure);
         let answered = record
             .answered
@@ -208,7 +222,7 @@ impl PermitOwner for SharedScheduler {
             if let Some(time) = kept_thread {
                 scheduler.kept_thread(time);
             }
-            scheduler.finish(record, outcome, now, waiters);
+            scheduler.finish(&record, (outcome, is_found), now, waiters);
         });
     }
 
@@ -243,50 +257,14 @@ impl SlotOwner for SharedScheduler {
     }
 }
 
-async fn wait(
-    mut waiter: Waiter<SharedScheduler>,
-    deadline: Timestamp,
-    start: Start,
-) -> Result<Permit, Rejection> {
-    let shared = waiter.owner().clone();
-    match waiter.verdict(&shared.clock, deadline).await {
-        Ok(ticket) => Ok(Unstarted::new(shared, ticket.into()).start(start).await),
-        Err(reason) => Err(shared.rejection(reason)),
-    }
-}
-
-/// A slot whose request has not reached the service. Dropping it says nothing about the service.
-struct Unstarted {
-    shared: Arc<SharedScheduler>,
-    record: SlotRecord,
-    started: bool,
-}
-
-impl Unstarted {
-    fn new(shared: Arc<SharedScheduler>, record: SlotRecord) -> Self {
-        let started = false;
-        Self {
-            shared,
-            record,
-            started,
+/// The weights by fingerprint. A name that reads as an address stands for that address too.
+fn weights(config: &AdmissionConfig, fingerprinter: &Fingerprinter) -> HashMap<u64, f64> {
+    let mut weights = HashMap::new();
+    for (tenant, &weight) in &config.weights {
+        let address = tenant.parse::<IpAddr>().ok().map(KeyPart::from);
+        for part in address.into_iter().chain([KeyPart::from(tenant.as_str())]) {
+            weights.insert(fingerprinter.fingerprint(&[part]), weight);
         }
     }
-
-    async fn start(mut self, start: Start) -> Permit {
-        if start.yields {
-            tokio::task::yield_now().await;
-        }
-        self.record.called = self.record.offset(self.shared.now());
-        self.started = true;
-        self.shared.permit(self.record, start.hold)
-    }
-}
-
-impl Drop for Unstarted {
-    fn drop(&mut self) {
-        if !self.started {
-            self.shared
-                .finish(self.record.into(), &Outcome::Ignored.into());
-        }
-    }
+    weights
 }

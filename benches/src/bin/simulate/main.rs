@@ -6,6 +6,7 @@ mod backend;
 mod figures;
 mod plot;
 mod replica;
+mod resources;
 mod run;
 mod scenario;
 mod scenarios;
@@ -42,6 +43,9 @@ struct Arguments {
     /// Runs this many overloads of random sizes instead of the scenarios, and reports the worst.
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     sweep: Option<u64>,
+    /// Runs the cases, or the sweep, of services with several routes and resources.
+    #[arg(long)]
+    resources: bool,
     /// Prints each replica's limit, baseline and queue four times a second.
     #[arg(long)]
     trace: bool,
@@ -57,6 +61,14 @@ fn main() -> io::Result<ExitCode> {
         fs::write(folder.join("replicas.svg"), plot::against_replicas())?;
         return Ok(ExitCode::SUCCESS);
     }
+    if arguments.resources {
+        let (is_wanted, trace) = (|name: &str| arguments.wants(name), arguments.trace);
+        let all_met = match arguments.sweep {
+            Some(draws) => resources::run_sweep(arguments.seeds(draws), trace),
+            None => resources::run_cases(is_wanted, arguments.seeds(arguments.seeds), trace),
+        };
+        return Ok(ExitCode::from(u8::from(!all_met)));
+    }
     println!("| Scenario | Goodput | Top class | p99 / idle p99 | Mean limit | Targets | Met |");
     println!("|---|--:|--:|--:|--:|---|---|");
     let all_met = match arguments.sweep {
@@ -71,16 +83,18 @@ impl Arguments {
         run(scenario, AdmissionConfig::default(), seed, self.trace)
     }
 
+    fn wants(&self, name: &str) -> bool {
+        let named = |part: &String| name.contains(part);
+        named(&self.only) && !self.except.as_ref().is_some_and(named)
+    }
+
     fn seeds(&self, count: u64) -> Range<u64> {
         self.from..self.from.saturating_add(count)
     }
 }
 
 fn run_scenarios(arguments: &Arguments) -> bool {
-    let is_wanted = |scenario: &Scenario| {
-        let named = |part: &String| scenario.name.contains(part);
-        named(&arguments.only) && !arguments.except.as_ref().is_some_and(named)
-    };
+    let is_wanted = |scenario: &Scenario| arguments.wants(&scenario.name);
     let mut all_met = true;
     for scenario in scenarios::all().into_iter().filter(is_wanted) {
         let seeds = arguments.seeds(arguments.seeds);

@@ -1,10 +1,12 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use floodwall_core::Rank;
-use floodwall_guard::GuardStats;
-use floodwall_priority::{AdmissionStats, PressureStats, RankStats};
+use floodwall_core::{Mode, Rank};
+use floodwall_priority::{
+    Admission, AdmissionStats, Overload, PressureStats, RankStats, RouteStats,
+};
 use indexmap::IndexMap;
 
+use super::{Detail, Manual};
 use crate::rules::insert_apart;
 use crate::{Admin, wire};
 
@@ -13,12 +15,20 @@ snapshot! {
     AdmissionStatus {
         /// Its name.
         name: String,
-        /// The limit in force, after pressure.
+        /// The mode in force.
+        #[serde(default, with = "wire")]
+        mode: Mode,
+        /// Whether the mode is set by hand.
+        manual: Option<Manual>,
+        /// The limit in force, after pressure. While observing, about what it would be.
         limit: u64,
         /// Whether the limit finds its own value.
         adaptive: bool,
         /// Requests that have been admitted and have not ended.
         in_flight: u64,
+        /// Requests that wait for their callers' bodies, and hold no slot meanwhile.
+        #[serde(default)]
+        uploading: u64,
         /// Requests that wait now.
         queued: u64,
         /// Requests that were given a slot.
@@ -27,6 +37,9 @@ snapshot! {
         delayed: u64,
         /// Requests that were refused.
         refused: u64,
+        /// Requests that were admitted while observing, and would have been refused.
+        #[serde(default)]
+        would_have_refused: u64,
         /// The mean time from admission to the head of a good answer, of late.
         #[serde(with = "wire", rename = "latency_seconds")]
         latency: Option<Duration>,
@@ -39,6 +52,51 @@ snapshot! {
         pressures: Vec<PressureStatus>,
         /// Each rank that has been seen, first rank first.
         ranks: Vec<RankStatus>,
+        /// Each route that has been seen, up to 128.
+        #[serde(default)]
+        routes: Vec<RouteStatus>,
+        /// The last 16 overloads since it began to observe, oldest first.
+        #[serde(default)]
+        overloads: Vec<OverloadStatus>,
+    }
+
+    /// What admission knows of one route.
+    RouteStatus {
+        /// axum's pattern, the gRPC method or the start of the path, which can be a caller's text.
+        /// It is `*` for work with no route, and for the routes that are too many to tell apart.
+        route: String,
+        /// Whether it counts against the limit. If not, its requests never wait and are never shed.
+        held: bool,
+        /// What it shows of the bottleneck: `none`, `delayed`, `surging`, `not-delayed` or `long-poll`.
+        evidence: String,
+        /// Its mean latency of late.
+        #[serde(with = "wire", rename = "latency_seconds")]
+        latency: Option<Duration>,
+        /// Its mean latency with no queue.
+        #[serde(with = "wire", rename = "baseline_seconds")]
+        baseline: Option<Duration>,
+        /// Requests that have been admitted and have not ended.
+        in_flight: u64,
+        /// Requests that were admitted.
+        admitted: u64,
+        /// Requests that were refused.
+        refused: u64,
+        /// Requests that were admitted while observing, and would have been refused.
+        would_have_refused: u64,
+    }
+
+    /// A time at which observing admission would have acted.
+    OverloadStatus {
+        /// When it was first seen.
+        #[serde(with = "wire")]
+        began: SystemTime,
+        /// When it was last seen.
+        #[serde(with = "wire")]
+        last_seen: SystemTime,
+        /// How sure admission is that it would have shed requests: `low`, `medium` or `high`.
+        confidence: String,
+        /// The requests that would have been refused in it.
+        would_have_refused: u64,
     }
 
     /// What admission does with one rank.
@@ -54,6 +112,9 @@ snapshot! {
         admitted: u64,
         /// Requests that were refused.
         refused: u64,
+        /// Requests that were admitted while observing, and would have been refused.
+        #[serde(default)]
+        would_have_refused: u64,
     }
 
     /// A resource whose shortage lowers the admission limit.
@@ -67,19 +128,48 @@ snapshot! {
     }
 }
 
-pub(super) fn all(admin: &Admin, guard: Option<&GuardStats>) -> Vec<AdmissionStatus> {
-    let of_guard = guard.and_then(|guard| guard.admission.clone());
-    let mut all = IndexMap::from_iter(of_guard.map(|stats| ("policy".to_owned(), stats)));
-    let registered = admin.0.registry.lock().admissions.clone();
-    for (name, admission) in registered {
-        insert_apart(&mut all, &name, admission.stats());
+impl Admin {
+    /// Every admission, by the name that status and controls have for it.
+    pub(crate) fn admissions(&self) -> IndexMap<String, Admission> {
+        let mut all = IndexMap::new();
+        if let Some(guard) = &self.0.guard {
+            all.extend(
+                guard
+                    .admission()
+                    .map(|admission| ("policy".to_owned(), admission)),
+            );
+            let pool = |name: &String| Some((name.clone(), guard.pool(name)?));
+            all.extend(guard.policy().pool.keys().filter_map(pool));
+        }
+        let registered = self.0.registry.lock().admissions.clone();
+        for (name, admission) in registered {
+            insert_apart(&mut all, &name, admission);
+        }
+        all
     }
-    all.into_iter()
-        .map(|(name, stats)| one(name, &stats))
+}
+
+pub(super) fn all(admin: &Admin, detail: Detail) -> Vec<AdmissionStatus> {
+    let all = admin.admissions().into_iter();
+    all.map(|(name, admission)| one(name, &admission.stats(), detail))
         .collect()
 }
 
-fn one(name: String, stats: &AdmissionStats) -> AdmissionStatus {
+fn route(stats: &RouteStats) -> RouteStatus {
+    RouteStatus {
+        route: stats.route.clone(),
+        held: stats.held,
+        evidence: stats.evidence.as_str().into(),
+        latency: stats.latency,
+        baseline: stats.baseline,
+        in_flight: stats.in_flight as u64,
+        admitted: stats.admitted,
+        refused: stats.refused,
+        would_have_refused: stats.would_have_refused,
+    }
+}
+
+fn one(name: String, stats: &AdmissionStats, detail: Detail) -> AdmissionStatus {
     let pressure = |stats: &PressureStats| PressureStatus {
         name: stats.name.to_string(),
         used: stats.used,
@@ -91,9 +181,24 @@ fn one(name: String, stats: &AdmissionStats) -> AdmissionStatus {
         queued: stats.queued as u64,
         admitted: stats.admitted,
         refused: stats.refused,
+        would_have_refused: stats.would_have_refused,
     };
+    let overload = |overload: &Overload| OverloadStatus {
+        began: overload.began,
+        last_seen: overload.last_seen,
+        confidence: overload.confidence.as_str().into(),
+        would_have_refused: overload.would_have_refused,
+    };
+    // A name that callers can invent must not become a series.
+    let routes = (stats.routes.iter()).filter(|route| detail > Detail::Counts || route.established);
     AdmissionStatus {
         name,
+        mode: stats.mode,
+        manual: (stats.manual_mode).map(|_| Manual::new(stats.manual_mode_expires_in)),
+        uploading: stats.uploading as u64,
+        would_have_refused: stats.would_have_refused,
+        routes: routes.map(route).collect(),
+        overloads: stats.overloads.iter().map(overload).collect(),
         limit: stats.limit as u64,
         adaptive: stats.adaptive,
         in_flight: stats.in_flight as u64,

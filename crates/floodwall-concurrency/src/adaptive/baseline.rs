@@ -67,14 +67,28 @@ impl Baseline {
     /// From a time with no queue.
     pub(super) fn measured(estimate: Estimate) -> Self {
         Self {
-            latency: estimate.latency,
             weight: estimate.weight.min(WELL_KNOWN),
+            ..Self::known(estimate.latency)
+        }
+    }
+
+    /// From a `latency` that was measured elsewhere.
+    pub(super) fn known(latency: f64) -> Self {
+        Self {
+            latency,
+            weight: WELL_KNOWN / 4.0,
             followed: f64::MAX,
-            proven: estimate.latency,
+            proven: latency,
             dip: 1.0,
             dip_weight: 0.0,
             higher: None,
         }
+    }
+
+    /// Takes `latency` as measured elsewhere, for other work than before.
+    pub(super) fn rebase(&mut self, latency: f64) {
+        (self.latency, self.proven, self.higher) = (latency, latency, None);
+        self.weight = self.weight.min(WELL_KNOWN / 4.0);
     }
 
     #[inline]

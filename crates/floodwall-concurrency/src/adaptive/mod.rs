@@ -16,6 +16,7 @@ mod backoff;
 mod baseline;
 mod demand;
 mod probe;
+mod rebase;
 mod recent;
 mod samples;
 mod steer;
@@ -30,6 +31,7 @@ use self::backoff::Backoff;
 use self::baseline::Baseline;
 use self::demand::Demand;
 use self::probe::{Probe, WallClock};
+pub use self::rebase::Workload;
 use self::recent::{Recent, SlowSpell};
 use self::window::Window;
 

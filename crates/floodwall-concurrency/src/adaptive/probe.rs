@@ -7,6 +7,8 @@
 //!
 //! A replica that cannot wait for the next period probes at the next quarter, and all listen then.
 
+use std::ops::Range;
+
 use floodwall_core::Timestamp;
 
 use super::baseline::{Finding, Part};
@@ -46,6 +48,16 @@ pub(super) struct WallClock {
 }
 
 impl AdaptiveLimit {
+    /// While a probe is under way, the times at which a request that starts should meet no queue,
+    /// and whether this replica cuts its own limit for it.
+    #[doc(hidden)]
+    pub fn drained_times(&self) -> Option<(Range<Timestamp>, bool)> {
+        let probe = self.probe.as_ref()?;
+        let is_routine = probe.part.is_some() && probe.quarter.is_multiple_of(4);
+        let has_cut = probe.limit.is_some();
+        (has_cut || is_routine).then_some((probe.samples_from..probe.ends, has_cut))
+    }
+
     /// Plans the next probe afresh, unless one is under way. A backoff leaves nothing to probe.
     pub(super) fn plan_probe(&mut self, now: Timestamp) {
         if self.backoff.is_some() {

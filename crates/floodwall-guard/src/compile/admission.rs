@@ -1,19 +1,31 @@
 use floodwall_concurrency::Pressure;
 use floodwall_core::__private::Effect;
-use floodwall_core::Rank;
+use floodwall_core::{Name, Rank};
 use floodwall_http::__private::FieldKind;
 use floodwall_http::{Field, Fields, When};
 use floodwall_priority::AdmissionConfig;
 
-use super::{Reader, count, duration, hold, place, share, wait};
+use super::{Reader, count, duration, hold, mode, place, share, wait};
 use crate::compile::routes::Scope;
 use crate::policy::diagnostic::Setting;
 use crate::policy::{self, Policy};
 
+/// What status, metrics and controls call `[admission]`.
+const DEFAULT_POOL: &str = "policy";
+/// Each pool has tables of its own, of about 100 KiB.
+const MOST_POOLS: usize = 256;
+
 pub(crate) struct AdmissionPlan {
+    /// The named pools in the order of the file, and then `[admission]`.
+    pub(crate) pools: Vec<PoolPlan>,
+    pub(crate) pressure: policy::Pressure,
+}
+
+pub(crate) struct PoolPlan {
+    /// `[admission]` has none.
+    pub(crate) name: Option<Name>,
     /// All but pressure, which starts a thread.
     pub(crate) config: AdmissionConfig,
-    pub(crate) pressure: policy::Pressure,
     pub(crate) scope: Scope,
     pub(crate) fair_by: Fields,
 }
@@ -41,7 +53,7 @@ pub(super) fn classes(reader: &mut Reader<'_>, policy: &Policy) -> Vec<ClassPlan
             );
             reader.warn(at.at("when"), message);
         }
-        if policy.admission.is_none() && reader.is_whole(&Setting::top("admission")) {
+        if lacks_admission(reader, policy) {
             reader.needs(&at, "reserve", &section.reserve, "`[admission]`");
             reader.needs(&at, "min_share", &section.min_share, "`[admission]`");
             let message =
@@ -55,36 +67,105 @@ pub(super) fn classes(reader: &mut Reader<'_>, policy: &Policy) -> Vec<ClassPlan
 }
 
 pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy) -> Option<AdmissionPlan> {
-    let at = Setting::top("admission");
-    let Some(section) = &policy.admission else {
-        if policy.pressure.is_some() && reader.is_whole(&at) {
-            reader.error(
-                Setting::top("pressure"),
-                "it does nothing without `[admission]`",
-            );
+    let (at, signals) = (Setting::top("admission"), Setting::top("pressure"));
+    if policy.admission.is_none() && policy.pool.is_empty() {
+        if policy.pressure.is_some() && lacks_admission(reader, policy) {
+            reader.error(signals, "it does nothing without `[admission]`");
         }
         return None;
-    };
-    let signals = Setting::top("pressure");
+    }
     if policy.pressure == Some(policy::Pressure::default()) && reader.is_whole(&signals) {
         reader.error(signals, "it does nothing without `cpu` or `memory`");
     }
-    let scope = reader.scope(&at, None, section.unless.as_ref(), Effect::Restricts);
-    let fair_by = reader.fields(&at.at("fair_by"), section.fair_by.as_ref());
-    reader.check_body_rule(&at, &[&scope], fair_by.iter().any(Field::reads_body));
-    let config = config(reader, &at, section);
+    let shares = shares(reader, policy);
+    let mut pools = named_pools(reader, policy, &shares);
+    if let Some(section) = &policy.admission {
+        pools.push(pool(reader, &at, &section.as_pool(), shares));
+    }
     Some(AdmissionPlan {
-        config: with_shares(reader, config, policy),
+        pools,
         pressure: pressure(reader, policy.pressure.clone().unwrap_or_default()),
-        scope,
-        fair_by,
     })
 }
 
-fn config(reader: &mut Reader<'_>, at: &Setting, section: &policy::Admission) -> AdmissionConfig {
-    let mut config = AdmissionConfig::default();
+fn lacks_admission(reader: &Reader<'_>, policy: &Policy) -> bool {
+    let is_whole = |section| reader.is_whole(&Setting::top(section));
+    policy.admission.is_none()
+        && policy.pool.is_empty()
+        && is_whole("admission")
+        && is_whole("pool")
+}
+
+fn named_pools(
+    reader: &mut Reader<'_>,
+    policy: &Policy,
+    shares: &AdmissionConfig,
+) -> Vec<PoolPlan> {
+    if policy.pool.len() > MOST_POOLS {
+        let message = format!(
+            "there are {} pools, and {MOST_POOLS} is the most",
+            policy.pool.len()
+        );
+        reader.error(Setting::top("pool"), message);
+    }
+    let (mut pools, mut takes_all) = (Vec::new(), None);
+    for (name, section) in policy.pool.iter().take(MOST_POOLS) {
+        let at = reader.rule("pool", name);
+        if name == DEFAULT_POOL {
+            let message =
+                "this is the name of `[admission]` in status and controls; choose another";
+            reader.error(Setting::top("pool").name(name), message);
+        }
+        if let Some(earlier) = takes_all {
+            let message =
+                format!("no request reaches it, since the pool `{earlier}` has no `when`");
+            reader.warn(at.clone(), message);
+        } else if section.when.is_none() && section.unless.is_none() && reader.is_whole(&at) {
+            takes_all = Some(name);
+        }
+        pools.push(PoolPlan {
+            name: Some(name.as_str().into()),
+            ..pool(reader, &at, section, shares.clone().name(name.as_str()))
+        });
+    }
+    if let (Some(name), Some(_)) = (takes_all, &policy.admission) {
+        let message = "with no `when` it takes every request, and leaves `[admission]` none";
+        reader.warn(Setting::top("pool").at(name), message);
+    }
+    pools
+}
+
+fn pool(
+    reader: &mut Reader<'_>,
+    at: &Setting,
+    section: &policy::Pool,
+    shares: AdmissionConfig,
+) -> PoolPlan {
+    let (when, unless) = (section.when.as_ref(), section.unless.as_ref());
+    let scope = reader.scope(at, when, unless, Effect::Restricts);
+    let fair_by = reader.fields(&at.at("fair_by"), section.fair_by.as_ref());
+    reader.check_body_rule(at, &[&scope], fair_by.iter().any(Field::reads_body));
+    PoolPlan {
+        name: None,
+        config: config(reader, at, section, shares),
+        scope,
+        fair_by,
+    }
+}
+
+fn config(
+    reader: &mut Reader<'_>,
+    at: &Setting,
+    section: &policy::Pool,
+    mut config: AdmissionConfig,
+) -> AdmissionConfig {
+    if section.fair_by.is_none() {
+        reader.needs(at, "weights", &section.weights, "`fair_by`");
+    }
+    let weights = section.weights.iter().flat_map(|weights| weights.iter());
+    config = config.weights(weights.map(|(tenant, weight)| (tenant, *weight)));
     set!(config from section: min: count, max: count, hold: hold, queue: count, max_wait: wait);
-    set!(config from section: target_latency: duration);
+    set!(config from section: target_latency: duration, mode: mode);
     match section
         .limit
         .as_ref()
@@ -110,12 +191,9 @@ fn config(reader: &mut Reader<'_>, at: &Setting, section: &policy::Admission) ->
         .map_or_else(AdmissionConfig::default, |()| config)
 }
 
-/// Adds the classes' fractions, and blames the class with which they become too much.
-fn with_shares(
-    reader: &mut Reader<'_>,
-    mut config: AdmissionConfig,
-    policy: &Policy,
-) -> AdmissionConfig {
+/// The classes' fractions, which hold in every pool. It blames the class with which they become too much.
+fn shares(reader: &mut Reader<'_>, policy: &Policy) -> AdmissionConfig {
+    let mut config = AdmissionConfig::default();
     for (name, class) in policy.class.iter() {
         let Some(priority @ 1..=9) = class.priority else {
             continue;

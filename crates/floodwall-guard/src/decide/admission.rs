@@ -1,8 +1,10 @@
 //! Asks for a slot in the service.
 
-use floodwall_core::{Decision, Key, Permit, Rank, Unready};
+use floodwall_core::{Decision, Key, Permit, Rank, Selector, Side, Unready};
+use floodwall_http::__private::{SENT, SERVED};
+use floodwall_priority::__private::Applicant;
 
-use super::facts::{RequestFacts, select_or_share};
+use super::facts::RequestFacts;
 use super::wait::{Stop, granted};
 use crate::compile::routes::{Kind, RoutePlan};
 use crate::state::LivePolicy;
@@ -33,23 +35,39 @@ fn ask(
     facts: &mut RequestFacts<'_>,
     rank: Option<Rank>,
 ) -> Result<Option<Decision>, Unready> {
-    let Some(rule) = &policy.admission else {
+    let Some(live) = &policy.admission else {
         return Ok(None);
     };
-    if policy
-        .routes
-        .first(Kind::Admission, plan, facts.head)?
-        .is_none()
-    {
+    let Some(number) = policy.routes.first(Kind::Admission, plan, facts.head)? else {
         return Ok(None);
+    };
+    let (pool, now) = (&live.pools[number], facts.now(&policy.clock));
+    let is_served = facts.call.side() == Side::Server;
+    if !pool.fair_by.is_empty() {
+        pool.fair_by.prepare(facts.head)?;
     }
-    let (now, mut key) = (facts.now(&policy.clock), Key::new());
-    select_or_share(&rule.fair_by, facts.head, &mut key)?;
-    let rank = rank.or_else(Rank::current).unwrap_or_default();
-    Ok(Some(rule.admission.admit_ranked(
-        rank,
-        key.parts(),
-        facts.call,
-        now,
-    )))
+    let upload = match is_served {
+        true => (SERVED.upload)(facts.head),
+        false => (SENT.upload)(facts.head),
+    };
+    let mut key = Key::new();
+    // Requests with no single value have one share between them.
+    if !pool.fair_by.is_empty() && pool.fair_by.select(facts.head, &mut key).is_err() {
+        key.truncate(0);
+    }
+    let applicant = Applicant {
+        rank: rank.or_else(Rank::current).unwrap_or_default(),
+        fair_key: key.parts(),
+        route: match is_served {
+            true => (SERVED.route)(facts.head),
+            false => (SENT.route)(facts.head),
+        },
+        upload,
+    };
+    let (decision, watcher) = pool.admission.admit_applicant(&applicant, facts.call, now);
+    drop(key);
+    if let Some(watcher) = watcher {
+        (SERVED.watch)(facts.head, watcher);
+    }
+    Ok(Some(decision))
 }

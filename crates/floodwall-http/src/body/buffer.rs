@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::memory::Reserved;
 use super::sniff::{Format, Sniffer};
-use super::types::Taken;
+use super::types::{Taken, size_with};
 
 /// A body that is always ready must not keep the thread, nor outrun its timeout.
 const FRAMES_PER_POLL: usize = 256;
@@ -201,12 +201,7 @@ impl Body for Playback {
             None if buffer.has_exact_length && buffer.is_whole => SizeHint::with_exact(0),
             None => SizeHint::new(),
         };
-        let mut hint = SizeHint::new();
-        hint.set_lower(rest.lower().saturating_add(buffer.unplayed()));
-        if let Some(upper) = rest.upper() {
-            hint.set_upper(upper.saturating_add(buffer.unplayed()));
-        }
-        hint
+        size_with(buffer.unplayed(), &rest)
     }
 }
 

@@ -10,6 +10,7 @@ mod meter;
 mod reader;
 mod sniff;
 mod types;
+mod upload;
 
 pub(crate) use self::buffered::{form, json_copies};
 pub use self::config::BodyReaderConfig;
@@ -18,3 +19,4 @@ pub(crate) use self::json::Pointer;
 pub use self::meter::meter_body;
 pub use self::reader::BodyReader;
 pub use self::types::body_from_bytes;
+pub(crate) use self::upload::{upload_of, watch_upload};

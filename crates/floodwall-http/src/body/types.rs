@@ -10,7 +10,7 @@ use std::{io, mem};
 
 use bytes::Bytes;
 use floodwall_core::{BoxError, Reason, Rejection};
-use http_body::Body;
+use http_body::{Body, SizeHint};
 use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
 use http_body_util::{BodyExt, Empty, Full};
 
@@ -47,7 +47,7 @@ pub(super) fn into_taken<B: 'static>(body: B) -> Option<Taken> {
         return Some(slot.take()?.map_err(BoxError::from).boxed_unsync());
     }
     let body: &mut dyn Any = slot.as_mut()?;
-    Streaming::find(|kind| (kind.is)(body)).map(|kind| (kind.take)(body))
+    Streaming::of_body(body).map(|kind| (kind.take)(body))
 }
 
 /// The contents of a body that is all in memory, and so need not be replaced to be read.
@@ -95,6 +95,16 @@ fn only_piece(mut body: impl Body<Data = Bytes> + Unpin) -> Bytes {
     }
 }
 
+/// The size of a body that gives `bytes` before the `rest`.
+pub(super) fn size_with(bytes: u64, rest: &SizeHint) -> SizeHint {
+    let mut hint = SizeHint::new();
+    hint.set_lower(rest.lower().saturating_add(bytes));
+    if let Some(upper) = rest.upper() {
+        hint.set_upper(upper.saturating_add(bytes));
+    }
+    hint
+}
+
 /// A body that has been taken out of a request.
 pub(super) type Taken = UnsyncBoxBody<Bytes, BoxError>;
 /// A body to put in its place. Its only errors are those of the body that was taken.
@@ -131,7 +141,7 @@ impl Streaming {
 
     /// The entry for `body`'s type. If there is none, the fix is logged unless `logged` is set.
     pub(super) fn of(body: &dyn Any, logged: &AtomicBool) -> Result<Self, Rejection> {
-        Self::find(|kind| (kind.is)(body)).ok_or_else(|| {
+        Self::of_body(body).ok_or_else(|| {
             if !logged.swap(true, Relaxed) {
                 tracing::error!(
                     "a rule needs the request's body, whose type cannot be read and put back, so \
@@ -142,6 +152,10 @@ impl Streaming {
             }
             Rejection::new(Reason::Misconfigured)
         })
+    }
+
+    pub(super) fn of_body(body: &dyn Any) -> Option<Self> {
+        Self::find(|kind| (kind.is)(body))
     }
 
     fn find(is_wanted: impl Fn(&Self) -> bool) -> Option<Self> {

@@ -13,6 +13,7 @@ use self::rank_queue::RankQueue;
 use self::trend::Tally;
 use crate::arrival::Arrival;
 use crate::record::rank_at;
+use crate::usage::Usage;
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
@@ -117,20 +118,33 @@ impl Queue {
 
     /// Removes a waiter that is refused.
     pub(crate) fn shed(&mut self, id: WaiterId, now: Timestamp) -> Option<Waiting> {
-        self.line_of(id)?.note_shed(now);
+        self.line_of(id)?.note_shed(id, now);
         self.remove(id)
     }
 
     /// Removes the waiter of `rank` whose turn it is.
-    pub(crate) fn pop(&mut self, rank: Rank) -> Option<(WaiterId, Waiting)> {
-        let id = self.lines.get_mut(&rank)?.next()?;
+    pub(crate) fn pop(
+        &mut self,
+        rank: Rank,
+        usage: &Usage,
+        now: Timestamp,
+    ) -> Option<(WaiterId, Waiting)> {
+        let id = self.lines.get_mut(&rank)?.next(usage, now)?;
         self.served += 1;
         Some((id, self.remove(id)?))
     }
 
     /// The waiter of `rank` to drop for room.
-    pub(crate) fn victim(&self, rank: Rank) -> Option<WaiterId> {
-        self.lines.get(&rank)?.victim()
+    pub(crate) fn victim(&self, rank: Rank, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
+        self.lines.get(&rank)?.victim(usage, now)
+    }
+
+    /// The waiters that are `wanted`, first rank first.
+    pub(crate) fn select(&self, wanted: impl Fn(&Arrival) -> bool) -> Vec<WaiterId> {
+        let all = self.lines.values().flat_map(RankQueue::waiters);
+        all.filter(|(_, waiting)| wanted(&waiting.arrival))
+            .map(|(id, _)| *id)
+            .collect()
     }
 
     /// Decides which lines stand.
@@ -169,8 +183,10 @@ impl Queue {
     }
 
     /// A waiter that a standing line has kept for long enough.
-    pub(crate) fn stale(&self, pace: Pace, now: Timestamp) -> Option<WaiterId> {
-        self.lines.values().find_map(|line| line.stale(pace, now))
+    pub(crate) fn stale(&self, pace: Pace, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
+        self.lines
+            .values()
+            .find_map(|line| line.stale(pace, usage, now))
     }
 
     fn line_of(&mut self, id: WaiterId) -> Option<&mut RankQueue> {

@@ -9,12 +9,19 @@ use floodwall_core::Timestamp;
 
 use super::trend::{Snapshot, Tally, Trend};
 use super::{Pace, Waiting};
+use crate::usage::Usage;
+
+/// How many flows are compared for a turn, and for a refusal. It bounds what either costs.
+const RIVALS: usize = 32;
+const LONGEST_FLOWS: usize = 8;
+/// A flow that has had this share of the most is greedy too.
+const GREEDY: f64 = 0.95;
 
 /// A calm line is first come, first served, and absorbs bursts. A *standing* line, one that has not
 /// been draining, cannot serve everyone: it serves the newest first and keeps nobody long, so those
 /// who are served are served quickly and the others hear early.
 ///
-/// Either way its flows, the values of `fair_by`, take turns.
+/// Either way the turn goes to the flow, or value of `fair_by`, that has used least of the service.
 #[derive(Debug, Default)]
 pub(super) struct RankQueue {
     waiters: BTreeMap<WaiterId, Waiting>,
@@ -24,6 +31,7 @@ pub(super) struct RankQueue {
     last_served: u64,
     state: State,
     last_shed: Option<Timestamp>,
+    last_shed_flow: Option<u64>,
     /// How many of its waiters have had their turn.
     served: u64,
     trend: Trend,
@@ -59,6 +67,10 @@ impl State {
 impl RankQueue {
     pub(super) fn len(&self) -> usize {
         self.waiters.len()
+    }
+
+    pub(super) fn waiters(&self) -> impl Iterator<Item = (&WaiterId, &Waiting)> {
+        self.waiters.iter()
     }
 
     fn is_empty(&self) -> bool {
@@ -98,10 +110,11 @@ impl RankQueue {
         Some(waiting)
     }
 
-    /// Moves the turn on, and returns whose it is.
-    pub(super) fn next(&mut self) -> Option<WaiterId> {
+    /// Moves the turn on, and returns whose it is. Flows that have used the same take turns.
+    pub(super) fn next(&mut self, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
         let later = self.flows.range((Excluded(self.last_served), Unbounded));
-        let (&name, flow) = later.chain(&self.flows).next()?;
+        let rivals = later.chain(&self.flows).take(self.flows.len().min(RIVALS));
+        let (&name, flow) = rivals.min_by_key(|(name, _)| usage.of(**name, now).to_bits())?;
         self.last_served = name;
         self.served += 1;
         match self.is_standing() {
@@ -110,9 +123,10 @@ impl RankQueue {
         }
     }
 
-    /// Whom to drop for room: the one that the longest flow would serve last.
-    pub(super) fn victim(&self) -> Option<WaiterId> {
-        let flow = self.flows.get(&self.lengths.last()?.1)?;
+    /// Whom to drop for room: the one that the longest greedy flow would serve last.
+    pub(super) fn victim(&self, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
+        let greedy = self.greedy(usage, now).find(|flow| flow.len() > 1);
+        let flow = greedy.or_else(|| self.flows.get(&self.lengths.last()?.1))?;
         match self.is_standing() {
             true => flow.first().copied(),
             false => flow.last().copied(),
@@ -121,19 +135,41 @@ impl RankQueue {
 
     /// A waiter of a standing line that has been there for more than a brief while.
     ///
-    /// A flow's only waiter is spared while another flow has several. Its turn is coming, and the
-    /// line stands through no fault of its own. That ends when there are too many flows for a turn
-    /// to come soon.
-    pub(super) fn stale(&self, pace: Pace, now: Timestamp) -> Option<WaiterId> {
+    /// Flows that have had less than the others are spared, and so is a flow's only waiter while
+    /// another flow has several. Their turn is coming, and the line stands through no fault of their
+    /// own. That ends when there are too many flows for a turn to come soon.
+    pub(super) fn stale(&self, pace: Pace, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
         if !self.is_standing() {
             return None;
         }
         let is_stale = |id: &WaiterId| now.since(self.waiters[id].arrived) > pace.brief;
-        let &(length, longest) = self.lengths.last()?;
-        let spares_lone_waiters = length > 1 && self.flows.len() <= pace.turns;
-        let of_longest = self.flows.get(&longest)?.first().filter(|_| length > 1);
-        let of_all = self.waiters.keys().next().filter(|_| !spares_lone_waiters);
-        of_longest.into_iter().chain(of_all).copied().find(is_stale)
+        let has_several = self.lengths.last()?.0 > 1;
+        let greedy = self
+            .greedy(usage, now)
+            .filter(|flow| flow.len() > 1 || !has_several);
+        let is_crowded =
+            self.flows.len() > pace.turns || (!has_several && self.flows.len() > LONGEST_FLOWS);
+        let of_all = self.waiters.keys().next().filter(|_| is_crowded);
+        (greedy.filter_map(BTreeSet::first).chain(of_all))
+            .copied()
+            .find(is_stale)
+    }
+
+    /// The longest flows that have had about as much as any that is short of slots, longest first.
+    fn greedy(&self, usage: &Usage, now: Timestamp) -> impl Iterator<Item = &BTreeSet<WaiterId>> {
+        let longest = self
+            .lengths
+            .iter()
+            .rev()
+            .take(LONGEST_FLOWS)
+            .map(|(_, name)| *name);
+        let used = longest
+            .clone()
+            .chain(self.last_shed_flow)
+            .map(|name| usage.of(name, now));
+        let least = GREEDY * used.fold(0.0, f64::max);
+        let greedy = longest.filter(move |name| usage.of(*name, now) >= least);
+        greedy.filter_map(|name| self.flows.get(&name))
     }
 
     /// Whether a calm line is filling too fast to be served. `all` includes the earlier lines.
@@ -173,7 +209,8 @@ impl RankQueue {
         self.last_shed = None;
     }
 
-    pub(super) fn note_shed(&mut self, now: Timestamp) {
+    pub(super) fn note_shed(&mut self, id: WaiterId, now: Timestamp) {
+        self.last_shed_flow = self.waiters.get(&id).map(|waiting| waiting.arrival.flow);
         self.last_shed = Some(now);
     }
 

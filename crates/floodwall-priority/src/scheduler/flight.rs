@@ -1,12 +1,12 @@
-//! Counts requests in flight by age and priority, in constant memory.
+//! Counts requests in flight by age, priority and route, in constant memory.
 
-use std::array;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use floodwall_core::{Rank, Timestamp};
+use floodwall_core::Timestamp;
 
 use super::shares::{PRIORITIES, slot};
+use crate::record::{ROUTES, SlotRecord};
 
 const MAX_COHORTS: usize = 32;
 
@@ -22,10 +22,13 @@ pub(super) struct InFlight {
 
 /// The requests that started from `first` to `last`.
 #[derive(Debug)]
-struct Cohort {
+pub(super) struct Cohort {
     first: Timestamp,
     last: Timestamp,
-    by_priority: [usize; PRIORITIES],
+    count: usize,
+    /// Those that use their priority's share.
+    pub(super) by_priority: [u32; PRIORITIES],
+    pub(super) by_route: [u32; ROUTES],
 }
 
 impl InFlight {
@@ -48,58 +51,58 @@ impl InFlight {
         self.overdue
     }
 
-    /// `now` must not be before that of an earlier call.
+    /// No earlier record may have been granted later.
     #[inline]
-    pub(super) fn start(&mut self, rank: Rank, now: Timestamp) {
+    pub(super) fn start(&mut self, record: &SlotRecord) {
         self.total += 1;
-        let is_full = self.cohorts.len() == MAX_COHORTS;
-        match self.cohorts.back_mut() {
-            Some(cohort) if is_full || now <= cohort.last.max(cohort.first + self.cohort_span) => {
-                cohort.last = now;
-                cohort.by_priority[slot(rank)] += 1;
-            }
-            _ => self.cohorts.push_back(Cohort {
-                first: now,
-                last: now,
-                by_priority: array::from_fn(|at| usize::from(at == slot(rank))),
-            }),
+        let (now, is_full) = (record.granted, self.cohorts.len() == MAX_COHORTS);
+        let is_open =
+            |cohort: &Cohort| is_full || now <= cohort.last.max(cohort.first + self.cohort_span);
+        if !self.cohorts.back().is_some_and(is_open) {
+            self.open_cohort(now);
+        }
+        if let Some(cohort) = self.cohorts.back_mut() {
+            cohort.last = now;
+            cohort.count += 1;
+            cohort.by_priority[slot(record.rank)] += u32::from(record.counted);
+            cohort.by_route[usize::from(record.route) % ROUTES] += 1;
         }
     }
 
     /// Returns whether the request was overdue.
     #[inline]
-    pub(super) fn end(&mut self, rank: Rank, started: Timestamp) -> bool {
+    pub(super) fn end(&mut self, record: &SlotRecord) -> bool {
         self.total -= 1;
-        match self
-            .cohorts
-            .iter_mut()
-            .rfind(|cohort| cohort.first <= started)
-        {
-            Some(cohort) => cohort.by_priority[slot(rank)] -= 1,
-            None => {
-                self.overdue -= 1;
-                return true;
-            }
-        }
+        let mut cohorts = self.cohorts.iter_mut();
+        let Some(cohort) = cohorts.rfind(|cohort| cohort.first <= record.granted) else {
+            self.overdue -= 1;
+            return true;
+        };
+        cohort.count -= 1;
+        cohort.by_priority[slot(record.rank)] -= u32::from(record.counted);
+        cohort.by_route[usize::from(record.route) % ROUTES] -= 1;
         false
     }
 
-    /// Marks as overdue the requests that have been in flight for more than `after`, and returns how
-    /// many of each priority those are.
-    pub(super) fn age(&mut self, after: Duration, now: Timestamp) -> [usize; PRIORITIES] {
+    /// Marks as overdue the next requests that have been in flight for more than `after`, if any.
+    pub(super) fn next_overdue(&mut self, after: Duration, now: Timestamp) -> Option<Cohort> {
         self.cohort_span = after / 8;
-        self.cohorts
-            .retain(|cohort| cohort.by_priority != [0; PRIORITIES]);
-        let mut aged = [0; PRIORITIES];
-        while let Some(cohort) = self
+        self.cohorts.retain(|cohort| cohort.count > 0);
+        let cohort = self
             .cohorts
-            .pop_front_if(|cohort| cohort.last + after < now)
-        {
-            for (aged, count) in aged.iter_mut().zip(cohort.by_priority) {
-                *aged += count;
-                self.overdue += count;
-            }
-        }
-        aged
+            .pop_front_if(|cohort| cohort.last + after < now)?;
+        self.overdue += cohort.count;
+        Some(cohort)
+    }
+
+    #[cold]
+    fn open_cohort(&mut self, now: Timestamp) {
+        self.cohorts.push_back(Cohort {
+            first: now,
+            last: now,
+            count: 0,
+            by_priority: [0; PRIORITIES],
+            by_route: [0; ROUTES],
+        });
     }
 }

@@ -4,50 +4,70 @@
 
 mod flight;
 mod latency;
+mod limiter;
 mod mix;
 mod pacing;
+mod report;
+mod settings;
 mod shares;
+mod slots;
+mod upkeep;
+mod uploads;
 mod waiting;
 
-use std::mem;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use floodwall_concurrency::__private::Ceiling;
 use floodwall_concurrency::__private::slots::{WaiterId, Waiters};
-use floodwall_concurrency::__private::{AdaptiveLimit, Ceiling};
-use floodwall_core::{Call, Outcome, Rank, Reason, Side, Timestamp, Until};
+use floodwall_core::__private::{Expiring, RouteName};
+use floodwall_core::{Call, Mode, Outcome, Reason, Timestamp, Until};
 
 use self::flight::InFlight;
 use self::latency::Latency;
-use self::mix::Mix;
-use self::pacing::Pacing;
+use self::limiter::{Adaptive, Limiter};
 use self::shares::Shares;
+pub(crate) use self::upkeep::Changes;
 use crate::arrival::{Arrival, Ask};
 use crate::blocking::Blocking;
 use crate::queue::Queue;
-use crate::record::{Offset, RANKS, SlotRecord, index, rank_at};
-use crate::{AdmissionConfig, AdmissionStats, Limit, RankStats};
+use crate::record::{RANKS, SlotRecord, index};
+use crate::routes::Routes;
+use crate::usage::Usage;
+use crate::{AdmissionConfig, Limit};
 
 /// A limit this wide does not fall idle by chance while it is overloaded.
 const WIDE: usize = 8;
 
 pub(crate) struct Scheduler {
     config: Arc<AdmissionConfig>,
+    /// The mode in force, and the one that is set by hand.
+    mode: Mode,
+    manual_mode: Option<Expiring<Mode>>,
     /// The latest time it was told. A clock that steps back stands still here.
     now: Timestamp,
     /// The limit in force, and the one that was last logged.
     limit: usize,
     logged_limit: usize,
+    /// The most that may be in flight, whether they count against the limit or not.
+    most: usize,
     /// Whether the service was too slow for `target_latency` at the last upkeep.
     is_too_slow: bool,
-    adaptive: AdaptiveLimit,
-    pacing: Pacing,
-    mix: Mix,
+    limiter: Limiter,
+    /// What the adaptive limit had learnt when a fixed one took its place.
+    learnt: Option<Box<Adaptive>>,
     ceiling: Ceiling,
     in_flight: InFlight,
     idle_since: Option<Timestamp>,
+    routes: Routes,
     shares: Shares,
+    usage: Usage,
     queue: Queue,
+    /// Requests that gave up their slots to wait for their callers, and want them back.
+    returning: VecDeque<(WaiterId, SlotRecord)>,
+    /// Until then short bodies are watched too, since one has been slow.
+    watches_until: Timestamp,
     latency: Latency,
     blocking: Blocking,
     counts: Box<[Counts; RANKS]>,
@@ -59,13 +79,7 @@ struct Counts {
     in_flight: usize,
     admitted: u64,
     refused: u64,
-}
-
-/// What has changed since the last upkeep, to be logged outside the lock.
-pub(crate) struct Changes {
-    pub(crate) limit: Option<usize>,
-    /// The baseline, if it has risen past `target_latency`.
-    pub(crate) too_slow: Option<Duration>,
+    would_have_refused: u64,
 }
 
 /// What became of an arrival.
@@ -77,160 +91,104 @@ pub(crate) enum Placement {
 }
 
 impl Scheduler {
-    pub(crate) fn new(config: Arc<AdmissionConfig>, now: Timestamp) -> Self {
-        let mut scheduler = Self {
-            config,
-            now,
-            limit: 0,
-            logged_limit: 0,
-            is_too_slow: false,
-            adaptive: AdaptiveLimit::new(0, usize::MAX, now),
-            pacing: Pacing::default(),
-            mix: Mix::default(),
-            ceiling: Ceiling::new(now),
-            in_flight: InFlight::new(),
-            idle_since: None,
-            shares: Shares::default(),
-            queue: Queue::default(),
-            latency: Latency::default(),
-            blocking: Blocking::default(),
-            counts: Box::new([Counts::default(); RANKS]),
-            delayed: 0,
-        };
-        scheduler.configure();
-        scheduler.apply_limit();
-        scheduler
-    }
-
-    pub(crate) fn config(&self) -> &Arc<AdmissionConfig> {
-        &self.config
-    }
-
-    /// Returns the old settings.
-    pub(crate) fn reconfigure(
-        &mut self,
-        config: Arc<AdmissionConfig>,
-        now: Timestamp,
-        waiters: &mut Waiters,
-    ) -> Arc<AdmissionConfig> {
-        let old = mem::replace(&mut self.config, config);
-        self.configure();
-        if old.limit != self.config.limit {
-            self.ceiling.rebase(self.unpressed_limit());
-        }
-        self.apply_limit();
-        self.advance(now, waiters);
-        self.trim_queue(waiters);
-        old
-    }
-
+    /// Places a request on the route of this hash and name.
     #[inline]
     pub(crate) fn arrive(
         &mut self,
-        arrival: Arrival,
+        mut arrival: Arrival,
+        (hash, name): (u64, &RouteName<'_>),
         now: Timestamp,
         waiters: &mut Waiters,
     ) -> Placement {
         self.advance(now, waiters);
-        if let Some(since) = self.idle_since.take() {
-            self.end_idle_spell(since);
-        }
-        self.mix.arrived(arrival.rank);
-        if self.pauses(arrival.rank) {
-            self.adaptive.arrived(false);
-            return Placement::Refused(self.refuse(arrival.rank, Reason::Overloaded));
-        }
-        let has_room = self.has_room_for(arrival.rank);
-        if self.is_adaptive() {
-            self.adaptive.arrived(has_room);
-        }
-        if !has_room {
-            return self.enqueue(arrival, waiters);
+        arrival.route = self.routes.arrive(hash, name, self.now);
+        let is_held = self.routes.is_held(arrival.route) || self.in_flight.total() >= self.most;
+        if is_held {
+            if let Some(since) = self.idle_since.take() {
+                self.end_idle_spell(since);
+            }
+            let has_room = self.has_room_for(arrival.rank);
+            match &mut self.limiter {
+                Limiter::Fixed(_) => {}
+                Limiter::Observing(_) => return Placement::Started(self.observe(arrival)),
+                Limiter::Adaptive(adaptive) => {
+                    adaptive.mix.arrived(arrival.rank);
+                    let pauses = adaptive.pauses(arrival.rank, self.config.max_wait, self.now);
+                    adaptive.limit.arrived(has_room && !pauses);
+                    if pauses {
+                        self.routes.contend(self.now);
+                        return Placement::Refused(self.refuse(&arrival, Reason::Overloaded));
+                    }
+                }
+            }
+            if !has_room {
+                return self.enqueue(arrival, waiters);
+            }
         }
         let timeout = arrival.ask.call().and_then(Call::timeout);
-        if timeout.is_some_and(|timeout| self.latency.rules_out(timeout)) {
-            return Placement::Refused(self.refuse(arrival.rank, Reason::DeadlineTooShort));
+        // What other routes take says nothing about one that is left alone.
+        if is_held && timeout.is_some_and(|timeout| self.latency.rules_out(timeout)) {
+            return Placement::Refused(self.refuse(&arrival, Reason::DeadlineTooShort));
         }
-        Placement::Started(self.start(arrival))
+        Placement::Started(self.start(&arrival, is_held))
     }
 
+    /// `is_found` is false if the answer was that there is no such route.
     #[inline]
     pub(crate) fn finish(
         &mut self,
-        record: SlotRecord,
-        outcome: Outcome,
+        record: &SlotRecord,
+        (mut outcome, is_found): (Outcome, bool),
         now: Timestamp,
         waiters: &mut Waiters,
     ) {
         self.pass_time(now);
-        let overdue = self.in_flight.end(record.rank, record.granted);
-        if !overdue {
-            self.shares.end(record.rank);
+        let latency = (record.answered.get()).unwrap_or(now.since(record.granted));
+        if record.unwatched {
+            self.check_unwatched(latency);
         }
-        self.counts[index(record.rank)].in_flight -= 1;
-
-        let latency = record.answered.get().unwrap_or(now.since(record.granted));
-        if outcome == Outcome::Success && !overdue {
+        let (is_overdue, ending) = self.release(record, (outcome, is_found), latency);
+        if !self.routes.is_held(record.route) {
+            outcome = Outcome::Ignored;
+        } else if outcome == Outcome::Success && !self.routes.is_measured(record.route) {
+            outcome = Outcome::Ignored;
+        } else if outcome == Outcome::Success && !is_overdue {
             self.latency.record(latency, now);
+        } else if is_overdue && self.latency.is_long_poll(latency) {
+            outcome = Outcome::Ignored;
         }
-        if self.is_adaptive() {
-            let in_flight = record.in_flight.into();
-            self.adaptive.ended(outcome, latency, in_flight, self.now);
-            self.apply_limit();
+        match &mut self.limiter {
+            Limiter::Fixed(_) => {}
+            Limiter::Adaptive(adaptive) => {
+                let (in_flight, now) = (record.in_flight.into(), self.now);
+                if adaptive.moves(|limit| limit.ended(outcome, latency, in_flight, now)) {
+                    self.apply_limit();
+                }
+            }
+            Limiter::Observing(observer) => {
+                if let Some(ending) = ending.filter(|_| self.routes.is_delayed(record.route)) {
+                    observer.ended(ending);
+                }
+            }
         }
-        if !self.queue.is_empty() {
+        if self.has_waiters() {
             self.serve_queue(waiters);
         } else if self.occupied() == 0 {
-            self.idle_since = Some(self.now);
-        }
-    }
-
-    /// Does what goes by time, given the worst excess of pressure and the wall clock's reading.
-    pub(crate) fn upkeep(
-        &mut self,
-        excess: f64,
-        now: Timestamp,
-        utc: Timestamp,
-        waiters: &mut Waiters,
-    ) -> Changes {
-        self.adaptive.set_wall_clock(now, utc);
-        self.pass_time(now);
-        self.pacing.set_latency(self.usual_latency());
-        self.mix.review(self.now);
-        self.adaptive
-            .set_first_rank_share(self.mix.first_rank_share());
-        let overdue_after = match self.is_adaptive() {
-            true => self.adaptive.overdue_after(),
-            false => Duration::MAX,
-        };
-        let overdue = self.in_flight.age(overdue_after, self.now);
-        self.shares.became_overdue(overdue);
-        self.latency.age(self.now);
-        self.ceiling
-            .update(excess, self.unpressed_limit(), self.now);
-        self.adaptive.set_ceiling(self.ceiling.slots());
-        self.apply_limit();
-        self.advance(now, waiters);
-        let is_too_slow = self.is_adaptive() && self.adaptive.is_target_out_of_reach();
-        let was_too_slow = mem::replace(&mut self.is_too_slow, is_too_slow);
-        Changes {
-            limit: (mem::replace(&mut self.logged_limit, self.limit) != self.limit)
-                .then_some(self.limit),
-            too_slow: self.baseline().filter(|_| is_too_slow && !was_too_slow),
+            self.idle_since.get_or_insert(self.now);
         }
     }
 
     #[inline]
     pub(crate) fn hold(&self, ask: Ask) -> Until {
-        match (self.is_adaptive(), ask.call()) {
-            (false, Some(call)) => self.config.hold.unwrap_or(call.side().default_hold()),
+        match (self.config.limit, ask.call()) {
+            (Limit::Fixed(_), Some(call)) => self.config.hold.unwrap_or(call.side().default_hold()),
             _ => Until::Head,
         }
     }
 
     #[inline]
     pub(crate) fn should_yield(&self) -> bool {
-        self.blocking.should_yield()
+        self.blocking.should_yield() && self.mode == Mode::Enforce
     }
 
     #[inline]
@@ -238,48 +196,10 @@ impl Scheduler {
         self.blocking.record(time);
     }
 
-    /// All but what the shell round it knows: strain, and the signals of pressure.
-    pub(crate) fn stats(&self) -> AdmissionStats {
-        let mut queued = [0; RANKS];
-        for (rank, length) in self.queue.ranks() {
-            queued[index(rank)] = length;
-        }
-        let ranks = self
-            .counts
-            .iter()
-            .enumerate()
-            .map(|(at, counts)| RankStats {
-                rank: rank_at(at),
-                in_flight: counts.in_flight,
-                queued: queued[at],
-                admitted: counts.admitted,
-                refused: counts.refused,
-            });
-        let was_seen = |rank: &RankStats| rank.admitted > 0 || rank.refused > 0 || rank.queued > 0;
-        AdmissionStats {
-            name: self.config.name.clone(),
-            limit: self.limit,
-            adaptive: self.is_adaptive(),
-            in_flight: self.in_flight.total(),
-            overdue: self.in_flight.total() - self.occupied(),
-            queued: self.queue.len(),
-            admitted: self.counts.iter().map(|counts| counts.admitted).sum(),
-            delayed: self.delayed,
-            refused: self.counts.iter().map(|counts| counts.refused).sum(),
-            latency: self.latency.mean(),
-            baseline: self.baseline(),
-            strained: false,
-            yielding: self.should_yield(),
-            pressure_share: self.ceiling.share(),
-            pressures: Vec::new(),
-            ranks: ranks.filter(was_seen).collect(),
-        }
-    }
-
     #[inline]
     fn advance(&mut self, now: Timestamp, waiters: &mut Waiters) {
         self.pass_time(now);
-        if !self.queue.is_empty() {
+        if self.has_waiters() {
             self.serve_queue(waiters);
         }
     }
@@ -287,11 +207,17 @@ impl Scheduler {
     #[inline]
     fn pass_time(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
-        if self.is_adaptive() {
-            let limit = self.adaptive.mean_limit();
-            self.pacing.advance(self.occupied(), limit, self.now);
-            self.adaptive.tick(self.now);
-            self.apply_limit();
+        let occupied = self.occupied();
+        if let Some(adaptive) = self.limiter.adaptive_mut() {
+            adaptive
+                .pacing
+                .advance(occupied, adaptive.limit.mean_limit(), self.now);
+            if adaptive.moves(|limit| limit.tick(self.now)) {
+                self.apply_limit();
+            }
+        }
+        if self.routes.is_review_due(self.now) {
+            self.review_routes();
         }
     }
 
@@ -299,128 +225,53 @@ impl Scheduler {
     /// it before was a burst.
     #[inline]
     fn end_idle_spell(&mut self, since: Timestamp) {
-        if self.limit >= WIDE && self.usual_latency() < self.now.since(since) / 4 {
+        let idle = self.now.as_nanos().saturating_sub(since.as_nanos());
+        if self.limit >= WIDE && self.usual_latency() < Duration::from_nanos(idle / 4) {
             self.queue.forget_overload(self.now);
-            self.adaptive.idled(self.now);
+            if let Some(adaptive) = self.limiter.adaptive_mut() {
+                adaptive.limit.idled(self.now);
+            }
         }
     }
 
-    fn configure(&mut self) {
-        let config = &self.config;
-        self.adaptive
-            .set_bounds(config.min.unwrap_or(0), config.bounds().1);
-        self.adaptive.set_target_latency(config.target_latency);
-        self.shares.configure(config);
-    }
-
-    #[inline]
-    fn start(&mut self, arrival: Arrival) -> SlotRecord {
-        self.in_flight.start(arrival.rank, self.now);
-        self.shares.start(arrival.rank);
-        self.mix.started(self.occupied());
-        let counts = &mut self.counts[index(arrival.rank)];
-        counts.in_flight += 1;
-        counts.admitted += 1;
-        let call = arrival.ask.call();
-        SlotRecord {
-            granted: self.now,
-            rank: arrival.rank,
-            in_flight: self.occupied().try_into().unwrap_or(u16::MAX),
-            layered: call.is_some(),
-            served: call.is_some_and(|call| call.side() == Side::Server),
-            called: Offset::ZERO,
-            first_polled: Offset::NOT_YET,
-            answered: Offset::NOT_YET,
+    /// Starts a request, and counts it if it would have been refused.
+    fn observe(&mut self, arrival: Arrival) -> SlotRecord {
+        let (is_behind, is_full) = match self.config.limit {
+            Limit::Adaptive => (self.routes.is_delayed(arrival.route), false),
+            Limit::Fixed(limit) => {
+                let can_wait = limit > 0 && !self.longest_wait(arrival.ask).0.is_zero();
+                let places = if can_wait { self.config.queue } else { 0 };
+                (
+                    true,
+                    self.shares.in_flight() >= limit.saturating_add(places),
+                )
+            }
+        };
+        let would_refuse = match &mut self.limiter {
+            Limiter::Observing(it) => is_behind && it.would_refuse(arrival.rank, is_full),
+            _ => false,
+        };
+        if would_refuse {
+            self.counts[index(arrival.rank)].would_have_refused += 1;
+            self.routes.would_have_refused(arrival.route);
         }
+        self.start(&arrival, !would_refuse)
     }
 
-    fn refuse(&mut self, rank: Rank, reason: Reason) -> Reason {
-        self.counts[index(rank)].refused += 1;
-        if reason == Reason::Overloaded && self.is_adaptive() {
-            self.adaptive.refused();
+    fn refuse(&mut self, arrival: &Arrival, reason: Reason) -> Reason {
+        self.counts[index(arrival.rank)].refused += 1;
+        self.routes.refused(arrival.route);
+        if let Some(adaptive) = self
+            .limiter
+            .adaptive_mut()
+            .filter(|_| reason == Reason::Overloaded)
+        {
+            adaptive.limit.refused();
         }
         reason
     }
 
-    #[inline]
-    fn has_room_for(&self, rank: Rank) -> bool {
-        let slots = match self.is_adaptive() {
-            true if self.in_flight.total() >= self.config.bounds().1 => 0,
-            true if self.occupied() + Pacing::MOST_TAKEN >= self.limit
-                || self.shares.has_reserve() =>
-            {
-                // A waiter always has a slot to wait for, since nothing would wake it after a pause.
-                let slots = self.allowance(rank).ceil() as usize;
-                slots
-                    .max(self.config.bounds().0)
-                    .min(self.most_under_pressure())
-            }
-            _ => self.limit,
-        };
-        slots.saturating_sub(self.occupied()) > self.shares.kept_from(rank, self.limit.min(slots))
-    }
-
-    /// Whether an arrival of `rank` is refused to keep to a limit of less than one slot. Where
-    /// requests may outwait any pause, none is.
-    #[inline]
-    fn pauses(&mut self, rank: Rank) -> bool {
-        if self.adaptive.mean_limit() >= 1.0 || !self.is_adaptive() {
-            return false;
-        }
-        let is_due = self.allowance(rank) <= 0.0
-            && !self.adaptive.is_recovering()
-            && self.config.max_wait <= Pacing::LONGEST_PAUSE;
-        self.pacing.pause(is_due, self.now)
-    }
-
-    /// How many may be in flight under the adaptive limit once a request of `rank` has started.
-    fn allowance(&self, rank: Rank) -> f64 {
-        let paced = self
-            .pacing
-            .allowance(self.adaptive.mean_limit(), self.mix.place(rank));
-        self.mix
-            .spared_slots(rank)
-            .map_or(paced, |slots| slots.max(paced))
-    }
-
-    /// How many requests count against the limit.
-    #[inline]
-    fn occupied(&self) -> usize {
-        match self.is_adaptive() {
-            true => self.in_flight.total() - self.in_flight.overdue(),
-            false => self.in_flight.total(),
-        }
-    }
-
     fn baseline(&self) -> Option<Duration> {
-        self.adaptive.baseline().filter(|_| self.is_adaptive())
-    }
-
-    #[inline]
-    fn is_adaptive(&self) -> bool {
-        self.config.limit == Limit::Adaptive
-    }
-
-    #[inline]
-    fn unpressed_limit(&self) -> usize {
-        match self.config.limit {
-            Limit::Adaptive => self.adaptive.limit_between_probes(),
-            Limit::Fixed(limit) => limit,
-        }
-    }
-
-    #[inline]
-    fn apply_limit(&mut self) {
-        let limit = match self.config.limit {
-            Limit::Adaptive => self.adaptive.limit(),
-            Limit::Fixed(limit) => limit,
-        };
-        self.limit = limit.min(self.most_under_pressure());
-    }
-
-    #[inline]
-    fn most_under_pressure(&self) -> usize {
-        let ceiling = self.ceiling.slots();
-        ceiling.map_or(usize::MAX, |slots| slots.max(self.config.bounds().0))
+        self.limiter.adaptive()?.limit.baseline()
     }
 }

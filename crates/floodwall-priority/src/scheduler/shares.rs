@@ -41,10 +41,15 @@ impl Shares {
         self.priorities[slot(rank)].in_flight -= 1;
     }
 
-    pub(super) fn became_overdue(&mut self, counts: [usize; PRIORITIES]) {
+    pub(super) fn became_overdue(&mut self, counts: &[u32; PRIORITIES]) {
         for (share, count) in self.priorities.iter_mut().zip(counts) {
-            share.in_flight -= count;
+            share.in_flight -= *count as usize;
         }
+    }
+
+    /// How many requests use a share.
+    pub(super) fn in_flight(&self) -> usize {
+        self.priorities.iter().map(|share| share.in_flight).sum()
     }
 
     #[inline]

@@ -3,28 +3,48 @@
 use std::time::Duration;
 
 use floodwall_concurrency::__private::slots::{WaiterId, Waiters};
-use floodwall_core::{Call, Rank, Reason, Timestamp};
+use floodwall_core::{Call, Mode, Rank, Reason, Timestamp};
 
+use super::uploads::RETURNING;
 use super::{Placement, Scheduler};
 use crate::arrival::{Arrival, Ask};
 use crate::queue::{Entitlement, Pace, Waiting};
 use crate::record::index;
 
+/// A narrower limit has no slot to spare for measuring a route.
+const WIDE_ENOUGH_FOR_TRIALS: usize = 4;
+
 impl Scheduler {
+    #[inline]
+    pub(super) fn has_waiters(&self) -> bool {
+        !self.queue.is_empty() || !self.returning.is_empty()
+    }
+
     pub(crate) fn leave(&mut self, id: WaiterId) {
-        self.queue.remove(id);
+        match id.queue() {
+            RETURNING => self.returning.retain(|(other, _)| *other != id),
+            _ => drop(self.queue.remove(id)),
+        }
     }
 
     /// Removes a waiter whose time is up, and says why it is refused.
     pub(crate) fn expire(&mut self, id: WaiterId, now: Timestamp) -> Reason {
+        if id.queue() == RETURNING {
+            self.leave(id);
+            return Reason::Overloaded;
+        }
         match self.queue.shed(id, self.now.max(now)) {
-            Some(waiting) => self.refuse(waiting.arrival.rank, waiting.too_late),
+            Some(waiting) => self.refuse(&waiting.arrival, waiting.too_late),
             None => Reason::Overloaded,
         }
     }
 
     pub(super) fn enqueue(&mut self, arrival: Arrival, waiters: &mut Waiters) -> Placement {
         let rank = arrival.rank;
+        self.routes.contend(self.now);
+        if self.takes_trial(&arrival) {
+            return Placement::Started(self.start(&arrival, false));
+        }
         let (wait, too_late) = self.longest_wait(arrival.ask);
         let is_doomed = self.queue.stands_before(rank) && !self.shares.is_guaranteed(rank);
         if wait.is_zero() || is_doomed || self.limit == 0 {
@@ -33,7 +53,7 @@ impl Scheduler {
             } else {
                 Reason::Overloaded
             };
-            return Placement::Refused(self.refuse(rank, reason));
+            return Placement::Refused(self.refuse(&arrival, reason));
         }
         let id = waiters.add(index(rank) as u64);
         let (arrived, deadline) = (self.now, self.now + wait);
@@ -47,7 +67,7 @@ impl Scheduler {
         if self.queue.len() > self.config.queue && self.victim() == Some(id) {
             self.queue.shed(id, self.now);
             waiters.remove(id);
-            return Placement::Refused(self.refuse(rank, Reason::Overloaded));
+            return Placement::Refused(self.refuse(&arrival, Reason::Overloaded));
         }
         self.trim_queue(waiters);
         self.delayed += 1;
@@ -56,28 +76,34 @@ impl Scheduler {
 
     /// Refuses those who have waited in vain, and gives the free slots to the others.
     pub(super) fn serve_queue(&mut self, waiters: &mut Waiters) {
-        let pace = self.pace();
-        let entitlement =
-            |rank| match (self.shares.is_guaranteed(rank), self.mix.spared_slots(rank)) {
-                (true, _) => Entitlement::Guaranteed,
-                (false, Some(_)) => Entitlement::Spared,
-                (false, None) => Entitlement::None,
-            };
+        self.serve_returning(waiters);
+        if self.routes.take_release() {
+            self.start_released(waiters);
+        }
+        let (pace, adaptive) = (self.pace(), self.limiter.adaptive());
+        let spared_slots = |rank| adaptive?.mix.spared_slots(rank);
+        let entitlement = |rank| match (self.shares.is_guaranteed(rank), spared_slots(rank)) {
+            (true, _) => Entitlement::Guaranteed,
+            (false, Some(_)) => Entitlement::Spared,
+            (false, None) => Entitlement::None,
+        };
         self.queue.review(pace, self.now, entitlement);
-        while let Some(id) = self.queue.stale(pace, self.now) {
+        while self.mode == Mode::Enforce
+            && let Some(id) = self.queue.stale(pace, &self.usage, self.now)
+        {
             self.shed(id, waiters);
         }
         while let Some(rank) = self.next_rank() {
-            let Some((id, waiting)) = self.queue.pop(rank) else {
+            let Some((id, waiting)) = self.queue.pop(rank, &self.usage, self.now) else {
                 return;
             };
             if self.now > waiting.deadline {
-                waiters.decide(id, Err(self.refuse(rank, waiting.too_late)));
+                waiters.decide(id, Err(self.refuse(&waiting.arrival, waiting.too_late)));
                 continue;
             }
             let rivals = self.queue.ranks().map(|(rank, _)| rank);
             self.shares.take_turn(rank, rivals.chain([rank]));
-            waiters.decide(id, Ok(self.start(waiting.arrival).into()));
+            waiters.decide(id, Ok(self.start(&waiting.arrival, true).into()));
         }
     }
 
@@ -94,12 +120,32 @@ impl Scheduler {
         }
     }
 
+    /// Starts the waiters whose routes no longer count against the limit.
+    fn start_released(&mut self, waiters: &mut Waiters) {
+        for id in self
+            .queue
+            .select(|arrival| !self.routes.is_held(arrival.route))
+        {
+            if self.in_flight.total() < self.most
+                && let Some(waiting) = self.queue.remove(id)
+            {
+                waiters.decide(id, Ok(self.start(&waiting.arrival, false).into()));
+            }
+        }
+    }
+
+    fn takes_trial(&mut self, arrival: &Arrival) -> bool {
+        let latency = self.usual_latency();
+        self.limiter.adaptive().is_some()
+            && self.limit >= WIDE_ENOUGH_FOR_TRIALS
+            && self.in_flight.total() < self.most
+            && self.ceiling.slots().is_none()
+            && self.routes.takes_trial(arrival.route, latency, self.now)
+    }
+
     fn shed(&mut self, id: WaiterId, waiters: &mut Waiters) {
         if let Some(waiting) = self.queue.shed(id, self.now) {
-            waiters.decide(
-                id,
-                Err(self.refuse(waiting.arrival.rank, Reason::Overloaded)),
-            );
+            waiters.decide(id, Err(self.refuse(&waiting.arrival, Reason::Overloaded)));
         }
     }
 
@@ -124,11 +170,11 @@ impl Scheduler {
             .clone()
             .find(is_unsafe)
             .or_else(|| last_first.next())?;
-        self.queue.victim(rank)
+        self.queue.victim(rank, &self.usage, self.now)
     }
 
     /// How long a request may wait, and why it is refused after that.
-    fn longest_wait(&self, ask: Ask) -> (Duration, Reason) {
+    pub(super) fn longest_wait(&self, ask: Ask) -> (Duration, Reason) {
         let max_wait = match ask {
             Ask::Now => Duration::ZERO,
             Ask::Layer(_) | Ask::Patiently => self.config.max_wait,
@@ -146,7 +192,7 @@ impl Scheduler {
         let service_time = self
             .baseline()
             .map_or(latency, |baseline| baseline.min(latency));
-        let is_overload = self.is_adaptive() && self.adaptive.is_draining_queue();
+        let is_overload = (self.limiter.adaptive()).is_some_and(|it| it.limit.is_draining_queue());
         Pace::new(
             self.config.max_wait,
             latency,

@@ -13,6 +13,7 @@ use std::time::Duration;
 use floodwall_core::{
     Call, Decision, KeyPart, ManualClock, Outcome, Permit, Rank, Reason, Side, Wait,
 };
+use floodwall_priority::__private::Applicant;
 use floodwall_priority::{Admission, AdmissionConfig};
 use tokio_test::task::{Spawn, spawn};
 
@@ -50,10 +51,7 @@ impl Door {
     }
 
     fn knock_with(&self, rank: Rank, key: &[KeyPart<'_>], call: Call) -> Guest {
-        let mut guest = match self
-            .admission
-            .admit_ranked(rank, key, call, self.clock.now())
-        {
+        let mut guest = match self.decide(&Applicant::new(rank, key), call) {
             Decision::Admit(permit) => Guest::enter(permit),
             Decision::Wait(wait) => Guest::Waiting(spawn(wait)),
             Decision::Reject(rejection) => Guest::Refused(rejection.reason()),
@@ -61,6 +59,13 @@ impl Door {
         };
         guest.poll();
         guest
+    }
+
+    fn decide(&self, applicant: &Applicant<'_>, call: Call) -> Decision {
+        (self
+            .admission
+            .admit_applicant(applicant, call, self.clock.now()))
+        .0
     }
 
     fn crowd(&self, count: usize, rank: Rank) -> Vec<Guest> {

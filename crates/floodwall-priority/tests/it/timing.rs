@@ -51,15 +51,11 @@ fn a_wait_ends_while_there_would_still_be_time_to_answer() {
 fn yields_after(door: &Door, computing: Duration, awaiting: Duration, gap: Duration) -> bool {
     let serve = |_| {
         door.clock.advance(gap);
-        let (mut permit, yielded) =
-            match door
-                .admission
-                .admit_ranked(LOW, &[], CALL, door.clock.now())
-            {
-                Decision::Admit(permit) => (permit, false),
-                Decision::Wait(wait) => (tokio_test::block_on(wait).unwrap(), true),
-                other => panic!("{other:?}"),
-            };
+        let (mut permit, yielded) = match door.decide(&Applicant::new(LOW, &[]), CALL) {
+            Decision::Admit(permit) => (permit, false),
+            Decision::Wait(wait) => (tokio_test::block_on(wait).unwrap(), true),
+            other => panic!("{other:?}"),
+        };
         door.clock.advance(computing);
         if !awaiting.is_zero() {
             permit.first_polled();
@@ -95,9 +91,7 @@ fn requests_yield_when_a_thread_serves_them_back_to_back() {
 fn a_request_dropped_while_it_yields_gives_its_slot_back() {
     let door = Door::new(fixed(1));
     assert!(yields_after(&door, MILLI, Duration::ZERO, MILLI));
-    let yielding = door
-        .admission
-        .admit_ranked(LOW, &[], CALL, door.clock.now());
+    let yielding = door.decide(&Applicant::new(LOW, &[]), CALL);
     assert_eq!(door.admission.stats().in_flight, 1);
     drop(yielding);
     assert_eq!(door.admission.stats().in_flight, 0);

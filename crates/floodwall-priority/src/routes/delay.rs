@@ -1,0 +1,206 @@
+//! How much longer a route takes than it does with no queue. Times are in seconds.
+
+use floodwall_core::Timestamp;
+
+use super::cohorts::Cohorts;
+use super::moments::Moments;
+
+/// How many samples each mean remembers.
+const RECENT: f64 = 400.0;
+const DRAINED: f64 = 200.0;
+/// The baseline remembers at least this many, and those of this many seconds.
+const BASELINE: (f64, f64) = (300.0, 20.0);
+/// A baseline of fewer samples goes on learning during an overload.
+const FEW: f64 = 30.0;
+/// A route that has been slower for this long with no overload has a new baseline.
+const SETTLES_AFTER: f64 = 10.0;
+
+#[derive(Debug, Default)]
+pub(super) struct Delay {
+    cohorts: Cohorts,
+    baseline: Moments,
+    recent: Moments,
+    recent_at: Timestamp,
+    /// The requests of the present probe, and of earlier ones.
+    probing: Moments,
+    drained: Moments,
+    /// How many probes in a row have agreed.
+    probes: u32,
+    /// The delay at the bottleneck while the baseline was measured, which it may have taken in.
+    doubt: f64,
+    /// How many samples in a row have been far over the baseline.
+    streak: f64,
+    /// When it was last no slower than its baseline, or was in an overload.
+    explained_at: Timestamp,
+}
+
+/// What the service as a whole is doing.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Climate {
+    pub(super) is_contended: bool,
+    /// The delay at the bottleneck, if a route shows one.
+    pub(super) queue_delay: Option<f64>,
+}
+
+/// The delay that a route has gained, and its standard error.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Added {
+    pub(super) mean: f64,
+    pub(super) error: f64,
+}
+
+impl Delay {
+    #[inline]
+    pub(super) fn start(&mut self, now: Timestamp) {
+        self.cohorts.start(now);
+    }
+
+    #[inline]
+    pub(super) fn succeeded(&mut self, started: Timestamp, time: f64, is_in_probe: bool) {
+        self.cohorts.end(started, Some(time));
+        if is_in_probe {
+            self.probing.add(time, 1.0);
+        }
+    }
+
+    /// Returns whether it has timed out. How long any other failure takes says little about a queue.
+    pub(super) fn failed(&mut self, started: Timestamp, time: f64, is_abandoned: bool) -> bool {
+        let spread = if is_abandoned {
+            0.0
+        } else {
+            3.0 * self.variance().sqrt()
+        };
+        let is_timeout = self.baseline().is_some_and(|usual| time > usual + spread);
+        self.cohorts.end(started, is_timeout.then_some(time));
+        is_timeout
+    }
+
+    /// A request has ended with nothing to say about the route.
+    pub(super) fn withdraw(&mut self, started: Timestamp) {
+        self.cohorts.end(started, None);
+    }
+
+    pub(super) fn baseline(&self) -> Option<f64> {
+        (!self.baseline.is_empty()).then(|| self.baseline.mean())
+    }
+
+    pub(super) fn doubt(&self) -> f64 {
+        self.doubt
+    }
+
+    pub(super) fn unanswered_for(&self, now: Timestamp) -> f64 {
+        self.cohorts.unanswered_for(now)
+    }
+
+    pub(super) fn variance(&self) -> f64 {
+        self.baseline.variance()
+    }
+
+    pub(super) fn latency(&self) -> Option<f64> {
+        (!self.recent.is_empty()).then(|| self.recent.mean())
+    }
+
+    /// Whether it has been measured lately.
+    pub(super) fn is_fresh(&self, now: Timestamp) -> bool {
+        now.since(self.recent_at).as_secs_f64() < 2.0 + 5.0 * self.recent.mean()
+    }
+
+    /// One slow request among quick ones proves nothing, so the recent variance counts too, unless
+    /// request after request has been slow.
+    pub(super) fn added(&self) -> Option<Added> {
+        let variance = match self.streak >= 3.0 {
+            true => self.variance(),
+            false => self.variance().max(self.recent.variance()),
+        };
+        Some(Added {
+            mean: self.latency()? - self.baseline()?,
+            error: self.recent.error_beside(self.baseline, variance),
+        })
+    }
+
+    /// Takes in the requests that have ended. `rate` is how many usually start in a second.
+    pub(super) fn review(&mut self, climate: Climate, rate: f64, now: Timestamp) {
+        let patience = self.baseline().map(|_| self.longest_usual());
+        let Some(cohort) = self.cohorts.read(patience, now) else {
+            return;
+        };
+        self.add_recent(cohort);
+        self.recent_at = now;
+        let added = self.added();
+        let is_slower = added.is_some_and(|added| added.mean > 3.0 * added.error);
+        if !is_slower || climate.is_contended {
+            self.explained_at = now;
+        }
+        let wanted = match (climate.is_contended, climate.queue_delay) {
+            (false, _) => f64::INFINITY,
+            (true, None) => BASELINE.0,
+            (true, Some(_)) => FEW,
+        };
+        let doubt = (climate.queue_delay.filter(|_| climate.is_contended)).unwrap_or(0.0);
+        if added.is_some_and(|added| added.mean < -4.0 * added.error) {
+            (self.baseline, self.doubt) = (self.recent, self.doubt.min(doubt));
+        } else if now.since(self.explained_at).as_secs_f64() > SETTLES_AFTER {
+            (self.baseline, self.drained, self.streak) = (self.recent, Moments::default(), 0.0);
+        } else if !is_slower && self.baseline.count < wanted {
+            self.baseline
+                .merge(cohort, BASELINE.0.max(BASELINE.1 * rate));
+            self.doubt += (doubt - self.doubt) * cohort.count / self.baseline.count;
+        }
+    }
+
+    /// Takes in a probe that ended `ago`, once its slow requests have ended too. If this replica has
+    /// not cut its limit, nobody may have, and the probe can only lower the baseline.
+    pub(super) fn read_probe(&mut self, ago: f64, has_cut: bool) {
+        if self.probing.is_empty() || self.baseline.is_empty() || ago < self.longest_usual() {
+            return;
+        }
+        let probe = std::mem::take(&mut self.probing);
+        let variance = self.variance().max(probe.variance());
+        let rise = |old: Moments, new: Moments| {
+            (new.mean() - old.mean()) / new.error_beside(old, variance)
+        };
+        if !has_cut && rise(self.baseline, probe) > -3.0 {
+            return;
+        }
+        if self.drained.is_empty() || rise(self.drained, probe).abs() > 4.0 {
+            (self.drained, self.probes) = (Moments::default(), 0);
+        }
+        self.drained.merge(probe, DRAINED);
+        self.probes = self.probes.saturating_add(1);
+        let rise = rise(self.baseline, self.drained);
+        let is_surer =
+            self.drained.count > self.baseline.count || self.doubt > 0.1 * self.baseline.mean();
+        if self.drained.count >= 5.0
+            && (rise < -3.0 || (self.probes >= 2 && (is_surer || rise > 3.0)))
+        {
+            (self.baseline, self.doubt) = (self.drained, 0.0);
+        }
+    }
+
+    /// Drops what a probe has left unread. It would lack the slow requests.
+    pub(super) fn forget_probe(&mut self) {
+        self.probing = Moments::default();
+    }
+
+    /// The recent mean is averaged while latency only wavers, and jumps when it has surely changed.
+    fn add_recent(&mut self, cohort: Moments) {
+        let far = self.baseline.mean() + 3.0 * self.variance().sqrt();
+        let was_far = self.streak > 0.0;
+        self.streak = match cohort.mean() > far && self.baseline.count >= 8.0 {
+            true => self.streak + cohort.count.min(2.0),
+            false => 0.0,
+        };
+        let error = cohort.error_beside(self.recent, self.variance());
+        let memory = match (cohort.mean() - self.recent.mean()).abs() > 3.5 * error {
+            true if was_far && self.streak > 0.0 => 2.0,
+            true => 0.0,
+            false => RECENT,
+        };
+        self.recent.merge(cohort, memory);
+    }
+
+    /// Nearly all requests end within this time.
+    fn longest_usual(&self) -> f64 {
+        2.0 * self.baseline.mean().max(self.recent.mean()) + 2.0 * self.variance().sqrt()
+    }
+}
