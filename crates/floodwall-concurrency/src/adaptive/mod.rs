@@ -219,13 +219,31 @@ impl AdaptiveLimit {
 
     /// A request has ended after `latency`. It was one of `in_flight` when it started.
     pub fn ended(&mut self, outcome: Outcome, latency: Duration, in_flight: usize, now: Timestamp) {
+        self.ended_as(
+            outcome,
+            (now - latency, latency.as_secs_f64()),
+            in_flight,
+            now,
+        );
+    }
+
+    /// The same, given when it started and how many seconds it is to count as having taken.
+    #[doc(hidden)]
+    #[inline]
+    pub fn ended_as(
+        &mut self,
+        outcome: Outcome,
+        (started, time): (Timestamp, f64),
+        in_flight: usize,
+        now: Timestamp,
+    ) {
         if outcome == Outcome::Ignored {
             return;
         }
         // Capped, a few long polls barely move the mean. If more than one request in thirty is
         // overdue, they raise the mean and so the cap, until they count in full.
-        let time = latency.as_secs_f64().min(self.overdue_seconds());
-        let (started, succeeded) = (now - latency, outcome == Outcome::Success);
+        let time = time.min(self.overdue_seconds());
+        let succeeded = outcome == Outcome::Success;
         self.demand.ended();
         if succeeded && let Some(probe) = &mut self.probe {
             probe.sample(started, time);

@@ -11,6 +11,7 @@
 mod cohorts;
 mod delay;
 mod label;
+mod level;
 mod moments;
 mod regroup;
 mod route;
@@ -31,6 +32,7 @@ use crate::record::{ROUTES, RouteId, SlotRecord};
 use crate::{Evidence, RouteStats};
 
 const REVIEW_INTERVAL: Duration = Duration::from_millis(25);
+const USUAL_FOLLOWS: f64 = 10.0;
 const NEWS_INTERVAL: Duration = Duration::from_secs(5);
 /// There is contention for this long after a request has found no slot.
 const CONTENTION_LASTS: Duration = Duration::from_secs(3);
@@ -53,6 +55,11 @@ pub(crate) struct Routes {
     next_trial: Timestamp,
     /// The baseline of the routes that are held, over that of all routes.
     baseline_ratio: f64,
+    /// The baseline that the held routes are levelled to, and when their blend was last near it.
+    common_baseline: Option<f64>,
+    fitted_at: Timestamp,
+    /// For how long what is usual has been measured, up to the time that it follows.
+    calm_time: f64,
     /// Whether the routes that are held have changed since that was last logged.
     has_news: bool,
     next_news: Timestamp,
@@ -80,6 +87,10 @@ impl Routes {
             queue_delay: None,
             next_trial: now,
             baseline_ratio: 1.0,
+            common_baseline: None,
+            fitted_at: now,
+            // The first moments may be the start of a flood, and so count for little.
+            calm_time: 0.5,
             has_news: false,
             next_news: now,
         }
@@ -107,6 +118,12 @@ impl Routes {
     #[inline]
     pub(crate) fn is_measured(&self, id: RouteId) -> bool {
         !self.is_split || self.table[id].was_measured
+    }
+
+    /// What a latency of the route counts as for the limit.
+    #[inline]
+    pub(crate) fn levelled(&self, id: RouteId, time: f64) -> f64 {
+        self.table[id].level.apply(time)
     }
 
     pub(crate) fn is_delayed(&self, id: RouteId) -> bool {
@@ -246,13 +263,18 @@ impl Routes {
                 .for_each(|route| route.delay.forget_probe());
             (self.drained, self.has_cut) = (drained, has_cut);
         }
+        let mut usual_gain = 0.0;
+        if !is_contended {
+            self.calm_time = (self.calm_time + elapsed).min(USUAL_FOLLOWS);
+            usual_gain = (elapsed / self.calm_time).min(1.0);
+        }
         let since_probe = now.since(self.drained.end).as_secs_f64();
         let mut climate = Climate {
             is_contended,
             queue_delay: self.queue_delay,
         };
         for route in self.table.iter_mut() {
-            route.measure(elapsed, climate, now);
+            route.measure(elapsed, usual_gain, climate, now);
             route.delay.read_probe(since_probe, self.has_cut);
         }
         let routes = self.table.iter();

@@ -1,23 +1,19 @@
 //! Changes which routes are held, and works out what that means for the limit.
 
+use std::time::Duration;
+
 use floodwall_concurrency::__private::Workload;
 use floodwall_core::Timestamp;
 
 use super::Routes;
+use super::level::Level;
 use super::route::Route;
 use crate::Evidence;
 
 /// A change of less than this share of the load and of the baseline is not worth a new start.
 const SLIGHT: f64 = 0.1;
-
-/// The means over some routes. Times are in seconds.
-#[derive(Clone, Copy, Default)]
-struct Blend {
-    weight: f64,
-    baseline: f64,
-    squares: f64,
-    latency: f64,
-}
+/// The common baseline is set anew once the routes' blend has been off by this factor for this long.
+const DRIFT: (f64, Duration) = (1.5, Duration::from_secs(3));
 
 impl Routes {
     /// Holds the routes that the evidence calls for, or all of them unless it `may_release`. Returns
@@ -30,88 +26,128 @@ impl Routes {
             Evidence::Surging => is_contended,
             _ => false,
         };
-        let is_split = may_release && self.table.iter().any(is_cause);
-        self.is_split = is_split;
+        let has_several = self.table.iter().nth(1).is_some();
+        let is_split = may_release && has_several && self.table.iter().any(is_cause);
+        let was_split = std::mem::replace(&mut self.is_split, is_split);
         let holds = |route: &Route| match is_split {
             true => route.evidence.holds(),
             false => !may_release || route.evidence != Evidence::LongPoll,
         };
-        let is_measured = |route: &Route| route.delay.baseline().is_some();
         let is_settled = |route: &Route| {
             route.is_held == holds(route)
-                && (!route.is_held || route.was_measured == is_measured(route))
+                && (!route.is_held || route.was_measured == route.is_measured())
         };
-        if self.table.iter().all(is_settled) {
+        let has_drifted = self.has_drifted(now);
+        if was_split == is_split && !has_drifted && self.table.iter().all(is_settled) {
             return None;
         }
 
-        let workload = self.workload(holds);
-        self.released = 0;
-        for route in self.table.iter_mut() {
-            self.has_news |= route.is_held != holds(route);
-            self.has_released |= route.is_held && !holds(route);
-            (route.is_held, route.was_measured) = (holds(route), is_measured(route));
-            self.released += if route.is_held { 0 } else { route.active };
+        let (workload, is_slight) = self.workload(holds);
+        // With no split, the limit follows a new route as it does any change in the mix.
+        let is_slight =
+            is_slight || (!is_split && self.table.iter().all(|it| it.is_held == holds(it)));
+        let is_new = has_drifted || !is_slight || (was_split && !is_split);
+        if is_new || was_split != is_split {
+            (self.common_baseline, self.fitted_at) = (workload.baseline.filter(|_| is_split), now);
         }
-        let usual = |all: bool| {
-            let routes = self.table.iter().filter(|route| all || route.is_held);
-            Blend::of(routes, |route| route.usual_rate).baseline()
-        };
-        let ratio = usual(false).zip(usual(true)).filter(|_| is_split);
-        self.baseline_ratio = ratio.map_or(1.0, |(held, all)| held / all);
-        let workload = workload.filter(|_| self.table.iter().nth(1).is_some())?;
-        // The limit gives up any probe that is under way.
-        self.drained = now..now;
-        self.table
-            .iter_mut()
-            .for_each(|route| route.delay.forget_probe());
-        Some(workload)
+        self.hold(holds, is_new || was_split != is_split);
+        let usual = blend(
+            self.table.iter(),
+            |route| route.usual_rate,
+            |route| route.delay.baseline(),
+        );
+        let ratio = self.common_baseline.zip(usual);
+        self.baseline_ratio = ratio.map_or(1.0, |(held, all)| held / all.max(1e-9));
+        if is_new {
+            // The limit gives up any probe that is under way.
+            self.drained = now..now;
+            self.table
+                .iter_mut()
+                .for_each(|route| route.delay.forget_probe());
+        }
+        is_new.then_some(workload)
     }
 
     /// The work of the routes that are held now, for a limit that starts afresh.
     pub(crate) fn held_workload(&self) -> Workload {
-        let held = self.table.iter().filter(|route| route.is_held);
-        let blend = Blend::of(held.clone(), weight);
-        Workload {
-            usual_slots: held.map(|route| route.usual_load).sum(),
-            ..blend.workload()
+        let mut workload = self.workload(|route| route.is_held).0;
+        workload.baseline = self.common_baseline.or(workload.baseline);
+        workload
+    }
+
+    /// Routes that stay held keep their level, unless it is time to `relevel`.
+    fn hold(&mut self, holds: impl Fn(&Route) -> bool, relevel: bool) {
+        self.released = 0;
+        for route in self.table.iter_mut() {
+            let is_held = holds(route);
+            if relevel || !route.is_held || !route.was_measured {
+                route.level = level(route, self.common_baseline);
+            }
+            self.has_news |= route.is_held != is_held;
+            self.has_released |= route.is_held && !is_held;
+            (route.is_held, route.was_measured) = (is_held, route.is_measured());
+            self.released += if is_held { 0 } else { route.active };
         }
     }
 
-    fn workload(&self, holds: impl Fn(&Route) -> bool) -> Option<Workload> {
-        let routes = self.table.iter();
-        let (old, new) = (
-            routes.clone().filter(|route| route.is_held),
-            routes.filter(|route| holds(route)),
-        );
+    fn has_drifted(&mut self, now: Timestamp) -> bool {
+        let Some(common) = self.common_baseline else {
+            return false;
+        };
+        let held = baseline(self.table.iter().filter(|route| route.is_held));
+        if held.is_none_or(|held| (held / common).ln().abs() < DRIFT.0.ln()) {
+            self.fitted_at = now;
+        }
+        now.since(self.fitted_at) > DRIFT.1
+    }
+
+    /// The work of the routes that it `holds`, and whether that is nearly what is held now.
+    fn workload(&self, holds: impl Fn(&Route) -> bool) -> (Workload, bool) {
+        let old = self.table.iter().filter(|route| route.is_held);
+        let new = self.table.iter().filter(|route| holds(route));
         let active = |route: &Route| route.active as f64 + 0.01 * route.load();
         let before: f64 = old.clone().map(active).sum();
         let kept: f64 = old.clone().filter(|route| holds(route)).map(active).sum();
+        let kept_share = if before > 0.0 { kept / before } else { 1.0 };
         let slots = |route: &Route| match route.evidence.holds() {
             true => route.load().min(1.5 * route.usual_load),
             false => 2.0 * route.load(),
         };
         let added_slots = new.clone().filter(|route| !route.is_held).map(slots).sum();
-        let is_queue = new.clone().any(|route| route.evidence == Evidence::Delayed);
+        let is_in_trouble = new.clone().any(|route| route.evidence == Evidence::Delayed);
+
+        let common = baseline(new.clone());
+        let level = |route: &Route| level(route, common);
+        let latency = |route: &Route| Some(level(route).apply(route.delay.latency()?));
+        let variance = |route: &Route| Some(level(route).scale.powi(2) * route.delay.variance());
+        let mean =
+            |of: &dyn Fn(&Route) -> Option<f64>| blend(new.clone(), weight, of).unwrap_or(0.0);
         let workload = Workload {
-            kept_share: if is_queue && before > 0.0 {
-                kept / before
-            } else {
-                1.0
-            },
+            kept_share: if is_in_trouble { kept_share } else { 1.0 },
             added_slots,
             usual_slots: new.clone().map(Route::proven_load).sum(),
-            is_in_trouble: is_queue,
-            ..Blend::of(new, weight).workload()
+            is_in_trouble,
+            baseline: common,
+            latency: common.map_or(0.0, |common| common.max(mean(&latency))),
+            spread: common.map_or(0.0, |common| mean(&variance) / (common * common)),
         };
-        let was = Blend::of(old.filter(|route| route.was_measured), weight).baseline();
-        let is_level = match (was, workload.baseline) {
+        let is_level = match (baseline(old.filter(|route| route.was_measured)), common) {
             (Some(was), Some(is)) => (is / was).ln().abs() < SLIGHT,
             (was, is) => was.is_none() && is.is_none(),
         };
-        let is_slight = workload.kept_share > 1.0 - SLIGHT && added_slots <= SLIGHT * before;
-        (!is_level || !is_slight).then_some(workload)
+        let is_same_load = kept_share > 1.0 - SLIGHT && added_slots <= SLIGHT * before;
+        (workload, is_level && is_same_load)
     }
+}
+
+fn level(route: &Route, common: Option<f64>) -> Level {
+    let both = route.delay.baseline().zip(common);
+    both.map_or(Level::NONE, |(own, common)| Level::new(own, common))
+}
+
+/// The mean latency that the routes would have with no queue.
+fn baseline<'a>(routes: impl Iterator<Item = &'a Route>) -> Option<f64> {
+    blend(routes, weight, |route| route.delay.baseline()).map(|mean| mean.max(1e-9))
 }
 
 /// How much a route counts for in the limit's mean latency.
@@ -119,36 +155,15 @@ fn weight(route: &Route) -> f64 {
     route.rate.max(1e-3)
 }
 
-impl Blend {
-    fn of<'a>(routes: impl Iterator<Item = &'a Route>, weight: impl Fn(&Route) -> f64) -> Self {
-        let mut blend = Self::default();
-        for route in routes {
-            if let Some((baseline, latency)) = route.delay.baseline().zip(route.delay.latency()) {
-                let weight = weight(route);
-                blend.weight += weight;
-                blend.baseline += weight * baseline;
-                blend.squares += weight * (baseline * baseline + route.delay.variance());
-                blend.latency += weight * latency;
-            }
-        }
-        blend
-    }
-
-    fn baseline(self) -> Option<f64> {
-        (self.weight > 0.0).then(|| (self.baseline / self.weight).max(1e-9))
-    }
-
-    fn workload(self) -> Workload {
-        let baseline = self.baseline();
-        let spread = |mean: f64| (self.squares / self.weight / (mean * mean) - 1.0).max(0.0);
-        Workload {
-            kept_share: 1.0,
-            added_slots: 0.0,
-            usual_slots: 0.0,
-            is_in_trouble: false,
-            baseline,
-            latency: baseline.map_or(0.0, |least| least.max(self.latency / self.weight)),
-            spread: baseline.map_or(0.0, spread),
-        }
-    }
+/// The weighted mean of a `value`, over the routes that have one.
+fn blend<'a>(
+    routes: impl Iterator<Item = &'a Route>,
+    weight: impl Fn(&Route) -> f64,
+    value: impl Fn(&Route) -> Option<f64>,
+) -> Option<f64> {
+    let pairs = routes.filter_map(|route| Some((weight(route), value(route)?)));
+    let (weights, sum) = pairs.fold((0.0, 0.0), |(weights, sum), (weight, value)| {
+        (weights + weight, sum + weight * value)
+    });
+    (weights > 0.0).then(|| sum / weights)
 }

@@ -7,12 +7,12 @@ use floodwall_core::Timestamp;
 
 use super::delay::{Climate, Delay};
 use super::label::Label;
+use super::level::Level;
 use crate::Evidence;
 
-/// Rates follow about this long a time, and what is usual this one.
+/// Rates follow about this long a time, and the best goodput fades over this one.
 const RATE_FOLLOWS: f64 = 0.3;
 const BEST_FADES: f64 = 3.0;
-const USUAL_FOLLOWS: f64 = 10.0;
 /// A delay under this is noise, unless the bottleneck's own is hardly more.
 const NOISE: f64 = 0.002;
 /// A route is cleared once it has shown no delay for this long. That doubles each time it was wrong.
@@ -35,6 +35,7 @@ pub(super) struct Route {
     pub(super) is_held: bool,
     /// Whether the limit was last told of it with a baseline.
     pub(super) was_measured: bool,
+    pub(super) level: Level,
     pub(super) delay: Delay,
     pub(super) in_flight: usize,
     /// Those in flight that are not overdue.
@@ -54,7 +55,6 @@ pub(super) struct Route {
     /// Whether it has had no start since the last review but one.
     pub(super) is_starved: bool,
     reviewed: RouteCounts,
-    calm_time: f64,
     /// For how long it has shown no delay, and for how long it has not shown one.
     clear_for: f64,
     unsupported_for: f64,
@@ -90,6 +90,7 @@ impl Route {
             evidence: Evidence::None,
             is_held,
             was_measured: false,
+            level: Level::NONE,
             delay: Delay::default(),
             in_flight: 0,
             active: 0,
@@ -104,11 +105,14 @@ impl Route {
             last_seen: now,
             is_starved: false,
             reviewed: RouteCounts::default(),
-            calm_time: 0.0,
             clear_for: 0.0,
             unsupported_for: 0.0,
             proof: PROOF,
         }
+    }
+
+    pub(super) fn is_measured(&self) -> bool {
+        self.delay.baseline().is_some()
     }
 
     /// How many it has in flight, or would have if all were admitted and none queued.
@@ -135,8 +139,8 @@ impl Route {
             .then_some(least)
     }
 
-    /// Takes in the `elapsed` time's requests.
-    pub(super) fn measure(&mut self, elapsed: f64, climate: Climate, now: Timestamp) {
+    /// Takes in the `elapsed` time's requests, which move what is usual by this `gain`.
+    pub(super) fn measure(&mut self, elapsed: f64, gain: f64, climate: Climate, now: Timestamp) {
         let before = mem::replace(&mut self.reviewed, self.counts);
         let (arrived, admitted) = (
             self.counts.arrived - before.arrived,
@@ -152,10 +156,7 @@ impl Route {
         if arrived > 0 {
             self.last_seen = now;
         }
-        if !climate.is_contended && self.evidence != Evidence::Delayed {
-            // The first moments may be the start of a flood, and so count for little.
-            self.calm_time = (self.calm_time.max(0.5) + elapsed).min(USUAL_FOLLOWS);
-            let gain = (elapsed / self.calm_time).min(1.0);
+        if self.evidence != Evidence::Delayed {
             self.usual_load += gain * (self.in_flight as f64 - self.usual_load);
             self.usual_rate += gain * (admitted as f64 / elapsed - self.usual_rate);
         }

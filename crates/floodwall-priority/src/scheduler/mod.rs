@@ -148,9 +148,8 @@ impl Scheduler {
             self.check_unwatched(latency);
         }
         let (is_overdue, ending) = self.release(record, (outcome, is_found), latency);
-        if !self.routes.is_held(record.route) {
-            outcome = Outcome::Ignored;
-        } else if outcome == Outcome::Success && !self.routes.is_measured(record.route) {
+        let is_early = outcome == Outcome::Success && !self.routes.is_measured(record.route);
+        if is_early || !self.routes.is_held(record.route) {
             outcome = Outcome::Ignored;
         } else if outcome == Outcome::Success && !is_overdue {
             self.latency.record(latency, now);
@@ -161,7 +160,12 @@ impl Scheduler {
             Limiter::Fixed(_) => {}
             Limiter::Adaptive(adaptive) => {
                 let (in_flight, now) = (record.in_flight.into(), self.now);
-                if adaptive.moves(|limit| limit.ended(outcome, latency, in_flight, now)) {
+                let time = match outcome {
+                    Outcome::Success => self.routes.levelled(record.route, latency.as_secs_f64()),
+                    _ => latency.as_secs_f64(),
+                };
+                let span = (now - latency, time);
+                if adaptive.moves(|limit| limit.ended_as(outcome, span, in_flight, now)) {
                     self.apply_limit();
                 }
             }
