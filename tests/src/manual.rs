@@ -18,6 +18,7 @@ pages! {
     package: "crates/floodwall/README.md",
     admin: "docs/admin.md",
     admission: "docs/admission.md",
+    rollout: "docs/rollout.md",
     architecture: "docs/architecture.md",
     breaker: "docs/breaker.md",
     client_ip: "docs/client-ip.md",

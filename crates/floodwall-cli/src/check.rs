@@ -149,6 +149,10 @@ fn write_other_rules(check: &Check, out: &mut dyn Write) -> io::Result<()> {
         ("tier", "Tiers, of which the lowest level is kept longest"),
         ("degrade", "Degradation"),
         ("breaker", "Breakers"),
+        (
+            "pool",
+            "Pools, of which a request uses the first it matches",
+        ),
         ("admission", "Admission, the bound on all work in flight"),
         (
             "class",
@@ -162,7 +166,7 @@ fn write_other_rules(check: &Check, out: &mut dyn Write) -> io::Result<()> {
     for (name, heading) in sections {
         let lines = match (name, &policy[name]) {
             (_, Value::Null) => continue,
-            ("tier" | "breaker" | "class", Value::Object(rules)) => rules
+            ("tier" | "breaker" | "pool" | "class", Value::Object(rules)) => rules
                 .iter()
                 .map(|(name, rule)| format!("{name}: {}", or_defaults(rule)))
                 .collect(),

@@ -39,7 +39,7 @@ pub use self::pressure::Pressure;
 /// For floodwall's own crates, and free to change.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::adaptive::AdaptiveLimit;
+    pub use crate::adaptive::{AdaptiveLimit, Workload};
     pub use crate::pressure::Ceiling;
 
     pub mod slots {

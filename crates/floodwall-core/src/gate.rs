@@ -4,6 +4,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use crate::clock::MaybeSpan;
+use crate::inspect::Inspector;
 use crate::{Permit, Reason, Rejection, Until};
 
 /// Decides whether requests of type `Req` go ahead.
@@ -18,6 +19,13 @@ use crate::{Permit, Reason, Rejection, Until};
 pub trait Gate<Req: ?Sized> {
     /// Decides about `request`, without blocking. It may add to the request what the app needs.
     fn admit(&self, request: &mut Req, call: Call) -> Decision;
+
+    /// The same, from a layer whose protocol can tell more about the request.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn admit_inspected(&self, request: &mut Req, call: Call, _: &Inspector<Req>) -> Decision {
+        self.admit(request, call)
+    }
 }
 
 /// A gate's answer.

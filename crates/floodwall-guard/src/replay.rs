@@ -236,6 +236,7 @@ fn unapplied(plan: &CompiledPolicy) -> Vec<String> {
     }
     let sections = [
         ("admission", policy.admission.is_some()),
+        ("pool", !policy.pool.is_empty()),
         ("class", !policy.class.is_empty()),
         ("pressure", policy.pressure.is_some()),
         ("breaker", !policy.breaker.is_empty()),

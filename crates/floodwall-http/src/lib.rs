@@ -28,6 +28,7 @@ mod body;
 mod connections;
 mod head;
 mod hosts;
+mod inspect;
 mod ip;
 mod propagate;
 mod protocol;
@@ -55,6 +56,7 @@ pub use self::select::{
 #[doc(hidden)]
 pub mod __private {
     pub use crate::body::{body_from_bytes, meter_body};
+    pub use crate::inspect::{SENT, SERVED};
     pub use crate::protocol::{DEFERRED_ID_HEADER, Prepaid};
     pub use crate::protocol::{
         Fault, OneSided, Tap, Unserved, code_of, grpc, is_ours, rank_value, retry_after, timeout,

@@ -83,6 +83,8 @@ where
     type Response = Response<ResponseBody<ResBody>>;
     type Error = Status;
 
+    const INSPECTOR: floodwall_core::__private::Inspector<Head> = floodwall_http::__private::SENT;
+
     #[inline]
     fn view(request: &mut Request<ReqBody>) -> &mut Head {
         Head::of_mut(request)

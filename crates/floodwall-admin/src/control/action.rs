@@ -45,6 +45,14 @@ pub(super) enum Action {
     ClearLimit {
         limit: String,
     },
+    SetAdmission {
+        admission: String,
+        #[serde(with = "wire")]
+        mode: Mode,
+    },
+    ClearAdmission {
+        admission: String,
+    },
     ResetKey {
         limit: String,
         key: Option<KeyRef>,
@@ -73,6 +81,7 @@ impl Action {
                 | Self::SetReadOnly { .. }
                 | Self::ForceCircuit { .. }
                 | Self::SetLimit { .. }
+                | Self::SetAdmission { .. }
         )
     }
 }

@@ -78,6 +78,15 @@ impl Admin {
                 self.end_override(&limit, &self.limit(&limit)?)?;
                 Ok(format!("limit {limit} follows the settings again"))
             }
+            Action::SetAdmission { admission, mode } => {
+                self.admission(&admission)?.override_mode(mode, lasting);
+                let mode = mode.as_str();
+                Ok(format!("admission {admission} has mode {mode} {term}"))
+            }
+            Action::ClearAdmission { admission } => {
+                self.admission(&admission)?.clear_mode();
+                Ok(format!("admission {admission} follows the settings again"))
+            }
             Action::ResetKey { limit, key } => self.reset_key(&limit, key).await,
             Action::UnbanKey { limit, key } => self.unban_key(&limit, key).await,
             Action::RetryWrites { id, force } => self.retry_writes(id, force).await,
@@ -92,6 +101,7 @@ impl Admin {
         for rule in rules.breakers.values() {
             rule.breaker.clear_force();
         }
+        self.admissions().values().for_each(|one| one.clear_mode());
         let limits = self.snapshot(Detail::Counts).limits;
         for limit in limits.iter().filter(|limit| limit.manual.is_some()) {
             if let Some(rule) = rules.limits.get(&limit.name) {

@@ -1,6 +1,7 @@
 //! What an operator can change.
 
 mod action;
+mod admission;
 mod apply;
 mod circuits;
 mod error;

@@ -92,6 +92,7 @@ fn admission(exposition: &mut Exposition<'_>, admission: &AdmissionStatus) {
         exposition.counter("admission_admitted", "Requests that were given a slot.", rank.admitted);
         exposition.counter("admission_refused", "Requests that were refused a slot.", rank.refused);
     }
+    super::admission::modes_and_routes(exposition, admission);
 }
 
 fn breaker(exposition: &mut Exposition<'_>, breaker: &BreakerStatus) {

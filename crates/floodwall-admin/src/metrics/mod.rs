@@ -2,6 +2,8 @@
 
 #[rustfmt::skip] // It is a table, with a line for each metric.
 mod families;
+#[rustfmt::skip]
+mod admission;
 mod exposition;
 
 use std::fmt;

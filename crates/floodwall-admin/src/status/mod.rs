@@ -24,7 +24,9 @@ mod traffic;
 
 use std::time::SystemTime;
 
-pub use self::admission::{AdmissionStatus, PressureStatus, RankStatus};
+pub use self::admission::{
+    AdmissionStatus, OverloadStatus, PressureStatus, RankStatus, RouteStatus,
+};
 pub use self::breaker::{BreakerStatus, CircuitStatus, ThrottleStatus};
 pub use self::degrade::{
     CacheStatus, DegradeStatus, JournalStatus, LevelStatus, SetAside, TierStatus, WriteStatus,
@@ -53,7 +55,7 @@ snapshot! {
         overrides: Vec<Override>,
         /// The limits: the policy's in its order, and then the registered ones.
         limits: Vec<LimitStatus>,
-        /// Admission: the policy's, which is named `policy`, and then the registered ones.
+        /// Admission: the policy's, which is named `policy`, its pools, and then the registered ones.
         admissions: Vec<AdmissionStatus>,
         /// The breakers, in the same order as limits.
         breakers: Vec<BreakerStatus>,
@@ -95,7 +97,7 @@ impl Admin {
             traffic: Traffic::default(),
             overrides: Vec::new(),
             limits: limit::all(self, &rules, stats, detail),
-            admissions: admission::all(self, stats),
+            admissions: admission::all(self, detail),
             breakers: breaker::all(self, &rules, detail),
             throttles: breaker::throttles(self),
             degrade: self

@@ -3,7 +3,7 @@ use std::time::Duration;
 use floodwall_core::Mode;
 use floodwall_rate::Allowance;
 
-use super::{BreakerStatus, DegradeStatus, LimitStatus, Status};
+use super::{AdmissionStatus, BreakerStatus, DegradeStatus, LimitStatus, Status};
 use crate::{Control, KeyRef, wire};
 
 snapshot! {
@@ -53,7 +53,12 @@ pub(super) fn all(status: &Status) -> Vec<Override> {
     let switches = status.degrade.iter().flat_map(switches);
     let limits = status.limits.iter().filter_map(limit);
     let circuits = status.breakers.iter().flat_map(circuits);
-    switches.chain(limits).chain(circuits).collect()
+    let admissions = status.admissions.iter().filter_map(admission);
+    switches
+        .chain(limits)
+        .chain(admissions)
+        .chain(circuits)
+        .collect()
 }
 
 fn switches(degrade: &DegradeStatus) -> impl Iterator<Item = Override> {
@@ -78,6 +83,12 @@ fn limit(limit: &LimitStatus) -> Option<Override> {
     let settings = LimitStatus::override_in_words(limit.manual_mode, limit.manual_rate.as_ref());
     let description = format!("limit {} has {settings}", limit.name);
     Some(manual.describe(description, Control::clear_limit(&limit.name)))
+}
+
+fn admission(admission: &AdmissionStatus) -> Option<Override> {
+    let (name, mode) = (&admission.name, admission.mode.as_str());
+    let description = format!("admission {name} has mode {mode}");
+    Some((admission.manual?).describe(description, Control::clear_admission(name)))
 }
 
 fn circuits(breaker: &BreakerStatus) -> Vec<Override> {

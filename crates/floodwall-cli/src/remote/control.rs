@@ -59,6 +59,21 @@ pub(crate) enum Command {
         #[command(flatten)]
         term: Term,
     },
+    /// Override the mode of a running service's admission, or of one of its pools
+    #[command(group = ArgGroup::new("change").required(true))]
+    Admission {
+        /// The name of a pool or a registered layer; by default the policy's own admission
+        #[arg(default_value = "policy", hide_default_value = true)]
+        name: String,
+        /// Its mode
+        #[arg(long, group = "change", ignore_case = true)]
+        mode: Option<LimitMode>,
+        /// Follow the policy again
+        #[arg(long, group = "change", conflicts_with = "lasting")]
+        clear: bool,
+        #[command(flatten)]
+        term: Term,
+    },
     /// Give a key its whole quota back in a running service
     Reset(KeyOfLimit),
     /// End a key's ban in a running service
@@ -176,6 +191,12 @@ impl Command {
                     let manual = LimitOverride::new().mode(mode.map(Mode::from));
                     (Control::set_limit(limit, manual.allowance(rate)), term)
                 }
+            },
+            Self::Admission {
+                name, mode, term, ..
+            } => match mode {
+                Some(mode) => (Control::set_admission(name, mode.into()), term),
+                None => (Control::clear_admission(name), term),
             },
             Self::Reset(of) => (
                 Control::reset_key(of.limit, of.pick.key()),

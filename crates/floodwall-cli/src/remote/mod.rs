@@ -1,5 +1,6 @@
 //! The commands that talk to a running service's admin router.
 
+mod admission;
 pub(crate) mod control;
 pub(crate) mod status;
 mod transport;

@@ -179,17 +179,45 @@ impl Page<'_> {
             "Admission ({name}): {kind} limit {limit}, {in_flight} in flight, {queued} queued{}",
             latency.unwrap_or_default()
         ))?;
-        let ranks = admission.ranks.iter();
-        let ranks = ranks.map(|one| {
+        for note in super::admission::notes(admission) {
+            self.line(note)?;
+        }
+        let is_observing = admission.mode == floodwall_core::Mode::Observe;
+        let refused = if is_observing {
+            "Would refuse"
+        } else {
+            "Refused"
+        };
+        let count = |refused, would| if is_observing { would } else { refused };
+        let ranks = admission.ranks.iter().map(|one| {
+            let refused = count(one.refused, one.would_have_refused);
             row(
                 [one.rank.to_string()],
-                [one.in_flight, one.queued, one.admitted, one.refused],
+                [one.in_flight, one.queued, one.admitted, refused],
             )
         });
         self.table(
             &["Rank"],
-            &["In flight", "Queued", "Admitted", "Refused"],
+            &["In flight", "Queued", "Admitted", refused],
             ranks,
+        )?;
+        let routes = super::admission::routes(admission).map(|one| {
+            let held = if one.held { "held" } else { "left alone" };
+            let times = (one.latency.zip(one.baseline))
+                .map(|(now, usual)| format!("{}, usually {}", span(now), span(usual)));
+            row(
+                [
+                    one.route.clone(),
+                    format!("{held} ({})", one.evidence),
+                    times.unwrap_or_default(),
+                ],
+                [one.admitted, count(one.refused, one.would_have_refused)],
+            )
+        });
+        self.table(
+            &["Route", "State", "Latency"],
+            &["Admitted", refused],
+            routes,
         )
     }
 

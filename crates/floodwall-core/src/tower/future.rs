@@ -61,7 +61,7 @@ where
         P: Protocol<Req, S::Response, S::Error>,
     {
         let call = protocol.begin(&mut request);
-        match gate.admit(P::view(&mut request), call) {
+        match gate.admit_inspected(P::view(&mut request), call, &P::INSPECTOR) {
             Decision::Admit(permit) => {
                 let state = State::calling(service, request, permit, call);
                 Self { protocol, state }
@@ -169,7 +169,8 @@ impl<S: Service<Req>, G, Req> Held<S, G, Req> {
                     let waited = self.inner.lap();
                     protocol.waited(&mut self.inner.request, waited);
                     let call = protocol.begin(&mut self.inner.request);
-                    self.decision = self.gate.admit(P::view(&mut self.inner.request), call);
+                    let request = P::view(&mut self.inner.request);
+                    self.decision = self.gate.admit_inspected(request, call, &P::INSPECTOR);
                 }
             }
         }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use crate::inspect::Inspector;
 use crate::{Call, Outcome, Permit, Rejection};
 
 /// Delivers a gate's decisions for a service that answers `Req` with `Res` or `E`.
@@ -18,6 +19,10 @@ pub trait Protocol<Req, Res, E>: Clone {
     type Response;
     /// What the wrapped service fails with.
     type Error;
+
+    /// How admission finds a request's route, and watches its body.
+    #[doc(hidden)]
+    const INSPECTOR: Inspector<Self::View> = Inspector::NONE;
 
     /// Shows the request to a gate.
     #[doc(hidden)]

@@ -33,7 +33,8 @@ fn trust(reader: &mut Reader<'_>, policy: &Policy) -> Option<RankTrust> {
     ] {
         peers.extend(reader.list::<floodwall_http::IpRange>(&at, list.unwrap_or_default()));
     }
-    (policy.trust_rank_from.is_some() || in_admission.is_some()).then(|| RankTrust::new(peers))
+    let has_admission = in_admission.is_some() || !policy.pool.is_empty();
+    (policy.trust_rank_from.is_some() || has_admission).then(|| RankTrust::new(peers))
 }
 
 fn propagate(reader: &mut Reader<'_>, section: &policy::Propagate) -> Propagate {

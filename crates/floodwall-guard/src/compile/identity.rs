@@ -25,6 +25,7 @@ pub(super) fn headers(reader: &mut Reader<'_>, policy: &Policy) -> Vec<HeaderNam
     let limits = policy.limit.values().map(|limit| &limit.key);
     let breakers = policy.breaker.values().map(|breaker| &breaker.key);
     let admission = policy.admission.iter().map(|section| &section.fair_by);
+    let admission = admission.chain(policy.pool.values().map(|pool| &pool.fair_by));
     let tiers = (policy.tier.values()).flat_map(|tier| [&tier.order_by, &tier.cache_by]);
     let keys = limits.chain(breakers).chain(admission).chain(tiers);
     let selectors = keys.flatten().flat_map(|key| key.iter());

@@ -33,7 +33,7 @@ use floodwall_core::__private::Effect;
 use floodwall_core::{Mode, Rank, Until};
 use floodwall_http::{BodyReader, BodyReaderConfig, ClientIp, ClientIpConfig};
 
-pub(crate) use self::admission::{AdmissionPlan, ClassPlan};
+pub(crate) use self::admission::{AdmissionPlan, ClassPlan, PoolPlan};
 pub(crate) use self::breakers::BreakerPlan;
 pub(crate) use self::chain::ChainPlan;
 pub(crate) use self::limits::{Cost, LimitPlan, LimitSpec};
@@ -150,8 +150,8 @@ impl CompiledPolicy {
         for breaker in &mut self.breakers {
             add(Kind::Breaker, &mut breaker.scope, None, breaker.mode);
         }
-        if let Some(admission) = &mut self.admission {
-            add(Kind::Admission, &mut admission.scope, None, Mode::Enforce);
+        for pool in self.admission.iter_mut().flat_map(|plan| &mut plan.pools) {
+            add(Kind::Admission, &mut pool.scope, None, Mode::Enforce);
         }
         RouteTable::new(rules)
     }

@@ -118,7 +118,13 @@ impl Guard {
 
     /// Admission, if the policy has it. Work that is no request can take its slots too.
     pub fn admission(&self) -> Option<Admission> {
-        Some(self.0.live.load().admission.as_ref()?.admission.clone())
+        self.0.live.load().admission.as_ref()?.get(None).cloned()
+    }
+
+    /// The pool of this name. It stays the same until a reload removes the pool.
+    pub fn pool(&self, name: &str) -> Option<Admission> {
+        let live = self.0.live.load();
+        live.admission.as_ref()?.get(Some(name)).cloned()
     }
 
     /// The breaker of this name, to read its circuits or force them.

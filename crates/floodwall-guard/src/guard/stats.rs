@@ -31,6 +31,8 @@ pub struct GuardStats {
     pub breakers: Vec<BreakerStats>,
     /// Admission, if the policy has it.
     pub admission: Option<AdmissionStats>,
+    /// The pools, in the order of the file.
+    pub pools: Vec<AdmissionStats>,
     /// The tiers, their switches, the cache and the journal.
     pub degrade: DegradeStats,
     /// The store, if the policy has one.
@@ -53,6 +55,8 @@ impl Guard {
             limit.manual = installed.overrides.get(limit.name.as_str()).cloned();
         }
         drop(installed);
+        let pools = rules.admission.iter().flat_map(|live| &live.pools);
+        let mut pools: Vec<_> = pools.map(|pool| pool.admission.stats()).collect();
         let degrade = resources.degrade.stats();
         let [admitted, degraded, refused] = resources.traffic.totals(&degrade);
         GuardStats {
@@ -65,7 +69,8 @@ impl Guard {
             failed_reloads: history.failed_reloads,
             limits,
             breakers: rules.breakers.all().map(Breaker::stats).collect(),
-            admission: rules.admission.as_ref().map(|rule| rule.admission.stats()),
+            admission: pools.pop_if(|last| last.name.is_none()),
+            pools,
             degrade,
             #[cfg(feature = "redis")]
             store: rules.store.as_ref().map(floodwall_redis::RedisStore::stats),

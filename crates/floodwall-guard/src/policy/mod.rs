@@ -57,7 +57,7 @@ mod values;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::admission::{Admission, Class, Pressure};
+pub use self::admission::{Admission, Class, Pool, Pressure};
 pub use self::breaker::Breaker;
 pub use self::client_ip::ClientIp;
 pub use self::collections::{List, Table};
@@ -151,6 +151,10 @@ pub struct Policy {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub admission: Option<Admission>,
+    /// Bounds of their own on some requests, by name. A request uses the first that it matches.
+    #[serde(default, skip_serializing_if = "Table::is_empty")]
+    #[doc(hidden)]
+    pub pool: Table<Pool>,
     /// Which callers matter most under overload, by name.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
     #[doc(hidden)]
@@ -182,7 +186,7 @@ impl Policy {
     pub const VERSION: u32 = 1;
     /// The longest policy file, in bytes.
     pub const MAX_FILE_SIZE: usize = 8 << 20;
-    /// The most limits, classes, breakers and tiers in one policy, together.
+    /// The most limits, pools, classes, breakers and tiers in one policy, together.
     pub const MAX_RULES: usize = 10_000;
     /// The most limits in one chain of `within`.
     pub const MAX_DEPTH: usize = 16;
@@ -198,7 +202,7 @@ impl Policy {
     }
 
     pub(crate) fn rule_count(&self) -> usize {
-        self.limit.len() + self.class.len() + self.breaker.len() + self.tier.len()
+        self.limit.len() + self.pool.len() + self.class.len() + self.breaker.len() + self.tier.len()
     }
 }
 
@@ -220,6 +224,7 @@ impl Default for Policy {
             propagate: None,
             limit: Table::default(),
             admission: None,
+            pool: Table::default(),
             class: Table::default(),
             pressure: None,
             breaker: Table::default(),

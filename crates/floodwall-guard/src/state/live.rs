@@ -101,12 +101,8 @@ impl LivePolicy {
         resources.body.reconfigure(compiled.body).expect(VALID);
         resources.key_memory.set_limit(compiled.key_memory);
         let kept = old.and_then(|old| old.admission.as_ref());
-        let admission = (compiled.admission).map(|plan| LiveAdmission::install(plan, clock, kept));
-        if let (Some(removed), None) = (kept, &admission) {
-            removed.retire();
-        }
-        let strain = admission.as_ref().map(|rule| rule.admission.clone());
-        degrade.set_admission_strain(move || strain.as_ref().is_some_and(|it| it.is_strained()));
+        let admission = LiveAdmission::install(compiled.admission, clock, kept);
+        degrade.set_admission_strain(LiveAdmission::strain(admission.as_ref()));
         let mut one_sided = compile::one_sided(&compiled.policy);
         if resources.hooks.renderer.is_some() {
             one_sided.add("render_with", Side::Server);

@@ -94,6 +94,8 @@ where
     type Response = Response<ResponseBody<ResBody>>;
     type Error = Error;
 
+    const INSPECTOR: floodwall_core::__private::Inspector<Head> = crate::inspect::SENT;
+
     #[inline]
     fn view(request: &mut Request<ReqBody>) -> &mut Head {
         Head::of_mut(request)

@@ -126,6 +126,8 @@ where
     type Response = Response<ResponseBody<ResBody>>;
     type Error = E;
 
+    const INSPECTOR: floodwall_core::__private::Inspector<Head> = crate::inspect::SERVED;
+
     #[inline]
     fn view(request: &mut Request<ReqBody>) -> &mut Head {
         Head::of_mut(request)

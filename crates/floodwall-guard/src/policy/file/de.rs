@@ -22,7 +22,7 @@ const TOP_LEVEL: [&str; 8] = [
     "body_memory",
     "key_memory",
 ];
-const RULES: [&str; 4] = ["limit", "class", "breaker", "tier"];
+const RULES: [&str; 5] = ["limit", "pool", "class", "breaker", "tier"];
 
 /// A value in the file, less the entries whose names start at the `skipped` offsets.
 #[derive(Clone, Copy)]
