@@ -47,11 +47,11 @@ impl<'a> Key<'a> {
         &mut self.parts
     }
 
-    /// Drops it, at no cost where the compiler can see that it is one address.
+    /// Drops it, at no cost where the compiler can see that it is empty or one address.
     #[inline(always)]
     #[doc(hidden)]
     pub fn discard(self) {
-        if !self.parts.spilled() && matches!(self.parts(), [KeyPart(Repr::Ip(_))]) {
+        if !self.parts.spilled() && matches!(self.parts(), [] | [KeyPart(Repr::Ip(_))]) {
             let _owns_nothing = ManuallyDrop::new(self);
         }
     }

@@ -1,6 +1,6 @@
 use std::cell::Cell;
 use std::sync::Arc;
-use std::{fmt, ptr, thread};
+use std::{fmt, mem, ptr, thread};
 
 use crate::carried::Carried;
 use crate::permit_owner::{OnFinish, PermitData, PermitOwner};
@@ -45,7 +45,15 @@ impl Permit {
     #[inline]
     #[doc(hidden)]
     pub fn new(owner: Arc<dyn PermitOwner>, data: PermitData, until: Until) -> Self {
-        Self::holding(Contents::reuse(), owner, data, until, false)
+        Self::empty().and(owner, data, until)
+    }
+
+    /// Adds `owner` to those that hear of its end. It is cheaper than joining a new permit.
+    #[inline]
+    #[doc(hidden)]
+    pub fn and(mut self, owner: Arc<dyn PermitOwner>, data: PermitData, until: Until) -> Self {
+        let contents = self.0.take().unwrap_or_else(Contents::reuse);
+        Self::holding(contents, owner, data, until, false)
     }
 
     /// As [`new`](Self::new), but the thread keeps its reference to `owner` for the next permit, which
@@ -75,7 +83,7 @@ impl Permit {
     #[inline]
     #[doc(hidden)]
     pub fn is_empty(&self) -> bool {
-        (self.0.as_ref()).is_none_or(|contents| contents.holds.is_empty())
+        self.owners() == 0
     }
 
     /// Takes over all that `other` holds. What was taken last is given back first.
@@ -86,6 +94,32 @@ impl Permit {
             (ours @ None, theirs) => *ours = theirs,
             (Some(_), None) => {}
         }
+    }
+
+    /// How many owners wait to hear of its end.
+    #[inline]
+    #[doc(hidden)]
+    pub fn owners(&self) -> usize {
+        self.0.as_ref().map_or(0, |contents| contents.holds.len())
+    }
+
+    /// Takes all but the first `owners` out of it, with the rank and the deadline.
+    #[doc(hidden)]
+    pub fn split_off(&mut self, owners: usize) -> Self {
+        let has_later = |it: &&mut Box<Contents>| {
+            it.holds.len() > owners || it.rank.is_some() || it.carried.deadline.is_some()
+        };
+        let Some(contents) = self.0.as_mut().filter(has_later) else {
+            return Self::empty();
+        };
+        let mut later = Contents::reuse();
+        let first = owners.min(contents.holds.len());
+        later.holds.extend(contents.holds.drain(first..));
+        (later.rank, later.carried) = (contents.rank.take(), mem::take(&mut contents.carried));
+        if contents.holds.is_empty() && contents.refunds.is_empty() && contents.quota.is_none() {
+            *self = Self::empty();
+        }
+        Self(Some(later))
     }
 
     /// The rank that the request was admitted at.

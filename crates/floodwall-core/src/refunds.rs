@@ -37,6 +37,10 @@ impl Refunds {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// Lets the charges stand.
     #[inline]
     pub(crate) fn clear(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::carried::Carried;
 use crate::cohort::Cohort;
 use crate::deadline::{Deadline, DeadlineScope};
 use crate::journey::JourneyScope;
@@ -60,12 +61,18 @@ impl Permit {
         self.carried()?.1.deadline.as_mut().map(Deadline::enter)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&mut self) -> Option<PermitScope<'_>> {
         let (rank, carried) = self.carried()?;
-        Some(PermitScope {
+        (rank.is_some() || carried.deadline.is_some()).then(|| PermitScope::enter(rank, carried))
+    }
+}
+
+impl<'a> PermitScope<'a> {
+    fn enter(rank: Option<Rank>, carried: &'a mut Carried) -> Self {
+        Self {
             _journey: carried.journey.enter(rank),
             _deadline: carried.deadline.as_mut().map(Deadline::enter),
-        })
+        }
     }
 }

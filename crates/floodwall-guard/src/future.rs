@@ -39,7 +39,7 @@ pin_project! {
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
             if matches!(*this.state, State::Calling { .. }) {
-                let permit = this.pipeline.take_permit();
+                let permit = mem::take(&mut this.pipeline.permit);
                 if !permit.is_blank() {
                     hangup::abandon(permit, || this.state.set(State::DONE));
                 }
@@ -47,7 +47,7 @@ pin_project! {
                 // A substitute is work done for the caller, so hanging up on one refunds nothing.
                 && !this.pipeline.is_substituting()
             {
-                this.pipeline.limits.unserved();
+                this.pipeline.permit.unserved();
             }
         }
     }
@@ -107,9 +107,12 @@ where
         mut request: Req,
         waited: Option<Result<Resume, Rejection>>,
     ) -> State<F, S, Req, B, E> {
-        let (call, may_be_grpc) = (protocol.begin(&mut request), protocol.may_be_grpc());
-        let mut facts =
-            RequestFacts::new(P::view(&mut request), call, Caller::Layer { may_be_grpc });
+        let call = protocol.begin(&mut request);
+        let caller = Caller::Layer {
+            may_be_grpc: protocol.may_be_grpc(),
+            may_have_rank: protocol.may_have_rank(),
+        };
+        let mut facts = RequestFacts::new(P::view(&mut request), call, caller);
         let step = match waited {
             None => pipeline.advance(policy, &mut facts),
             Some(waited) => pipeline.resume(policy, &mut facts, waited),
@@ -119,8 +122,8 @@ where
                 if call.side() == Side::Client {
                     Self::send_rank(pipeline, protocol, &mut request);
                 }
-                let rank = pipeline.gates.rank().or(pipeline.rank);
-                pipeline.gates.start(call, rank);
+                let rank = pipeline.permit.rank().or(pipeline.rank);
+                pipeline.permit.start(call, rank);
                 State::Calling {
                     future: pipeline.in_scope(rank, || service.call(request)),
                     rank,
@@ -159,7 +162,7 @@ where
         result: Result<Response<B>, S::Error>,
     ) -> Result<Delivered<B>, E> {
         let classified = protocol.classify(result.as_ref().ok());
-        let mut result = protocol.complete(result, mem::take(&mut pipeline.gates));
+        let mut result = protocol.complete(result, pipeline.take_gates());
         if let Some(tier) = &mut pipeline.tier {
             let answer = result.as_mut().map_err(|error| P::rejection_in(error));
             tier.answered(answer, classified);
@@ -259,13 +262,11 @@ where
             };
             let Poll::Ready(result) = pipeline.in_scope(*rank, || future.poll(cx)) else {
                 if !mem::replace(polled, true) {
-                    pipeline.gates.first_polled();
+                    pipeline.permit.first_polled();
                 }
                 let tier = pipeline.tier.as_mut();
                 let substitute = ready!(tier.map_or(Poll::Pending, |tier| tier.poll_timeout(cx)));
-                hangup::abandon(mem::take(&mut pipeline.gates), || {
-                    this.state.set(State::DONE)
-                });
+                hangup::abandon(pipeline.take_gates(), || this.state.set(State::DONE));
                 break Ok(substitute);
             };
             // A good answer that no cache wants ends all that the request holds in one go.
@@ -281,7 +282,7 @@ where
                 return Poll::Ready(Protocol::<Req, Response<B>, S::Error>::complete(
                     protocol,
                     result,
-                    pipeline.take_permit(),
+                    mem::take(&mut pipeline.permit),
                 ));
             }
             let result = Self::show_to_tier(pipeline, protocol, result);
@@ -316,7 +317,7 @@ fn end_limits<P, Req, B, E>(
 where
     P: Protocol<Req, Delivered<B>, E, Response = Delivered<ResponseBody<B>>, Error = E>,
 {
-    match mem::take(&mut pipeline.limits) {
+    match mem::take(&mut pipeline.permit) {
         permit if permit.is_blank() => answer,
         permit => Ok(protocol
             .complete(answer, permit)?

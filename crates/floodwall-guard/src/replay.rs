@@ -1,7 +1,7 @@
 //! A policy's limits alone, for recorded traffic.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use floodwall_core::{
     Call, Code, Key, ManualClock, Mode, Outcome, Permit, Reason, Rejection, Report, Side, Timestamp,
@@ -153,7 +153,7 @@ impl Replay {
             Step::Admit if pipeline.tier.is_none() => Ruling::Exempt,
             Step::Admit => Ruling::Admit(Admitted {
                 wait: wait.unwrap_or_default(),
-                permit: pipeline.take_permit(),
+                permit: mem::take(&mut pipeline.permit),
             }),
             Step::Wait(_) => Ruling::Reject(Rejection::new(Reason::BodyTimeout)),
             Step::Reject(rejection) | Step::Substitute(rejection) => {

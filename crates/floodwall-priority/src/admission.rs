@@ -203,8 +203,14 @@ impl<R, K, C> Admission<R, K, C> {
     /// as there is a permit: the time from then on is taken to be the service's.
     #[inline]
     #[doc(hidden)]
-    pub fn admit_applicant(&self, applicant: &Applicant<'_>, call: Call, now: Timestamp) -> Entry {
-        entry::admit(&self.shared, applicant, Ask::Layer(call), now)
+    pub fn admit_applicant(
+        &self,
+        applicant: &Applicant<'_>,
+        call: Call,
+        now: Timestamp,
+        earlier: &mut Permit,
+    ) -> Entry {
+        entry::admit(&self.shared, applicant, Ask::Layer(call), now, earlier)
     }
 
     /// Whether, within the last second, a request was shed or pressure held the limit down. It takes
@@ -254,6 +260,7 @@ impl<R, K, C> Admission<R, K, C> {
             &Applicant::new(rank, key),
             ask,
             self.shared.now(),
+            &mut Permit::empty(),
         )
         .0
     }
@@ -287,7 +294,8 @@ impl<R, K, C> Admission<R, K, C> {
             route: (inspector.route)(request),
             upload,
         };
-        let (decision, watcher) = self.admit_applicant(&applicant, call, self.shared.now());
+        let (decision, watcher) =
+            self.admit_applicant(&applicant, call, self.shared.now(), &mut Permit::empty());
         drop(key);
         if let Some(watcher) = watcher {
             (inspector.watch)(request, watcher);

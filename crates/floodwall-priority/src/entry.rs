@@ -1,5 +1,6 @@
 //! Turns the scheduler's answer to an arrival into a gate's decision.
 
+use std::mem;
 use std::sync::Arc;
 
 use floodwall_concurrency::__private::slots::{SlotOwner, Waiter};
@@ -22,11 +23,13 @@ struct Start {
     watched: Option<Arc<WatchedSlot>>,
 }
 
+/// A permit that is given at once may take over what `earlier` holds.
 pub(crate) fn admit(
     shared: &Arc<SharedScheduler>,
     applicant: &Applicant<'_>,
     ask: Ask,
     now: Timestamp,
+    earlier: &mut Permit,
 ) -> Entry {
     shared.upkeep_if_due(now);
     let rank = applicant.rank;
@@ -57,7 +60,7 @@ pub(crate) fn admit(
     match placement {
         Placement::Started(mut record) if !yields && !watches => {
             record.unwatched = applicant.upload != Upload::None;
-            let mut permit = Permit::new(shared.clone(), record.into(), hold);
+            let mut permit = mem::take(earlier).and(shared.clone(), record.into(), hold);
             permit.set_rank(rank);
             (Decision::Admit(permit), None)
         }

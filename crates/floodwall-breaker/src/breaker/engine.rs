@@ -1,5 +1,6 @@
 //! A breaker's circuits, and the way from a key to a decision.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -55,12 +56,14 @@ impl Circuits {
         self.off.load(Relaxed)
     }
 
+    /// If it records the call, its permit takes over what `earlier` holds.
     #[inline]
     pub(super) fn admit(
         &self,
         key: &Key<'_>,
         side: Side,
         now: Timestamp,
+        earlier: &mut Permit,
     ) -> Result<Permit, Blocked> {
         if self.is_off() {
             return Ok(Permit::empty());
@@ -75,7 +78,7 @@ impl Circuits {
             entry => return self.pass_unjudged(entry),
         };
         self.common.count(Count::Admitted);
-        Ok(Permit::new(core, record.into(), Until::Body))
+        Ok(mem::take(earlier).and(core, record.into(), Until::Body))
     }
 
     #[cold]

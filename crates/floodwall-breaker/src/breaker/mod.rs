@@ -146,7 +146,9 @@ impl<K, C> Breaker<K, C> {
     /// If the circuit does not let the call through.
     #[inline]
     pub fn try_acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
-        let admitted = self.engine.admit(&key.into(), Side::Client, self.now());
+        let admitted =
+            self.engine
+                .admit(&key.into(), Side::Client, self.now(), &mut Permit::empty());
         admitted.map_err(|blocked| self.engine.refuse(blocked))
     }
 
@@ -169,7 +171,10 @@ impl<K, C> Breaker<K, C> {
     pub async fn acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
         let key = key.into();
         loop {
-            let wait = match self.engine.admit(&key, Side::Client, self.now()) {
+            let wait = match self
+                .engine
+                .admit(&key, Side::Client, self.now(), &mut Permit::empty())
+            {
                 Ok(permit) => return Ok(permit),
                 Err(Blocked(wait)) => wait.map_or(RECHECK, |wait| wait.min(RECHECK)),
             };
@@ -179,11 +184,18 @@ impl<K, C> Breaker<K, C> {
 
     /// Decides about a call whose key is already known, at `now` on the breaker's clock.
     ///
-    /// The handle's selector and conditions are not asked. The decision is never to wait.
+    /// The handle's selector and conditions are not asked. The decision is never to wait. A permit
+    /// may take over what `earlier` holds.
     #[inline]
     #[doc(hidden)]
-    pub fn admit_key(&self, key: &Key<'_>, side: Side, now: Timestamp) -> Decision {
-        match self.engine.admit(key, side, now) {
+    pub fn admit_key(
+        &self,
+        key: &Key<'_>,
+        side: Side,
+        now: Timestamp,
+        earlier: &mut Permit,
+    ) -> Decision {
+        match self.engine.admit(key, side, now, earlier) {
             Ok(permit) => Decision::Admit(permit),
             Err(blocked) => Decision::Reject(self.engine.refuse(blocked)),
         }
@@ -285,7 +297,7 @@ impl<Req: ?Sized, K: Selector<Req>, C: Condition<Req>> Gate<Req> for Breaker<K, 
         }
         self.scope.admit(
             request,
-            |key| self.admit_key(key, call.side(), self.now()),
+            |key| self.admit_key(key, call.side(), self.now(), &mut Permit::empty()),
             |rejection| self.engine.turn_away(rejection),
         )
     }

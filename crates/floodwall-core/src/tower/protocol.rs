@@ -40,6 +40,13 @@ pub trait Protocol<Req, Res, E>: Clone {
         true
     }
 
+    /// It is false if `begin` has found that the request has no header with a rank.
+    #[doc(hidden)]
+    #[inline]
+    fn may_have_rank(&self) -> bool {
+        true
+    }
+
     /// The request has been kept waiting for this long, and now goes on.
     #[doc(hidden)]
     fn waited(&self, _request: &mut Req, _waited: Duration) {}

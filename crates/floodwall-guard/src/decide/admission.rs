@@ -1,45 +1,27 @@
 //! Asks for a slot in the service.
 
-use floodwall_core::{Decision, Key, Permit, Rank, Selector, Side, Unready};
+use floodwall_core::{Decision, Key, Permit, Rank, Selector, Side};
 use floodwall_http::__private::{SENT, SERVED};
 use floodwall_priority::__private::Applicant;
 
 use super::facts::RequestFacts;
-use super::wait::{Stop, granted};
+use super::wait::join;
 use crate::compile::routes::{Kind, RoutePlan};
 use crate::state::LivePolicy;
 
-/// Adds the slot to `earlier`, which waits with the request and is cancelled if that is refused.
 #[inline]
 pub(super) fn admit(
     policy: &LivePolicy,
     plan: &RoutePlan,
     facts: &mut RequestFacts<'_>,
     rank: Option<Rank>,
-    earlier: Permit,
-) -> Result<Permit, Stop> {
-    match ask(policy, plan, facts, rank) {
-        Ok(None) => Ok(earlier),
-        Ok(Some(decision)) => granted(decision.after(earlier)),
-        Err(unready) => {
-            earlier.cancel();
-            Err(unready.into())
-        }
-    }
-}
-
-#[inline]
-fn ask(
-    policy: &LivePolicy,
-    plan: &RoutePlan,
-    facts: &mut RequestFacts<'_>,
-    rank: Option<Rank>,
-) -> Result<Option<Decision>, Unready> {
+    permit: &mut Permit,
+) -> Result<(), Decision> {
     let Some(live) = &policy.admission else {
-        return Ok(None);
+        return Ok(());
     };
     let Some(number) = policy.routes.first(Kind::Admission, plan, facts.head)? else {
-        return Ok(None);
+        return Ok(());
     };
     let (pool, now) = (&live.pools[number], facts.now(&policy.clock));
     let is_served = facts.call.side() == Side::Server;
@@ -64,10 +46,12 @@ fn ask(
         },
         upload,
     };
-    let (decision, watcher) = pool.admission.admit_applicant(&applicant, facts.call, now);
-    drop(key);
+    let (decision, watcher) = pool
+        .admission
+        .admit_applicant(&applicant, facts.call, now, permit);
+    key.discard();
     if let Some(watcher) = watcher {
         (SERVED.watch)(facts.head, watcher);
     }
-    Ok(Some(decision))
+    join(decision, permit)
 }

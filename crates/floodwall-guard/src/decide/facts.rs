@@ -20,7 +20,10 @@ pub(crate) struct RequestFacts<'a> {
 /// Who asks, and so what can be done with the request.
 pub(crate) enum Caller<'a> {
     /// A layer, which can answer in the app's place.
-    Layer { may_be_grpc: bool },
+    Layer {
+        may_be_grpc: bool,
+        may_have_rank: bool,
+    },
     /// Code that can only go ahead or not.
     Direct,
     /// A replay, whose requests cannot wait. It is shown each charge, and the wait that it calls for.

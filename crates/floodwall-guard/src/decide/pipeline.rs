@@ -24,10 +24,10 @@ pub(crate) struct Pipeline {
     pub(crate) rank: Option<Rank>,
     /// What the calls that it makes have in common.
     pub(crate) journey: Journey,
-    /// What breakers and admission gave it. This ends with the app's own answer.
-    pub(crate) gates: Permit,
-    /// What the limits gave it. This ends with the caller's answer, which may be a substitute.
-    pub(crate) limits: Permit,
+    /// All that it holds. Each stage adds to it.
+    pub(crate) permit: Permit,
+    /// How many of the permit's owners are limits. They come first.
+    limit_owners: u32,
 }
 
 /// Where a request starts, or comes back after a wait.
@@ -74,9 +74,12 @@ impl Pipeline {
             }
             Ok(Resume::Again) => {}
             Ok(Resume::Granted(permit)) if self.stage == Stage::Limits => {
-                (self.limits, self.stage) = (permit, Stage::Tier);
+                self.passed_limits(permit)
             }
-            Ok(Resume::Granted(permit)) => (self.gates, self.stage) = (permit, Stage::Decided),
+            Ok(Resume::Granted(permit)) => {
+                self.permit.join(permit);
+                self.stage = Stage::Decided;
+            }
         }
         self.advance(policy, facts)
     }
@@ -89,7 +92,8 @@ impl Pipeline {
     /// Runs the app's `work` with the request's rank, cohort and deadline current.
     #[inline]
     pub(crate) fn in_scope<T>(&mut self, rank: Option<Rank>, work: impl FnOnce() -> T) -> T {
-        let _scope = (self.journey.enter(rank), self.gates.enter_deadline());
+        let _journey = self.journey.enter(rank);
+        let _deadline = self.permit.enter_deadline();
         work()
     }
 
@@ -98,12 +102,16 @@ impl Pipeline {
         self.tier.as_ref().is_some_and(TierRequest::is_substituting)
     }
 
-    /// All that the request holds, as one permit.
+    /// Takes out what breakers and admission gave it, which ends with the app's own answer. What the
+    /// limits gave stays, to end with the caller's answer, which may be a substitute.
+    pub(crate) fn take_gates(&mut self) -> Permit {
+        self.permit.split_off(self.limit_owners as usize)
+    }
+
     #[inline]
-    pub(crate) fn take_permit(&mut self) -> Permit {
-        let mut permit = mem::take(&mut self.limits);
-        permit.join(mem::take(&mut self.gates));
-        permit
+    fn passed_limits(&mut self, permit: Permit) {
+        self.limit_owners = permit.owners() as u32;
+        (self.permit, self.stage) = (permit, Stage::Tier);
     }
 
     fn advance_with(
@@ -140,31 +148,29 @@ impl Pipeline {
         let side = facts.call.side();
 
         // The tier is found first, since nothing may be charged while a body is awaited.
-        let request = match &mut self.tier {
-            Some(request) => request,
-            None => {
-                let Some(tier) = tier::find(policy, plan, facts)? else {
-                    return Ok(());
-                };
-                policy.one_sided.used_on(side);
-                self.stage = Stage::Limits;
-                self.tier
-                    .insert(TierRequest::new(tier.clone(), side, facts.is_deferred))
-            }
-        };
-        if self.stage == Stage::Limits {
-            self.limits = limits::take(policy, plan, facts, progress)?;
-            self.stage = Stage::Tier;
+        if self.stage == Stage::Match {
+            let Some(tier) = tier::find(policy, plan, facts)? else {
+                return Ok(());
+            };
+            policy.one_sided.used_on(side);
+            self.tier = Some(TierRequest::new(tier.clone(), side, facts.is_deferred));
+            self.stage = Stage::Limits;
         }
+        if self.stage == Stage::Limits {
+            self.passed_limits(limits::take(policy, plan, facts, progress)?);
+        }
+        let request = self.tier.as_mut().expect("it has been matched");
         if self.stage == Stage::Tier {
             tier::start(request, facts)?;
             self.stage = Stage::Gates;
         }
         self.rank = rank::find(policy, plan, facts, request.rank(), &mut self.journey)?;
         request.coalesce(facts.head, self.rank, facts.call)?;
-        let probes = breakers::admit(policy, plan, facts)?;
-        self.gates = admission::admit(policy, plan, facts, self.rank, probes)?;
-        Ok(())
+        let permit = &mut self.permit;
+        breakers::admit(policy, plan, facts, permit)
+            .and_then(|()| admission::admit(policy, plan, facts, self.rank, permit))
+            // What the gates have given waits with the request, or is given back.
+            .map_err(|decision| decision.after(self.take_gates()).into())
     }
 
     /// Counts a refusal, and gives it the answer that the policy or the app has for it.
@@ -207,7 +213,7 @@ impl Drop for Pipeline {
     #[inline]
     fn drop(&mut self) {
         if self.stage != Stage::Decided {
-            self.limits.unserved();
+            self.permit.unserved();
         }
     }
 }

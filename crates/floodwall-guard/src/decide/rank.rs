@@ -3,7 +3,7 @@
 use floodwall_core::__private::Journey;
 use floodwall_core::{Rank, Rejection, Side, Unready};
 
-use super::facts::RequestFacts;
+use super::facts::{Caller, RequestFacts};
 use crate::compile::routes::{Kind, RoutePlan};
 use crate::state::LivePolicy;
 
@@ -30,7 +30,14 @@ pub(super) fn find(
     journey: &mut Journey,
 ) -> Result<Option<Rank>, Unready> {
     let trust = (policy.chain.trust.as_ref()).filter(|_| facts.call.side() == Side::Server);
-    let sent = trust.and_then(|trust| trust.read_with_cohort(facts.head));
+    let may_have_rank = !matches!(
+        facts.caller,
+        Caller::Layer {
+            may_have_rank: false,
+            ..
+        }
+    );
+    let sent = trust.and_then(|trust| trust.read_with_cohort(facts.head, may_have_rank));
     if facts.is_deferred {
         return Ok(of_tier);
     }

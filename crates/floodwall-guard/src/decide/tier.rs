@@ -39,7 +39,7 @@ pub(super) fn find<'p>(
 #[inline]
 pub(super) fn start(request: &mut TierRequest, facts: &mut RequestFacts<'_>) -> Result<(), Stop> {
     let refusal = match facts.caller {
-        Caller::Layer { may_be_grpc } => request.start(facts.head, may_be_grpc),
+        Caller::Layer { may_be_grpc, .. } => request.start(facts.head, may_be_grpc),
         Caller::Replay(_) => Ok(None),
         Caller::Direct => request.check_switches(facts.head),
     };

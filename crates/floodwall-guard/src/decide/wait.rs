@@ -43,6 +43,18 @@ pub(super) fn granted(decision: Decision) -> Result<Permit, Stop> {
     }
 }
 
+/// Adds to `permit` what a gate gives at once, or else returns the gate's decision.
+#[inline]
+pub(super) fn join(decision: Decision, permit: &mut Permit) -> Result<(), Decision> {
+    match decision {
+        Decision::Admit(more) => {
+            permit.join(more);
+            Ok(())
+        }
+        other => Err(other),
+    }
+}
+
 impl From<Decision> for Stop {
     #[cold]
     fn from(decision: Decision) -> Self {

@@ -1,3 +1,5 @@
+use std::mem;
+
 use floodwall_core::{Permit, Protocol, Rejection};
 use floodwall_http::{Head, Server};
 use http::{Request, Response};
@@ -68,13 +70,13 @@ impl Guard {
                     Protocol::<_, Response<B>, ()>::waited(&server, request, time);
                 }
                 Step::Reject(rejection) | Step::Substitute(rejection) => {
-                    pipeline.take_permit().cancel();
+                    mem::take(&mut pipeline.permit).cancel();
                     return Err(rejection);
                 }
             }
         }
         pipeline.tier.iter().for_each(|tier| tier.served());
-        let mut permit = pipeline.take_permit();
+        let mut permit = mem::take(&mut pipeline.permit);
         pipeline
             .rank
             .into_iter()

@@ -47,16 +47,20 @@ impl RankTrust {
     /// headers to another service cannot pass it on.
     #[inline]
     pub fn read(&self, head: &mut Head) -> Option<Rank> {
-        let (rank, cohort) = self.read_with_cohort(head)?;
+        let (rank, cohort) = self.read_with_cohort(head, true)?;
         Journey::note_received(cohort);
         Some(rank)
     }
 
-    /// As [`read`](Self::read), with the cohort.
+    /// As [`read`](Self::read), with the cohort. It looks for a rank only if the request `may_have_rank`.
     #[inline]
     #[doc(hidden)]
-    pub fn read_with_cohort(&self, head: &mut Head) -> Option<(Rank, Option<Cohort>)> {
-        if head.headers().contains_key(RANK_HEADER) {
+    pub fn read_with_cohort(
+        &self,
+        head: &mut Head,
+        may_have_rank: bool,
+    ) -> Option<(Rank, Option<Cohort>)> {
+        if may_have_rank && head.headers().contains_key(RANK_HEADER) {
             return self.read_sent(head);
         }
         if !self.0.peers.is_empty() && self.0.absent.is_due() {
@@ -129,7 +133,7 @@ impl Gate<Head> for RankTrust {
     fn admit(&self, request: &mut Head, call: Call) -> Decision {
         let mut permit = Permit::empty();
         if call.side() == Side::Server {
-            let (rank, cohort) = self.read_with_cohort(request).unzip();
+            let (rank, cohort) = self.read_with_cohort(request, true).unzip();
             permit.set_rank(rank.or_else(Rank::current).unwrap_or_default());
             permit.set_cohort(cohort.flatten());
         }

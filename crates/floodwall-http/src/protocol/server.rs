@@ -155,6 +155,11 @@ where
         self.exchange.grpc.is_some()
     }
 
+    #[inline]
+    fn may_have_rank(&self) -> bool {
+        self.exchange.has_rank
+    }
+
     fn waited(&self, request: &mut Request<ReqBody>, waited: Duration) {
         self.exchange.waited(request.headers_mut(), waited);
     }

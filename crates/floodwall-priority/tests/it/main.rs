@@ -62,9 +62,12 @@ impl Door {
     }
 
     fn decide(&self, applicant: &Applicant<'_>, call: Call) -> Decision {
-        (self
-            .admission
-            .admit_applicant(applicant, call, self.clock.now()))
+        (self.admission.admit_applicant(
+            applicant,
+            call,
+            self.clock.now(),
+            &mut floodwall_core::Permit::empty(),
+        ))
         .0
     }
 
