@@ -9,7 +9,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::KeyPart;
+use floodwall_core::{KeyPart, Name, OnError};
 use smallvec::SmallVec;
 
 pub use crate::algorithm::Balance;
@@ -44,7 +44,7 @@ pub trait Backend: Send + Sync {
     fn reopen(self: Arc<Self>, entry: Arc<KeyRequest>, paid_at: u64) -> Box<dyn RemoteCharge>;
 
     /// Passes on an operator's change.
-    fn control(self: Arc<Self>, control: Control<'_>);
+    fn control(self: Arc<Self>, control: Control);
 }
 
 /// What one request asks of one key.
@@ -70,8 +70,21 @@ pub struct KeyRequest {
     pub ban: u64,
     /// Whether only the answers that a [`RemoteCharge`] counts can lead to that ban.
     pub bans_by_answers: bool,
-    /// How long the upstream wants no calls.
+    /// How long the upstream wants no calls, as far as this node knows.
     pub pause: u64,
+    /// What decides if there is no answer, unless that is left to the store's settings.
+    pub on_error: Option<OnError>,
+    /// The most keys that its limit may have in the store.
+    pub bound: Option<KeyBound>,
+}
+
+/// A limit's `max_keys`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct KeyBound {
+    /// The limit's name.
+    pub limit: Name,
+    /// The most keys.
+    pub max_keys: usize,
 }
 
 /// A store's answer for one [`KeyRequest`].
@@ -83,7 +96,7 @@ pub enum Reply {
     Uncharged(RemoteState),
     /// The key has spent about this much or more. That is enough to refuse on, but not to admit.
     Remembered(RemoteState),
-    /// There is no answer, and the node's share decides.
+    /// There is no answer, or no room for the key, and the node's share decides.
     Local,
     /// There is no answer, and the limit does not apply.
     Allow,
@@ -98,9 +111,11 @@ pub struct RemoteState {
     pub now: u64,
     /// When its ban ends.
     pub banned_until: u64,
+    /// When the pause that an upstream has asked for ends.
+    pub paused_until: u64,
     /// Whether the request that was told this has begun a ban.
     pub begins_ban: bool,
-    /// What it has spent of each rate.
+    /// What it has spent of each rate. A new key that is charged may have none.
     pub balances: Arc<[Balance]>,
 }
 
@@ -121,19 +136,24 @@ pub trait RemoteCharge: fmt::Debug + Send + Sync {
     /// Gives the whole cost back, as the request went ahead and was never served.
     fn cancel(&mut self);
 
+    /// The request's answer asks for no calls under its key during this time.
+    fn pause(&mut self, duration: Duration);
+
     /// The request's answer counts towards a ban. `on_ban` is called if that begins one.
     fn count_answer(&mut self, on_ban: OnBan);
 }
 
 /// An operator's change.
 #[derive(Debug)]
-pub enum Control<'a> {
+pub enum Control {
     /// Forget this key.
     Reset(Address),
     /// End this key's ban.
     Unban(Address),
-    /// Forget every key of the limit with this name.
-    ResetAll(&'a str),
+    /// Let nothing through for this key during this time.
+    Pause(Address, Duration),
+    /// Forget every key of this limit.
+    ResetAll(KeyBound),
 }
 
 /// One rate under one algorithm.

@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::{Code, ConfigError, KeyMemory, KeyPart, Mode, Name, QuotaHeaders};
+use floodwall_core::{Code, ConfigError, KeyMemory, KeyPart, Mode, Name, OnError, QuotaHeaders};
 
 use crate::{Algorithm, Align, Allowance, Override, Rate, SharedStore};
 
@@ -43,6 +43,7 @@ pub struct RateLimitConfig {
     pub(crate) mode: Mode,
     pub(crate) nodes: Option<u32>,
     pub(crate) store: Option<SharedStore>,
+    pub(crate) on_error: Option<OnError>,
     pub(crate) headers: QuotaHeaders,
     pub(crate) refusal: Option<Attachment>,
     pub(crate) respect_retry_after: Duration,
@@ -80,6 +81,7 @@ impl RateLimitConfig {
             mode: Mode::default(),
             nodes: None,
             store: None,
+            on_error: None,
             headers: QuotaHeaders::None,
             refusal: None,
             respect_retry_after: DEFAULT_PAUSE,
@@ -225,6 +227,13 @@ impl RateLimitConfig {
         self
     }
 
+    /// Sets what this limit does when its [`store`](Self::store) gives no answer. The default is the
+    /// store's own `on_error`.
+    pub fn on_error(mut self, on_error: OnError) -> Self {
+        self.on_error = Some(on_error);
+        self
+    }
+
     /// Announces what is left of the quota in a server's responses.
     pub fn headers(mut self, headers: QuotaHeaders) -> Self {
         self.headers = headers;
@@ -245,7 +254,7 @@ impl RateLimitConfig {
         self
     }
 
-    /// Bounds the keys that are remembered. The default is 1,000,000.
+    /// Bounds the keys that are remembered, on the node and in any store. The default is 1,000,000.
     pub fn max_keys(mut self, max_keys: usize) -> Self {
         self.max_keys = max_keys;
         self

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::algorithm::{ExactRate, Plan, Plans, Shape, saturate};
+use crate::backend::KeyBound;
 use crate::{Algorithm, Allowance, Override, Rate, RateLimitConfig};
 
 #[derive(Debug)]
@@ -123,6 +124,14 @@ impl Settings {
     /// Whether a ban goes by the answers that counted, and not by what is charged.
     pub(crate) fn bans_by_answers(&self) -> bool {
         self.config.count.is_some() && !self.config.ban.is_zero()
+    }
+
+    /// What bounds the limit's keys in a store, which only a limit with a name can have.
+    pub(crate) fn key_bound(&self) -> Option<KeyBound> {
+        Some(KeyBound {
+            limit: self.config.name.clone()?,
+            max_keys: self.config.max_keys,
+        })
     }
 
     /// The limit's refusal of a request that could pass in `retry_after` nanoseconds.

@@ -2,7 +2,9 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use floodwall_core::{ConfigError, KeyPart, Mode, Name, Until};
+use floodwall_core::{ConfigError, KeyPart, Mode, Name, OnError, Until};
+
+use crate::SlotStore;
 
 /// The settings of a [`ConcurrencyLimit`](crate::ConcurrencyLimit).
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +17,9 @@ pub struct ConcurrencyLimitConfig {
     pub(super) queue: usize,
     pub(super) mode: Mode,
     pub(super) max_keys: usize,
+    pub(super) store: Option<SlotStore>,
+    pub(super) on_error: Option<OnError>,
+    pub(super) nodes: Option<u32>,
     overrides: HashMap<KeyPart<'static>, Override>,
 }
 
@@ -29,6 +34,9 @@ impl ConcurrencyLimitConfig {
             queue: 1000,
             mode: Mode::Enforce,
             max_keys: 1_000_000,
+            store: None,
+            on_error: None,
+            nodes: None,
             overrides: HashMap::new(),
         }
     }
@@ -79,6 +87,30 @@ impl ConcurrencyLimitConfig {
         self
     }
 
+    /// Shares the slots with every node that has a limit of the same name in this store.
+    ///
+    /// Layers, `acquire` and `acquire_for` ask the store. `try_acquire` and `try_acquire_for` cannot
+    /// wait for it, and count only what this node has in flight.
+    #[doc(alias = "concurrency_scope")]
+    pub fn store(mut self, store: impl Into<SlotStore>) -> Self {
+        self.store = Some(store.into());
+        self
+    }
+
+    /// Sets what this limit does when its [`store`](Self::store) gives no answer. The default is the
+    /// store's own `on_error`.
+    pub fn on_error(mut self, on_error: OnError) -> Self {
+        self.on_error = Some(on_error);
+        self
+    }
+
+    /// Sets among how many nodes the slots are divided while the [`store`](Self::store) gives no
+    /// answer. Each gets at least one. By default the nodes count each other.
+    pub fn nodes(mut self, nodes: u32) -> Self {
+        self.nodes = Some(nodes);
+        self
+    }
+
     /// Treats keys whose last part is `value` differently. A number of slots and a [`Mode`] each
     /// convert into an [`Override`].
     ///
@@ -101,8 +133,16 @@ impl ConcurrencyLimitConfig {
     ///
     /// # Errors
     ///
-    /// If `max_keys` is 0, or `max_wait` is set with no room in the queue.
+    /// If `max_keys` or `nodes` is 0, `max_wait` is set with no room in the queue, or there is a
+    /// store and no name.
     pub fn validate(&self) -> Result<(), ConfigError> {
+        if self.store.is_some() && self.name.is_none() {
+            let problem = "a limit in a store needs one, by which the nodes know it";
+            return Err(ConfigError::new("name", problem));
+        }
+        if self.nodes == Some(0) {
+            return Err(ConfigError::new("nodes", "it must be at least 1"));
+        }
         if self.max_keys == 0 {
             return Err(ConfigError::new("max_keys", "it must be at least 1"));
         }

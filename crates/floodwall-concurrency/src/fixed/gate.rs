@@ -12,7 +12,7 @@ impl<Req: ?Sized, C: Condition<Req>> Gate<Req> for ConcurrencyLimit<Shared, C> {
     #[inline]
     fn admit(&self, request: &mut Req, call: Call) -> Decision {
         match self.scope.covers(request) {
-            Ok(true) => self.inner.admit_shared(Ask::Layer(call)),
+            Ok(true) => self.inner.admit(None, Override::new(), Ask::Layer(call)),
             Ok(false) => Decision::Admit(Permit::empty()),
             Err(Unready::Failed(rejection)) => self.turn_away(rejection),
             Err(unready) => unready.into(),
@@ -57,7 +57,7 @@ impl<K, C> ConcurrencyLimit<K, C> {
                         let mut taken = slot.await?;
                         for key in later {
                             let next =
-                                (inner.keyed).admit(key.parts(), Override::new(), Ask::Layer(call));
+                                inner.admit(Some(key.parts()), Override::new(), Ask::Layer(call));
                             taken = next.after(taken).in_turn().await?;
                         }
                         Ok(taken)

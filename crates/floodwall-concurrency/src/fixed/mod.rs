@@ -1,5 +1,6 @@
 mod common;
 mod config;
+mod fleet;
 mod gate;
 mod keyed;
 mod shared;
@@ -17,6 +18,7 @@ use floodwall_core::{
 
 use self::common::{Ask, Common};
 pub use self::config::{ConcurrencyLimitConfig, Override};
+use self::fleet::FleetSlots;
 use self::keyed::PerKeySlots;
 use self::shared::{LimitState, SharedSlots};
 
@@ -87,7 +89,7 @@ impl ConcurrencyLimit {
     }
 
     fn from_valid(config: ConcurrencyLimitConfig, clock: Clock) -> Self {
-        let shared = SharedSlots::new(&config);
+        let (shared, fleet) = (SharedSlots::new(&config), FleetSlots::new(&config));
         let common = Arc::new(Common {
             config: ArcSwap::from_pointee(config),
             clock,
@@ -99,6 +101,7 @@ impl ConcurrencyLimit {
             inner: Arc::new(LimitState {
                 common,
                 shared,
+                fleet,
                 keyed,
             }),
             scope: Scope::ALL,
@@ -161,7 +164,9 @@ impl<K, C> ConcurrencyLimit<K, C> {
     ///
     /// If the limit is 0, the queue is full or the time is up.
     pub fn acquire(&self) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, C> {
-        self.inner.admit_shared(Ask::Patiently).in_turn()
+        self.inner
+            .admit(None, Override::new(), Ask::Patiently)
+            .in_turn()
     }
 
     /// Takes one of `key`'s slots, until the permit is dropped.
@@ -185,9 +190,8 @@ impl<K, C> ConcurrencyLimit<K, C> {
         &self,
         key: T,
     ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, C, T> {
-        let keyed = &self.inner.keyed;
-        keyed
-            .admit(key.into().parts(), Override::default(), Ask::Patiently)
+        (self.inner)
+            .admit(Some(key.into().parts()), Override::new(), Ask::Patiently)
             .in_turn()
     }
 
@@ -197,7 +201,24 @@ impl<K, C> ConcurrencyLimit<K, C> {
     /// It needs no `now`: the clock is read only for a request that waits.
     #[doc(hidden)]
     pub fn admit_key(&self, key: &[KeyPart<'_>], terms: Override, call: Call) -> Decision {
-        self.inner.keyed.admit(key, terms, Ask::Layer(call))
+        self.inner.admit(Some(key), terms, Ask::Layer(call))
+    }
+
+    /// As [`admit_key`](Self::admit_key) for a limit with a store, or with no `key` as its layer for
+    /// the shared slots. The future waits only for the store's answer, so its decision is a wait
+    /// only if the request has to queue. It is `None` if no store has a say.
+    #[inline]
+    #[doc(hidden)]
+    pub fn ask_store(
+        &self,
+        key: Option<&[KeyPart<'_>]>,
+        terms: Override,
+        call: Call,
+    ) -> Option<impl Future<Output = Decision> + Send + use<K, C>> {
+        let (inner, ask) = (&self.inner, Ask::Layer(call));
+        inner.fleet.is_on().then_some(())?;
+        let request = inner.fleet.request(&inner.common, key, terms, ask)?;
+        Some(request.first_answer(inner.admit_on_node(key, terms, ask)))
     }
 
     /// The settings in force.
@@ -219,6 +240,7 @@ impl<K, C> ConcurrencyLimit<K, C> {
             mode = config.mode.as_str(),
             "concurrency limit reconfigured"
         );
+        self.inner.fleet.reconfigure(&config);
         self.inner.reconfigure_shared(Arc::new(config));
         self.inner.keyed.reconfigured();
         Ok(())
@@ -228,19 +250,59 @@ impl<K, C> ConcurrencyLimit<K, C> {
     pub fn stats(&self) -> ConcurrencyLimitStats {
         let LimitState { common, keyed, .. } = &*self.inner;
         let config = common.config.load();
-        let [admitted, delayed, refused, would_have_refused] = common.counters.totals();
+        let [taken, delayed, refused, would_have_refused] = common.counters.totals();
+        let (with_store, admitted) = self.inner.fleet.correct(taken);
         let (shared, keyed) = (self.inner.shared_load(), keyed.load());
         ConcurrencyLimitStats {
             name: config.name.clone(),
             limit: config.concurrency,
             mode: config.mode,
-            in_flight: shared.0 + keyed.in_flight,
-            queued: shared.1 + keyed.queued,
+            shared: config.store.is_some(),
+            in_flight: (shared.0 + keyed.in_flight).saturating_sub(with_store),
+            queued: shared.1 + keyed.queued + with_store,
             keys: keyed.keys,
             admitted,
             delayed,
             refused,
             would_have_refused,
+        }
+    }
+}
+
+impl LimitState {
+    /// Takes a slot of `key`, or with `None` a shared one.
+    #[inline]
+    fn admit(self: &Arc<Self>, key: Option<&[KeyPart<'_>]>, given: Override, ask: Ask) -> Decision {
+        match self.fleet.is_on() {
+            false => self.admit_on_node(key, given, ask),
+            true => self.admit_in_fleet(key, given, ask),
+        }
+    }
+
+    #[inline]
+    fn admit_on_node(
+        self: &Arc<Self>,
+        key: Option<&[KeyPart<'_>]>,
+        given: Override,
+        ask: Ask,
+    ) -> Decision {
+        match key {
+            None => self.admit_shared(ask),
+            Some(key) => self.keyed.admit(key, given, ask),
+        }
+    }
+
+    #[cold]
+    fn admit_in_fleet(
+        self: &Arc<Self>,
+        key: Option<&[KeyPart<'_>]>,
+        given: Override,
+        ask: Ask,
+    ) -> Decision {
+        let on_node = self.admit_on_node(key, given, ask);
+        match self.fleet.request(&self.common, key, given, ask) {
+            Some(request) => request.decide(on_node),
+            None => on_node,
         }
     }
 }
@@ -263,6 +325,8 @@ pub struct ConcurrencyLimitStats {
     pub limit: usize,
     /// Whether it is enforced.
     pub mode: Mode,
+    /// Whether the slots are in a store. The counts are this node's either way.
+    pub shared: bool,
     /// Requests that hold a slot now, over all keys.
     pub in_flight: usize,
     /// Requests that wait now, over all keys.

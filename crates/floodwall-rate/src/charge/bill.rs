@@ -55,6 +55,15 @@ impl OpenCharge {
         }
     }
 
+    /// Tells the fleet of a pause that the answer asks for. The record must not have seen it yet.
+    fn share_pause(&mut self, report: &Report) {
+        if let (Some(shared), Some(asked)) = (&mut self.shared, report.retry_after())
+            && self.record.has(ChargeRecord::LISTENING)
+        {
+            shared.pause(asked.min(self.limit.0.settings.load().config.respect_retry_after));
+        }
+    }
+
     fn meter_shared(&mut self) {
         self.shared
             .iter_mut()
@@ -162,6 +171,7 @@ impl PermitOwner for OpenCharges {
     fn finish(&self, _: PermitData, report: &Report) {
         // A request's body can outlast its response, and its bytes still count.
         self.open.lock().retain_mut(|charge| {
+            charge.share_pause(report);
             charge
                 .record
                 .finish(&charge.limit.0, report, Some(&mut charge.debts));
@@ -185,6 +195,7 @@ impl PermitOwner for OpenCharges {
 
     fn answered(&self, _: &mut PermitData, report: &Report) {
         for charge in self.open.lock().iter_mut() {
+            charge.share_pause(report);
             charge
                 .record
                 .answered(&charge.limit.0, report, Some(&mut charge.debts));

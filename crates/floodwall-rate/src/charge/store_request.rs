@@ -56,6 +56,8 @@ impl StoreRequest {
             ban: saturate(config.ban.as_nanos()),
             bans_by_answers: state.settings.bans_by_answers(),
             pause: state.account.pause(now),
+            on_error: config.on_error,
+            bound: state.settings.key_bound(),
         });
         let reply = match entry
             .rates
@@ -94,7 +96,8 @@ impl StoreRequest {
         state.account = Account {
             meters: plans.enumerate().map(meter).collect(),
             banned_until: remote.banned_until,
-            paused_until: remote.now.saturating_add(state.account.pause(now)),
+            paused_until: (remote.now.saturating_add(state.account.pause(now)))
+                .max(remote.paused_until),
             ..Account::default()
         };
         state.is_counted_out = remote.begins_ban;

@@ -71,7 +71,7 @@ impl RateLimit {
 
     /// Gives every key its whole quota back, and ends all bans and pauses.
     pub fn reset_all(&self) {
-        self.tell_store(self.name().as_deref().map(Control::ResetAll));
+        self.tell_store(self.0.settings.load().key_bound().map(Control::ResetAll));
         self.0.store.shards().for_each(|shard| shard.lock().clear());
         tracing::info!(limit = self.name().as_deref(), "rate limit reset");
     }
@@ -104,8 +104,12 @@ impl RateLimit {
         was_banned
     }
 
-    /// Lets nothing through for `key` during this time, as an upstream's `Retry-After` does.
+    /// Lets nothing through for `key` during this time, as an upstream's `Retry-After` does. A
+    /// store is told in the background, and pauses the key on every node.
     pub fn pause<'k>(&self, key: impl Into<Key<'k>>, duration: Duration) {
+        let key = key.into();
+        let addresses = self.addresses(&key).into_iter();
+        self.tell_store(addresses.map(|address| Control::Pause(address, duration)));
         self.0.pause(self.key_id(key).0, duration);
     }
 
@@ -124,7 +128,7 @@ impl RateLimit {
     }
 
     /// Whether there was a store, and something to tell it.
-    fn tell_store<'a>(&self, controls: impl IntoIterator<Item = Control<'a>>) -> bool {
+    fn tell_store(&self, controls: impl IntoIterator<Item = Control>) -> bool {
         let Some(store) = self.0.settings.load().config.store.clone() else {
             return false;
         };
