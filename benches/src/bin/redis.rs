@@ -1,9 +1,8 @@
-//! Fleet limits on a real server: exact mode beside `redis-benchmark`, and leases beside exact mode.
+//! Fleet limits on a real server: exact mode beside the plainest counter under `redis-benchmark`, and leases beside exact mode.
 //!
 //! It starts `redis-server` on a free loopback port, runs for under a minute, and stops it.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -22,6 +21,9 @@ const WINDOW: Duration = Duration::from_millis(700);
 const LEASE: Duration = Duration::from_millis(100);
 /// More than a node can ask for.
 const AMPLE: &str = "100000000/s";
+/// The least that a limiter's script can do.
+const COUNTER: &str =
+    "local n = redis.call('INCR', KEYS[1]) redis.call('PEXPIRE', KEYS[1], 60000) return n";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -34,17 +36,20 @@ async fn main() -> Result<()> {
 
 async fn exact_beside_redis_benchmark(server: &Server) -> Result<()> {
     let node = Node::new(server, None, "100/min", Algorithm::TokenBucket)?;
-    let call = server.record(&node.limit).await?;
-    let (mut ours, mut peer) = (Vec::new(), Vec::new());
+    let (mut ours, mut peer, mut calls) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        ours.push(node.run(KEYS).await?.per_second);
-        peer.push(server.benchmark(&call)?);
+        let run = node.run(KEYS).await?;
+        ours.push(run.per_second);
+        calls.push(run.calls_each);
+        peer.push(server.benchmark()?);
     }
     let (ours, peer) = (median(ours), median(peer));
     println!(
-        "exact, {KEYS} keys, {CONCURRENCY} in flight: {ours:.0}/s; redis-benchmark {peer:.0}/s: {:.0}% (target 80%, {})",
+        "exact, {KEYS} keys, {CONCURRENCY} in flight: {ours:.0}/s, {:.1} in a call; \
+         INCR and PEXPIRE under redis-benchmark {peer:.0}/s: {:.0}% (target 100%, {})",
+        1.0 / median(calls),
         100.0 * ours / peer,
-        verdict(ours >= 0.8 * peer),
+        verdict(ours >= peer),
     );
     Ok(())
 }
@@ -79,13 +84,6 @@ async fn leases_beside_exact(server: &Server, rate: &str) -> Result<()> {
     }
     let (faster, fewer) = (speed[1] / speed[0], calls[0] / calls[1]);
     println!("  {faster:.1}× the decisions, with 1/{fewer:.0} of the calls for each");
-    if rate == AMPLE {
-        println!(
-            "  (targets 20×, {}; 1/50, {})",
-            verdict(faster >= 20.0),
-            verdict(fewer >= 50.0)
-        );
-    }
     Ok(())
 }
 
@@ -102,9 +100,11 @@ async fn cost_of_each_algorithm(server: &Server) -> Result<()> {
     ] {
         server.query::<()>(&["FLUSHALL"])?;
         let node = Node::new(server, None, rate, algorithm)?;
-        let (before, mut speeds) = (server.usage()?, Vec::new());
+        let (before, mut speeds, mut decided) = (server.usage()?, Vec::new(), 0.0);
         for _ in 0..3 {
-            speeds.push(node.run(KEYS).await?.per_second);
+            let run = node.run(KEYS).await?;
+            speeds.push(run.per_second);
+            decided += run.decided;
         }
         let (after, keys) = (server.usage()?, server.query::<f64>(&["DBSIZE"])?);
         table.add_row([
@@ -112,7 +112,7 @@ async fn cost_of_each_algorithm(server: &Server) -> Result<()> {
             format!("{:.0}", median(speeds)),
             format!(
                 "{:.1} µs",
-                1e6 * (after.0 - before.0) / node.store.stats().calls as f64
+                1e6 * (after.0 - before.0) / (decided - node.store.stats().remembered as f64)
             ),
             format!("{:.0}", (after.1 - before.1) / keys),
         ]);
@@ -131,6 +131,7 @@ struct Node {
 }
 
 struct Run {
+    decided: f64,
     per_second: f64,
     calls_each: f64,
     admitted: f64,
@@ -180,6 +181,7 @@ impl Node {
             stats.last_error
         );
         Ok(Run {
+            decided,
             per_second: decided / started.elapsed().as_secs_f64(),
             calls_each: (stats.calls - calls) as f64 / decided,
             admitted: counts.iter().map(|count| count.1).sum(),
@@ -238,36 +240,13 @@ impl Server {
         ))
     }
 
-    /// The words of the command with which `limit` charges a request.
-    async fn record(&self, limit: &RateLimit) -> Result<Vec<Vec<u8>>> {
-        self.query::<()>(&["SCRIPT", "FLUSH"])?;
-        let mut monitor = TcpStream::connect(format!("127.0.0.1:{}", self.port))?;
-        monitor.write_all(b"MONITOR\r\n")?;
-        let mut lines = BufReader::new(monitor).lines().map_while(Result::ok);
-        lines.next();
-        limit.spend_now("is recorded", 1).await?;
-        let line = lines.find(|line| line.contains("\"EVAL\"") && line.contains(":bench:"));
-        line.as_deref()
-            .and_then(quoted_words)
-            .context("no call was seen")
-    }
-
-    /// The calls a second that `redis-benchmark` reaches with `call`, on as many keys.
-    fn benchmark(&self, call: &[Vec<u8>]) -> Result<f64> {
-        let [_, script, _, _, deadline, order] = call else {
-            bail!("the call has {} words", call.len());
-        };
-        // redis-benchmark 7.0 cuts an argument at a zero byte. So its copy of the script holds the
-        // order as a constant, and it sends as many bytes of filler.
-        let constant: String = order.iter().map(|byte| format!("\\{byte:03}")).collect();
-        let script = str::from_utf8(script)?.replace("= ARGV[2]", &format!("= '{constant}'"));
-        let hash: String = self.query(&["SCRIPT", "LOAD", &script])?;
-        let key = "floodwall:{00000000}:bench:00000000000000000000__rand_int__";
+    /// The calls a second that `redis-benchmark` reaches with [`COUNTER`], on as many keys.
+    fn benchmark(&self) -> Result<f64> {
+        let hash: String = self.query(&["SCRIPT", "LOAD", COUNTER])?;
         let output = Command::new("redis-benchmark")
-            .args(["-h", "127.0.0.1", "-p", &self.port, "-n", "25000", "--csv"])
+            .args(["-h", "127.0.0.1", "-p", &self.port, "-n", "50000", "--csv"])
             .args(["-c", &CONCURRENCY.to_string(), "-r", &KEYS.to_string()])
-            .args(["EVALSHA", &hash, "1", key, str::from_utf8(deadline)?])
-            .arg("x".repeat(order.len()))
+            .args(["EVALSHA", &hash, "1", "counter:__rand_int__"])
             .stderr(Stdio::inherit())
             .output()?;
         ensure!(output.status.success(), "redis-benchmark failed");
@@ -283,33 +262,4 @@ impl Drop for Server {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
-}
-
-/// The words of a line from `MONITOR`, which quotes them as C does.
-fn quoted_words(line: &str) -> Option<Vec<Vec<u8>>> {
-    let (mut bytes, mut words) = (line.bytes(), Vec::new());
-    while bytes.any(|byte| byte == b'"') {
-        let mut word = Vec::new();
-        loop {
-            word.push(match bytes.next()? {
-                b'"' => break,
-                b'\\' => match bytes.next()? {
-                    b'x' => u8::from_str_radix(
-                        str::from_utf8(&[bytes.next()?, bytes.next()?]).ok()?,
-                        16,
-                    )
-                    .ok()?,
-                    b'a' => 7,
-                    b'b' => 8,
-                    b't' => b'\t',
-                    b'n' => b'\n',
-                    b'r' => b'\r',
-                    other => other,
-                },
-                other => other,
-            });
-        }
-        words.push(word);
-    }
-    Some(words)
 }

@@ -61,6 +61,43 @@ pub(crate) fn of_nodes(config: &RedisConfig) -> String {
     format!("{}:nodes:1", config.prefix)
 }
 
+/// The fleet's overrides. A heartbeat reads them, so they are in the slot of the live nodes.
+pub(crate) fn of_overrides(config: &RedisConfig) -> String {
+    format!("{}:overrides:{{{}}}", config.prefix, of_nodes(config))
+}
+
+/// The revision of the overrides that each node has lately applied.
+pub(crate) fn of_applied(config: &RedisConfig) -> String {
+    format!("{}:applied:{{{}}}", config.prefix, of_nodes(config))
+}
+
+/// The channel on which idle nodes hear that the nodes or the overrides have changed.
+pub(crate) fn of_changes(config: &RedisConfig) -> String {
+    format!("{}:changes", config.prefix)
+}
+
+/// The slots of one key of a concurrency limit.
+pub(crate) fn of_slots(config: &RedisConfig, limit: &str, key: &[KeyPart<'_>]) -> Address {
+    [&of_key(config, limit, key, key.len()), ":slots"]
+        .concat()
+        .into()
+}
+
+/// The sample of a limit's keys that holds one in `one_in`.
+pub(crate) fn of_sample(config: &RedisConfig, limit: &str, one_in: u64) -> String {
+    format!("{}:sample:1:{one_in}:{limit}", config.prefix)
+}
+
+/// The number that chooses which keys are in samples.
+pub(crate) fn of_salt(config: &RedisConfig) -> String {
+    format!("{}:sample:1", config.prefix)
+}
+
+/// The last 64 bits of the digest in the name of a limit's key.
+pub(crate) fn short_digest(address: &str) -> Option<u64> {
+    u64::from_str_radix(address.get(address.len().checked_sub(16)?..)?, 16).ok()
+}
+
 /// The first half of a SHA-256, in hexadecimal. Each part has its kind and length before it, so
 /// that parts cannot run together.
 fn digest<'a>(secret: &str, parts: &[KeyPart<'_>], text: &'a mut [u8; DIGEST_DIGITS]) -> &'a str {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use floodwall_core::ConfigError;
+use floodwall_core::{ConfigError, OnError};
 
 use crate::client::Endpoint;
 use crate::location::{Location, Secret};
@@ -21,19 +21,7 @@ pub struct RedisConfig {
     pub(crate) recheck: Duration,
     pub(crate) heartbeat: Duration,
     pub(crate) uses_node_time: bool,
-}
-
-/// What a fleet limit does when the store gives no answer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum OnError {
-    /// Each node enforces its share of the limit.
-    #[default]
-    Local,
-    /// The limit lets every request pass.
-    Allow,
-    /// The limit refuses with [`Reason::StoreUnavailable`](floodwall_core::Reason), which is a 503.
-    Reject,
+    pub(crate) is_own_node: bool,
 }
 
 impl RedisConfig {
@@ -42,9 +30,7 @@ impl RedisConfig {
         Self {
             location: Location {
                 url: Secret(url.into()),
-                ca_file: None,
-                cluster: false,
-                seeds: Vec::new(),
+                ..Location::default()
             },
             prefix: "floodwall".into(),
             key_secret: Secret::default(),
@@ -54,6 +40,7 @@ impl RedisConfig {
             recheck: Duration::from_secs(1),
             heartbeat: Duration::from_secs(1),
             uses_node_time: false,
+            is_own_node: false,
         }
     }
 
@@ -63,13 +50,44 @@ impl RedisConfig {
         self
     }
 
+    /// Shows the server the certificate in this PEM file. It needs [`key_file`](Self::key_file).
+    pub fn cert_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.location.cert_file = Some(path.into());
+        self
+    }
+
+    /// Names the PEM file with the private key of [`cert_file`](Self::cert_file).
+    pub fn key_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.location.key_file = Some(path.into());
+        self
+    }
+
+    /// Takes the URL's server and the [`seeds`](Self::seeds) to be Sentinels, and uses the master
+    /// that they know by this name. The URL's user, password and database are the master's.
+    pub fn sentinel_master(mut self, name: impl Into<String>) -> Self {
+        self.location.sentinel_master = Some(name.into());
+        self
+    }
+
+    /// Logs in to the Sentinels as this user. It needs [`sentinel_password`](Self::sentinel_password).
+    pub fn sentinel_user(mut self, user: impl Into<String>) -> Self {
+        self.location.sentinel_user = Some(user.into());
+        self
+    }
+
+    /// Logs in to the Sentinels with this password.
+    pub fn sentinel_password(mut self, password: impl Into<String>) -> Self {
+        self.location.sentinel_password = Some(Secret(password.into()));
+        self
+    }
+
     /// Takes the server to be one of a Redis Cluster, and finds the others through it.
     pub fn cluster(mut self, cluster: bool) -> Self {
         self.location.cluster = cluster;
         self
     }
 
-    /// Names more of a cluster's servers as `HOST:PORT`, in case the URL's is down at the start.
+    /// Names more Sentinels, or more of a cluster's servers, as `HOST:PORT`.
     pub fn seeds(mut self, seeds: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.location.seeds = seeds.into_iter().map(Into::into).collect();
         self
@@ -116,7 +134,7 @@ impl RedisConfig {
     }
 
     /// Sets how often the node reports to the store. It counts for five times as long. The default
-    /// is 1 s.
+    /// is 1 s. An idle node that the store can notify reports a fifteenth as often.
     pub fn heartbeat(mut self, heartbeat: Duration) -> Self {
         self.heartbeat = heartbeat;
         self
@@ -129,7 +147,14 @@ impl RedisConfig {
         self
     }
 
-    /// Checks the settings and reads any `ca_file`. It contacts no server.
+    /// For floodwall's own tests: counts as a node apart from the other stores of its process.
+    #[doc(hidden)]
+    pub fn own_node_for_tests(mut self) -> Self {
+        self.is_own_node = true;
+        self
+    }
+
+    /// Checks the settings and reads any certificates. It contacts no server.
     ///
     /// # Errors
     ///
@@ -153,16 +178,5 @@ impl RedisConfig {
             }
         }
         Endpoint::new(&self.location)
-    }
-}
-
-impl OnError {
-    /// The choice as the policy file spells it.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Local => "local",
-            Self::Allow => "allow",
-            Self::Reject => "reject",
-        }
     }
 }

@@ -1,15 +1,31 @@
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use uuid::Uuid;
 
+use crate::RedisConfig;
+
+/// A process is one node, however many stores it has.
+static PROCESS: LazyLock<Uuid> = LazyLock::new(Uuid::new_v4);
+
 /// This node's place in the fleet, and the fleet's size as last counted.
 pub(crate) struct Heartbeat {
-    pub(crate) id: Uuid,
+    own_id: Uuid,
     pub(crate) nodes: AtomicU32,
     pub(crate) is_running: AtomicBool,
+    /// Whether the node has said goodbye, and so must not report again.
+    pub(crate) has_left: tokio::sync::Mutex<bool>,
 }
 
 impl Heartbeat {
+    pub(crate) fn id(&self, config: &RedisConfig) -> Uuid {
+        if config.is_own_node {
+            self.own_id
+        } else {
+            *PROCESS
+        }
+    }
+
     pub(crate) fn nodes(&self) -> u32 {
         self.nodes.load(Relaxed)
     }
@@ -18,9 +34,10 @@ impl Heartbeat {
 impl Default for Heartbeat {
     fn default() -> Self {
         Self {
-            id: Uuid::new_v4(),
+            own_id: Uuid::new_v4(),
             nodes: AtomicU32::new(1),
             is_running: AtomicBool::new(false),
+            has_left: false.into(),
         }
     }
 }

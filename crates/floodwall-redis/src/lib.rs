@@ -1,4 +1,4 @@
-//! Fleet-wide rate limits on Redis, Valkey and Redis Cluster.
+//! Fleet-wide limits on Redis and Valkey: one server, one behind Sentinel, or a cluster.
 //!
 //! Give a limit a name and a [`RedisStore`], and every node that does the same spends one budget.
 //!
@@ -17,10 +17,11 @@
 //! # Ok::<_, floodwall_core::ConfigError>(())
 //! ```
 //!
-//! A request is one call of a script, on the store's clock. If the store fails or is slow,
+//! A request is one atomic step of a script, on the store's clock. If the store fails or is slow,
 //! [`OnError`] decides until it is back. A request that is dropped during its call is given back.
 
 mod address;
+mod batches;
 mod client;
 mod config;
 mod corrections;
@@ -28,13 +29,25 @@ mod engine;
 mod heartbeat;
 #[cfg(feature = "journal")]
 mod journal;
+mod key_counts;
 mod lease;
 mod location;
 mod memo;
+mod overrides;
 mod script;
+mod slots;
 mod stats;
 mod store;
 
-pub use self::config::{OnError, RedisConfig};
+pub use floodwall_core::OnError;
+
+pub use self::config::RedisConfig;
 pub use self::stats::{Health, RedisStats, ServerStats};
 pub use self::store::RedisStore;
+
+/// For floodwall's own crates, and free to change.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::engine::FleetOverrides;
+    pub use crate::overrides::{Follower, Reach};
+}

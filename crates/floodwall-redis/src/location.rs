@@ -2,12 +2,17 @@ use std::fmt;
 use std::path::PathBuf;
 
 /// The settings that a connection depends on.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Location {
     pub(crate) url: Secret,
     pub(crate) ca_file: Option<PathBuf>,
+    pub(crate) cert_file: Option<PathBuf>,
+    pub(crate) key_file: Option<PathBuf>,
     pub(crate) cluster: bool,
     pub(crate) seeds: Vec<String>,
+    pub(crate) sentinel_master: Option<String>,
+    pub(crate) sentinel_user: Option<String>,
+    pub(crate) sentinel_password: Option<Secret>,
 }
 
 #[derive(Clone, Default, PartialEq)]

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_core::Timestamp;
+use floodwall_core::{Clock, Timestamp};
 use floodwall_rate::__private::backend::{Address, KeyRequest, RemoteState};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
@@ -45,8 +45,9 @@ impl Memos {
 
     /// A charge outdates a refusal, unless the key stands still. Otherwise each unit that a
     /// drained bucket refills would send all of a hot key's requests back to the store.
-    pub(crate) fn note_charge(&self, address: &Address, now: Timestamp) {
+    pub(crate) fn note_charge(&self, address: &Address, clock: &Clock) {
         if let Some(memo) = self.0.peek(address) {
+            let now = clock.now();
             let is_outdated = |refusal: &mut Refusal| now.since(refusal.heard) >= refusal.still_for;
             memo.lock().refusal.take_if(is_outdated);
         }

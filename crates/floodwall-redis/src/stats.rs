@@ -21,7 +21,8 @@ pub struct RedisStats {
     pub on_error: OnError,
     /// How long a lease lasts at most, or `None` in exact mode.
     pub lease: Option<Duration>,
-    /// Calls of the script that have ended, for requests, leases and corrections.
+    /// Calls of the script that have ended, for requests, leases, slots and corrections. One call
+    /// serves all the requests that were waiting.
     pub calls: u64,
     /// The time that those calls took, all together.
     pub call_time: Duration,
@@ -37,6 +38,12 @@ pub struct RedisStats {
     pub leased: u64,
     /// How often a limit was judged by a remembered refusal before any call.
     pub remembered: u64,
+    /// How often a node's share decided about a key that `max_keys` left no room for in the store.
+    pub overflowed: u64,
+    /// The keys of any program that its servers have evicted, unless they may not be asked.
+    pub evicted_keys: Option<u64>,
+    /// What an operator should put right, in words for people.
+    pub warnings: Vec<String>,
     /// Refunds, settled costs and resets that may not have reached the store.
     pub lost_corrections: u64,
     /// The latest failure, which may be long over.
@@ -91,12 +98,22 @@ pub(crate) enum Count {
     Fallbacks,
     Leased,
     Remembered,
+    Overflowed,
     LostCorrections,
+}
+
+/// What the servers say about throwing keys away.
+#[derive(Clone, Default)]
+pub(crate) struct Eviction {
+    /// The `maxmemory-policy` of one that would.
+    pub(crate) policy: Option<String>,
+    pub(crate) evicted_keys: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Recorder {
-    pub(crate) counters: Counters<9>,
+    pub(crate) counters: Counters<10>,
+    pub(crate) eviction: Mutex<Option<Eviction>>,
     pub(crate) last_error: Mutex<Option<(Failure, SystemTime)>>,
 }
 
@@ -108,6 +125,8 @@ impl Recorder {
     pub(crate) fn call(&self, took: Duration, failure: Option<&Failure>) {
         match failure {
             Some(Failure::Skipped) => return self.add(Count::Skipped, 1),
+            // Its orders are sent again.
+            Some(Failure::CrossSlot) => return,
             Some(Failure::Timeout) => self.add(Count::Timeouts, 1),
             Some(_) => self.add(Count::Errors, 1),
             None => {}
@@ -115,6 +134,14 @@ impl Recorder {
         self.add(Count::Calls, 1);
         self.add(Count::CallMicros, took.as_micros() as u64);
         failure.into_iter().for_each(|failure| self.failed(failure));
+    }
+
+    /// A number that stays the same for as long as no request uses the store.
+    pub(crate) fn activity(&self) -> u64 {
+        self.counters
+            .totals()
+            .into_iter()
+            .fold(0, u64::wrapping_add)
     }
 
     pub(crate) fn failed(&self, failure: &Failure) {

@@ -1,24 +1,28 @@
 use std::fmt;
 use std::sync::Arc;
 
+use floodwall_concurrency::SlotStore;
 use floodwall_core::{Clock, ConfigError};
 use floodwall_rate::SharedStore;
 
 use crate::client::{Client, Endpoint};
-use crate::engine::{Setup, StoreState};
+use crate::engine::{FleetOverrides, Setup, StoreState};
 use crate::{RedisConfig, RedisStats};
 
-/// A Redis or Valkey server, or a Redis Cluster, that holds the quota of a fleet's limits. Clones
-/// share all state.
+/// A Redis or Valkey server, or a Redis Cluster, that holds a fleet's quotas, slots and overrides.
+/// Clones share all state.
 ///
-/// Hand it to [`RateLimitConfig::store`](floodwall_rate::RateLimitConfig::store). Limits that have
-/// the same name and store are one limit, on whichever node they are.
+/// Hand it to [`RateLimitConfig::store`](floodwall_rate::RateLimitConfig::store) or
+/// [`ConcurrencyLimitConfig::store`](floodwall_concurrency::ConcurrencyLimitConfig::store). Limits
+/// that have the same name and store are one limit, on whichever node they are.
 ///
 /// # Tasks
 ///
-/// It spawns tokio tasks: to connect, to send corrections, and one that counts the nodes and
+/// It spawns tokio tasks: to connect, to make calls, to renew slots, and one that counts the nodes and
 /// watches the servers until the store and its limits are dropped. That one starts when the store
 /// is built, if a runtime is running, or else with [`start`](Self::start) or the first request.
+/// When it ends it tells the store that the node has gone, which can hold up the end of a runtime
+/// for 0.3 s.
 #[derive(Clone)]
 pub struct RedisStore(pub(crate) Arc<StoreState>);
 
@@ -37,13 +41,24 @@ impl RedisStore {
         self.0.start_heartbeat();
     }
 
-    /// Waits until the refunds, settled costs and resets made so far are sent or lost. Call it
-    /// before a process exits.
+    /// Waits until the refunds, settled costs and resets made so far are sent or lost.
     pub async fn flush(&self) {
         if let Some(sender) = self.0.spawn_sender() {
             // It fails only if the runtime is shutting down.
             let _ = sender.await;
         }
+    }
+
+    /// Does a [`flush`](Self::flush), and stops counting as a node. Call it before a process exits.
+    pub async fn shutdown(&self) {
+        self.flush().await;
+        self.0.leave().await;
+    }
+
+    /// Where the fleet's overrides are kept.
+    #[doc(hidden)]
+    pub fn fleet_overrides(&self) -> FleetOverrides {
+        FleetOverrides(Arc::clone(&self.0))
     }
 
     /// A snapshot of its health and statistics.
@@ -56,7 +71,7 @@ impl RedisStore {
         self.0.setup.load().config.clone()
     }
 
-    /// Changes any setting, and reads `ca_file` again. Connections stay unless the servers, the
+    /// Changes any setting, and reads the certificates again. Connections stay unless the servers, the
     /// credentials or the certificates change.
     ///
     /// # Errors
@@ -71,7 +86,12 @@ impl RedisStore {
             false => Arc::new(Client::new(endpoint, config.location.cluster)),
         };
         if config != old.config || !is_same_place {
-            self.0.setup.store(Arc::new(Setup { config, client }));
+            let epoch = old.epoch + u64::from(!is_same_place || config.prefix != old.config.prefix);
+            self.0.setup.store(Arc::new(Setup {
+                config,
+                client,
+                epoch,
+            }));
             self.0.memos.clear();
         }
         Ok(())
@@ -79,7 +99,14 @@ impl RedisStore {
 
     fn with(endpoint: Endpoint, config: RedisConfig, clock: Clock) -> Self {
         let client = Arc::new(Client::new(endpoint, config.location.cluster));
-        let store = Self(Arc::new(StoreState::new(Setup { config, client }, clock)));
+        let store = Self(Arc::new(StoreState::new(
+            Setup {
+                config,
+                client,
+                epoch: 0,
+            },
+            clock,
+        )));
         store.start();
         store
     }
@@ -113,6 +140,18 @@ impl From<RedisStore> for SharedStore {
 }
 
 impl From<&RedisStore> for SharedStore {
+    fn from(store: &RedisStore) -> Self {
+        store.clone().into()
+    }
+}
+
+impl From<RedisStore> for SlotStore {
+    fn from(store: RedisStore) -> Self {
+        Self::new(store.0)
+    }
+}
+
+impl From<&RedisStore> for SlotStore {
     fn from(store: &RedisStore) -> Self {
         store.clone().into()
     }

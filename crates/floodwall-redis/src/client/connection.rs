@@ -2,39 +2,72 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, ErrorKind, RedisResult, ServerErrorKind, Value};
+use redis::{
+    AsyncConnectionConfig, Cmd, ErrorKind, RedisConnectionInfo, RedisResult, ServerErrorKind, Value,
+};
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use crate::script::{self, ScriptCall};
+use super::endpoint::Stream;
+use crate::script::ScriptCall;
 
 /// What a server is asked.
 #[derive(Clone, Copy)]
 pub(crate) enum Command<'a> {
     Script(&'a ScriptCall),
     Plain(&'a Cmd),
+    /// A command that the user may lack the right to, which is then no fault of the server's.
+    Optional(&'a Cmd),
 }
 
-/// One connection, which all requests share. It never sends a command again by itself.
+/// A connection that is logged in. It closes when its last clone is dropped.
+#[derive(Clone)]
+pub(super) struct Session {
+    pub(super) redis: MultiplexedConnection,
+    driver: Arc<Driver>,
+}
+
+struct Driver(JoinHandle<()>);
+
+/// One connection to a master, which all requests share. It never sends a command again by itself.
 #[derive(Clone)]
 pub(super) struct Connection {
-    redis: MultiplexedConnection,
+    pub(super) session: Session,
     opened: Instant,
     /// The latest that the server's clock can have read at `opened`, in microseconds.
     server_time: Arc<AtomicI64>,
 }
 
+impl Session {
+    pub(super) async fn open(
+        stream: Box<dyn Stream>,
+        login: &RedisConnectionInfo,
+    ) -> RedisResult<Self> {
+        let untimed = AsyncConnectionConfig::new().set_response_timeout(None);
+        let (redis, driver) =
+            MultiplexedConnection::new_with_config(login, stream, untimed).await?;
+        let driver = Arc::new(Driver(tokio::spawn(driver)));
+        Ok(Self { redis, driver })
+    }
+
+    /// Whether the server has closed it, as many do after some idle minutes.
+    pub(super) fn is_closed(&self) -> bool {
+        self.driver.0.is_finished()
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
 impl Connection {
-    pub(super) async fn open(client: redis::Client) -> RedisResult<Self> {
-        let untimed = AsyncConnectionConfig::new()
-            .set_connection_timeout(None)
-            .set_response_timeout(None);
-        let mut redis = client
-            .get_multiplexed_async_connection_with_config(&untimed)
-            .await?;
-        let opened = Instant::now();
-        let (seconds, micros): (i64, i64) = redis::cmd("TIME").query_async(&mut redis).await?;
+    pub(super) async fn new(mut session: Session) -> RedisResult<Self> {
+        let (opened, time) = (Instant::now(), redis::cmd("TIME"));
+        let (seconds, micros): (i64, i64) = time.query_async(&mut session.redis).await?;
         Ok(Self {
-            redis,
+            session,
             opened,
             server_time: Arc::new(AtomicI64::new(
                 seconds.saturating_mul(1_000_000).saturating_add(micros),
@@ -54,12 +87,14 @@ impl Connection {
         let mut whole = asking;
         loop {
             let sent = Instant::now();
-            let order = match command {
+            let call = match command {
                 _ if sent >= deadline => return Ok(None),
-                Command::Plain(command) => return self.query(command, asking).await.map(Some),
-                Command::Script(order) => order,
+                Command::Plain(command) | Command::Optional(command) => {
+                    return self.query(command, asking).await.map(Some);
+                }
+                Command::Script(call) => call,
             };
-            let reply = match self.query(&self.eval(order, whole, deadline), asking).await {
+            let reply = match self.query(&self.eval(call, whole, deadline), asking).await {
                 Err(error)
                     if !whole && error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) =>
                 {
@@ -68,14 +103,10 @@ impl Connection {
                 }
                 reply => reply?,
             };
-            let Value::BulkString(bytes) = &reply else {
-                return Ok(Some(reply));
-            };
-            let Some((clock, rest)) = bytes.split_first_chunk() else {
+            let Some([Value::Int(clock), rest @ ..]) = reply.as_sequence() else {
                 return Ok(Some(reply));
             };
             if Instant::now() < deadline {
-                let clock = f64::from_le_bytes(*clock) as i64;
                 self.server_time
                     .store(clock.saturating_sub(self.micros(sent)), Relaxed);
             }
@@ -88,31 +119,32 @@ impl Connection {
     }
 
     /// The script is told the deadline, so that a frozen server charges no backlog when it wakes.
-    fn eval(&self, order: &ScriptCall, whole: bool, deadline: Instant) -> Cmd {
-        let mut command = Cmd::with_capacity(5 + order.keys.len(), 512);
+    fn eval(&self, call: &ScriptCall, whole: bool, deadline: Instant) -> Cmd {
+        let words = 4 + call.keys.len() + call.arguments.len();
+        let mut command = Cmd::with_capacity(words, 160 * words);
         match whole {
-            true => command.arg("EVAL").arg(script::SOURCE),
-            false => command.arg("EVALSHA").arg(script::HASH.as_str()),
+            true => command.arg("EVAL").arg(call.script.source),
+            false => command.arg("EVALSHA").arg(call.script.hash()),
         };
-        command.arg(order.keys.len());
-        for key in &order.keys {
+        command.arg(call.keys.len());
+        for key in &call.keys {
             command.arg(&**key);
         }
-        let deadline = self
-            .server_time
-            .load(Relaxed)
-            .saturating_add(self.micros(deadline));
-        command.arg(deadline).arg(order.body.as_slice());
+        command.arg((self.server_time.load(Relaxed)).saturating_add(self.micros(deadline)));
+        for argument in &call.arguments {
+            command.arg(argument.as_slice());
+        }
         command
     }
 
     async fn query(&mut self, command: &Cmd, asking: bool) -> RedisResult<Value> {
+        let redis = &mut self.session.redis;
         let reply = match asking {
-            false => self.redis.send_packed_command(command).await?,
+            false => redis.send_packed_command(command).await?,
             true => {
                 let mut both = redis::pipe();
                 both.cmd("ASKING").add_command(command.clone());
-                let mut replies = self.redis.send_packed_commands(&both, 1, 1).await?;
+                let mut replies = redis.send_packed_commands(&both, 1, 1).await?;
                 replies.pop().unwrap_or(Value::Nil)
             }
         };

@@ -19,6 +19,10 @@ pub(crate) enum Failure {
     },
     /// Some of the keys have moved, and others not yet.
     Resharding,
+    /// The keys are in several slots of a cluster, and nothing was done.
+    CrossSlot,
+    /// The user may not run the command, or the server does not have it. The server is well.
+    Denied(Arc<str>),
 }
 
 impl fmt::Display for Failure {
@@ -26,7 +30,8 @@ impl fmt::Display for Failure {
         f.write_str(match self {
             Self::Skipped => "the server is skipped",
             Self::Timeout => "no answer in time",
-            Self::Error(text) | Self::BadKey(text) => text,
+            Self::Error(text) | Self::BadKey(text) | Self::Denied(text) => text,
+            Self::CrossSlot => "the server is part of a cluster: set `cluster`",
             Self::Redirected { .. } | Self::Resharding => "the keys are moving between servers",
         })
     }

@@ -7,7 +7,9 @@
 mod connection;
 mod endpoint;
 mod failure;
+mod sentinels;
 mod server;
+mod tls;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -41,6 +43,8 @@ pub(crate) struct Client {
     map: ArcSwap<Map>,
     /// Whether a server has contradicted the map.
     is_stale: AtomicBool,
+    /// Whether the keys of a call must share a slot, as the settings or a server's error have said.
+    has_slots: AtomicBool,
 }
 
 /// Where a cluster's slots are. It is empty for a single server.
@@ -60,19 +64,34 @@ impl Client {
             servers: Mutex::new(servers),
             map: ArcSwap::default(),
             is_stale: AtomicBool::new(false),
+            has_slots: AtomicBool::new(is_cluster),
             is_cluster,
             endpoint,
         }
     }
 
+    /// A client for the same servers, with no connection yet.
+    pub(crate) fn unconnected(&self) -> Self {
+        Self::new(self.endpoint.clone(), self.is_cluster)
+    }
+
     /// Whether `other` has the same certificates, which can change while their file's name stays.
     pub(crate) fn trusts_as(&self, other: &Endpoint) -> bool {
-        self.endpoint.authority == other.authority
+        self.endpoint.tls == other.tls
     }
 
     /// Keys can be in one call if this is the same for all.
     pub(crate) fn slot(&self, key: &str) -> Option<Slot> {
-        self.is_cluster.then(|| Slot::for_key(key))
+        (self.has_slots.load(Relaxed)).then(|| Slot::for_key(key))
+    }
+
+    /// Whether the server has turned out to have slots, though the settings do not say so.
+    pub(crate) fn is_unannounced_cluster(&self) -> bool {
+        !self.is_cluster && self.has_slots.load(Relaxed)
+    }
+
+    pub(crate) fn has_sentinels(&self) -> bool {
+        self.endpoint.sentinel.is_some()
     }
 
     pub(crate) async fn call(
@@ -85,9 +104,11 @@ impl Client {
         for _ in 0..MAX_REDIRECTIONS {
             match server.call(command, is_moving, deadline).await {
                 Err(Failure::Redirected { .. }) if !self.is_cluster => {
-                    return Err(Failure::Error(
-                        "the server is part of a cluster: set `cluster`".into(),
-                    ));
+                    return Err(Failure::Error(Failure::CrossSlot.to_string().into()));
+                }
+                Err(Failure::CrossSlot) => {
+                    self.has_slots.store(true, Relaxed);
+                    return Err(Failure::CrossSlot);
                 }
                 Err(Failure::Redirected { to, asking }) => {
                     self.is_stale.fetch_or(!asking, Relaxed);
@@ -117,9 +138,10 @@ impl Client {
     }
 
     /// Asks a cluster where its slots are: any server, so that one which is cut off misleads only once.
+    /// Sentinels are asked for their master.
     pub(crate) async fn refresh(&self) -> Result<(), Failure> {
         if !self.is_cluster {
-            return Ok(());
+            return self.first.follow_sentinels().await;
         }
         self.is_stale.store(false, Relaxed);
         let mut servers: Vec<_> = self.servers.lock().values().cloned().collect();
@@ -187,7 +209,7 @@ impl Client {
         Map { ranges, ..map }
     }
 
-    fn master(&self, key: &str) -> Arc<Server> {
+    pub(crate) fn master(&self, key: &str) -> Arc<Server> {
         let map = self.map.load();
         let holder = self.slot(key).and_then(|slot| map.holders.get(&slot));
         Arc::clone(holder.unwrap_or(&self.first))

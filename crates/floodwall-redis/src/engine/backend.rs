@@ -1,25 +1,21 @@
 //! What a limit asks of the store.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use floodwall_core::KeyPart;
 use floodwall_rate::__private::backend::RemoteCharge;
 use floodwall_rate::__private::backend::{Address, Backend, Control, KeyRequest, Replies, Reply};
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, join_all};
-use tokio::runtime::Handle;
+use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
 use super::StoreState;
 use super::charge::RedisCharge;
-use crate::corrections::Correction;
-use crate::script::{Action, Answer, Booking, ScriptCall};
+use crate::client::Failure;
+use crate::corrections::{Change, Correction};
+use crate::script::{Action, Answer, Booking, LIMITS, Order, read_answers};
 use crate::stats::Count;
 use crate::{OnError, address};
-
-/// A call that runs to its end even if its request is dropped or stops waiting. Its replies are
-/// then dropped, which gives their charges back.
-struct DetachedCall(Option<BoxFuture<'static, Option<Vec<Reply>>>>);
 
 impl Backend for StoreState {
     fn nodes(&self) -> u32 {
@@ -45,115 +41,135 @@ impl Backend for StoreState {
     fn charge(self: Arc<Self>, entries: Vec<Arc<KeyRequest>>, after: u64) -> Replies {
         Box::pin(async move {
             self.start_heartbeat();
-            let setup = self.setup.load_full();
-            let deadline = Instant::now() + setup.config.timeout;
-            let mut replies: Vec<_> = entries.iter().map(|_| None).collect();
-            if let Some(lease) = setup.config.lease {
-                let leases = entries
-                    .iter()
-                    .map(|entry| self.renew_and_draw(entry, lease, deadline));
-                replies = join_all(leases).await;
-            }
-            let mut slots: Vec<(_, Vec<usize>)> = Vec::new();
-            for index in (0..entries.len()).filter(|&index| replies[index].is_none()) {
-                let slot = setup.client.slot(&entries[index].address);
-                match slots.iter_mut().find(|(known, _)| *known == slot) {
-                    Some((_, group)) => group.push(index),
-                    None => slots.push((slot, vec![index])),
+            let (timeout, lease) = {
+                let config = &self.setup.load().config;
+                (config.timeout, config.lease)
+            };
+            let deadline = Instant::now() + timeout;
+            if lease.is_none() && entries.len() == 1 {
+                let only = Arc::clone(&entries[0]);
+                match self.charge_together(entries, after, deadline).await {
+                    Ok(replies) => return replies,
+                    Err(Failure::CrossSlot) => {
+                        return Box::pin(self.charge_apart(vec![only], None, after, deadline))
+                            .await;
+                    }
+                    Err(_) => return vec![self.fallback(&only)],
                 }
             }
-            let calls = slots.iter().map(|(_, group)| {
-                let group = group.iter().map(|&index| Arc::clone(&entries[index]));
-                self.charge_slot(group.collect(), after, deadline)
-            });
-            let answered = join_all(calls).await.into_iter().flatten();
-            for (&index, reply) in slots.iter().flat_map(|(_, group)| group).zip(answered) {
-                replies[index] = Some(reply);
-            }
-            replies.into_iter().flatten().collect()
+            Box::pin(self.charge_apart(entries, lease, after, deadline)).await
         })
     }
 
-    fn control(self: Arc<Self>, control: Control<'_>) {
-        let (action, address) = match control {
-            Control::Reset(address) => (Action::Reset, address),
-            Control::Unban(address) => (Action::Unban, address),
-            Control::ResetAll(limit) => {
+    fn control(self: Arc<Self>, control: Control) {
+        let (action, address, delay) = match control {
+            Control::Reset(address) => (Action::Reset, address, Duration::ZERO),
+            Control::Unban(address) => (Action::Unban, address, Duration::ZERO),
+            Control::Pause(address, duration) => (Action::Pause, address, duration),
+            Control::ResetAll(bound) => {
                 self.memos.clear();
-                let pattern = address::of_limit(&self.setup.load().config, limit);
-                return self.queue(Correction::DeleteAll(pattern));
+                return self.queue(Correction::DeleteAll(bound));
             }
         };
-        self.correct(action, &KeyRequest::at(address), 0, &Booking::default(), 0);
+        self.correct(Change::new(action, Arc::new(KeyRequest::at(address))).lasting(delay));
     }
 }
 
 impl StoreState {
+    /// Pays from leases where it can, and charges the rest in one step for each slot.
+    async fn charge_apart(
+        self: &Arc<Self>,
+        entries: Vec<Arc<KeyRequest>>,
+        lease: Option<Duration>,
+        after: u64,
+        deadline: Instant,
+    ) -> Vec<Reply> {
+        let mut replies: Vec<_> = entries.iter().map(|_| None).collect();
+        if let Some(lease) = lease {
+            let leases = entries
+                .iter()
+                .map(|entry| self.renew_and_draw(entry, lease, deadline));
+            replies = join_all(leases).await;
+        }
+        // A server that turns out to have slots has done nothing, and is asked again by slot.
+        for _ in 0..2 {
+            let open = entries
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| replies[*index].is_none());
+            let groups = self.by_slot(open, |(_, entry)| &entry.address);
+            let calls = groups.iter().map(|group| {
+                let group = group.iter().map(|(_, entry)| Arc::clone(entry));
+                self.charge_together(group.collect(), after, deadline)
+            });
+            let (answers, mut is_done) = (join_all(calls).await, true);
+            for (group, answer) in groups.iter().zip(answers) {
+                is_done &= !matches!(answer, Err(Failure::CrossSlot));
+                for (&(index, _), reply) in group.iter().zip(answer.into_iter().flatten()) {
+                    replies[index] = Some(reply);
+                }
+            }
+            if is_done {
+                break;
+            }
+        }
+        let reply = |(reply, entry): (Option<Reply>, &Arc<_>)| {
+            reply.unwrap_or_else(|| self.fallback(entry))
+        };
+        replies.into_iter().zip(&entries).map(reply).collect()
+    }
+
     /// Charges entries that share a slot, in one atomic step.
-    async fn charge_slot(
+    async fn charge_together(
         self: &Arc<Self>,
         entries: Vec<Arc<KeyRequest>>,
         after: u64,
         deadline: Instant,
-    ) -> Vec<Reply> {
-        let count = entries.len();
-        let work = Arc::clone(self)
-            .charge_now(entries, after, deadline)
-            .boxed();
-        let replies = match Instant::now() < deadline {
-            true => DetachedCall(Some(work)).until(deadline).await,
-            false => None,
+    ) -> Result<Vec<Reply>, Failure> {
+        let add = |order: Order, entry: &Arc<KeyRequest>| {
+            order.with(
+                entry,
+                entry.cost,
+                &Booking::default(),
+                self.key_counts.has_room(entry),
+            )
         };
-        replies.unwrap_or_else(|| (0..count).map(|_| self.fallback()).collect())
+        let order = Order::new(Action::Charge, self.given_time(), after, entries.len());
+        let (order, store) = (entries.iter().fold(order, add), Arc::clone(self));
+        let replies = self.submit(&LIMITS, order, deadline, move |bytes| {
+            let answers = read_answers(bytes, &entries)?;
+            let reply = |(entry, answer)| store.reply(entry, answer);
+            Some(entries.into_iter().zip(answers).map(reply).collect())
+        });
+        (timeout_at(deadline, replies).await).unwrap_or(Err(Failure::Timeout))
     }
 
-    async fn charge_now(
-        self: Arc<Self>,
-        entries: Vec<Arc<KeyRequest>>,
-        after: u64,
-        deadline: Instant,
-    ) -> Option<Vec<Reply>> {
-        let add = |order: ScriptCall, entry: &Arc<KeyRequest>| {
-            order.with(entry, entry.cost, &Booking::default())
+    fn reply(self: &Arc<Self>, entry: Arc<KeyRequest>, answer: Answer) -> Reply {
+        if answer.has_no_room {
+            self.record.add(Count::Overflowed, 1);
+            return Reply::Local;
+        }
+        self.key_counts.note(&entry, &answer);
+        let Some(booking) = answer.booking else {
+            self.remember_refusal(&entry, &answer);
+            return Reply::Uncharged(answer.state);
         };
-        let order = entries.iter().fold(self.order(Action::Charge, after), add);
-        let answers = self.run(&order, &entries, deadline).await?;
-        let reply = |(entry, answer): (Arc<KeyRequest>, Answer)| {
-            let Some(booking) = answer.booking else {
-                self.remember_refusal(&entry, &answer);
-                return Reply::Uncharged(answer.state);
-            };
-            self.memos.note_charge(&entry.address, self.clock.now());
-            let charge = RedisCharge::new(Arc::clone(&self), entry, booking, &answer.state);
-            Reply::Charged(answer.state, Box::new(charge))
-        };
-        Some(entries.into_iter().zip(answers).map(reply).collect())
+        self.memos.note_charge(&entry.address, &self.clock);
+        let charge = RedisCharge::new(Arc::clone(self), entry, booking, &answer.state);
+        Reply::Charged(answer.state, Box::new(charge))
     }
 
-    fn fallback(&self) -> Reply {
-        self.record.add(Count::Fallbacks, 1);
-        match self.setup.load().config.on_error {
-            OnError::Local => Reply::Local,
+    fn fallback(&self, entry: &KeyRequest) -> Reply {
+        match self.on_error(entry.on_error) {
             OnError::Allow => Reply::Allow,
             OnError::Reject => Reply::Reject,
+            _ => Reply::Local,
         }
     }
-}
 
-impl DetachedCall {
-    async fn until(mut self, deadline: Instant) -> Option<Vec<Reply>> {
-        let replies = timeout_at(deadline, self.0.as_mut()?).await.ok()?;
-        self.0 = None;
-        replies
-    }
-}
-
-impl Drop for DetachedCall {
-    fn drop(&mut self) {
-        if let Some(call) = self.0.take()
-            && let Ok(runtime) = Handle::try_current()
-        {
-            runtime.spawn(call.map(drop));
-        }
+    /// Counts that there is no answer, and gives what decides, which may be a limit's `own` choice.
+    pub(super) fn on_error(&self, own: Option<OnError>) -> OnError {
+        self.record.add(Count::Fallbacks, 1);
+        own.unwrap_or_else(|| self.setup.load().config.on_error)
     }
 }

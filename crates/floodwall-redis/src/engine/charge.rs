@@ -8,10 +8,10 @@ use floodwall_rate::__private::backend::{
 };
 
 use super::StoreState;
-use crate::corrections::Correction;
+use crate::corrections::Change;
 use crate::script::{Action, Booking, MICRO};
 
-/// A stream's bytes are sent this often, and not chunk by chunk.
+/// A cost that keeps changing is sent this often, and not chunk by chunk.
 const METERING_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One request's charge under one key of the store.
@@ -28,6 +28,8 @@ pub(crate) struct RedisCharge {
     /// The units that were charged after that.
     owed: u64,
     next_metering: Timestamp,
+    /// Until when a further change of the cost can wait, to be merged with others.
+    merges_until: Timestamp,
 }
 
 impl RedisCharge {
@@ -46,6 +48,7 @@ impl RedisCharge {
             cost: None,
             owed: 0,
             next_metering: Timestamp::EPOCH,
+            merges_until: Timestamp::EPOCH,
         }
     }
 
@@ -57,6 +60,12 @@ impl RedisCharge {
     /// Makes `cost` the whole cost. What was paid in advance is given back by `give_back`.
     fn send(&mut self, cost: u64, give_back: Action) {
         let booked = self.booking.units;
+        if cost == booked {
+            return;
+        }
+        let now = self.engine.clock.now();
+        let can_wait = cost > booked && now < self.merges_until;
+        self.merges_until = now + METERING_INTERVAL;
         let (more, less) = (cost.saturating_sub(booked), booked.saturating_sub(cost));
         let forgiven = less.min(self.owed);
         for (action, units) in [
@@ -65,11 +74,16 @@ impl RedisCharge {
             (give_back, less - forgiven),
         ] {
             if units > 0 {
-                self.engine
-                    .correct(action, &self.entry, units, &self.booking, booked);
+                let mut change = self.change(action, units);
+                (change.delay, change.can_wait) = (booked, can_wait);
+                self.engine.correct(change);
             }
         }
         (self.booking.units, self.owed) = (cost, self.owed - forgiven + more);
+    }
+
+    fn change(&self, action: Action, units: u64) -> Change {
+        Change::new(action, Arc::clone(&self.entry)).of(units, self.booking.clone())
     }
 
     /// Returns the whole cost to the batch that paid it, or else to the store.
@@ -87,14 +101,9 @@ impl RemoteCharge for RedisCharge {
     fn delay(&mut self, wait: u64) {
         let later = (self.decided + wait / MICRO).saturating_sub(self.booking.runs);
         if later > 0 && self.entry.rates.iter().any(RemoteRate::is_window) {
-            let booking = &self.booking;
-            self.engine.correct(
-                Action::Postpone,
-                &self.entry,
-                booking.units,
-                booking,
-                later * MICRO,
-            );
+            let change = self.change(Action::Postpone, self.booking.units);
+            self.engine
+                .correct(change.lasting(Duration::from_micros(later)));
             self.booking.runs += later;
             self.lease = None;
         }
@@ -124,11 +133,15 @@ impl RemoteCharge for RedisCharge {
         self.give_back(Action::Cancel);
     }
 
+    fn pause(&mut self, duration: Duration) {
+        self.engine
+            .correct(self.change(Action::Pause, 0).lasting(duration));
+    }
+
     fn count_answer(&mut self, on_ban: OnBan) {
-        let order = self.engine.order(Action::Count, 0);
-        let order = order.with(&self.entry, self.booking.units, &self.booking);
-        self.engine.memos.forget_refusal(&self.entry.address);
-        (self.engine).queue(Correction::Count(order, Arc::clone(&self.entry), on_ban));
+        let mut change = self.change(Action::Count, self.booking.units);
+        change.on_ban = Some(on_ban);
+        self.engine.correct(change);
     }
 }
 

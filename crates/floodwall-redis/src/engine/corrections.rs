@@ -1,8 +1,9 @@
 //! Refunds, settled costs and resets, which are sent in order while no request waits for them.
 
+use std::slice;
 use std::sync::Arc;
-use std::{mem, slice};
 
+use floodwall_rate::__private::backend::KeyBound;
 use futures_util::future::join_all;
 use redis::Cmd;
 use tokio::runtime::Handle;
@@ -10,33 +11,32 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::StoreState;
-use crate::client::{CHORE_TIMEOUT, Server};
-use crate::corrections::{Correction, Corrections};
+use crate::address;
+use crate::batches::MAX_ORDERS;
+use crate::client::{CHORE_TIMEOUT, Failure, Server};
+use crate::corrections::{Change, Correction, Queued};
+use crate::script::{LIMITS, read_answers};
 use crate::stats::Count;
 
-/// Past this many waiting corrections, new ones are lost.
-const MAX_WAITING: usize = 10_000;
-/// How many are in flight at once. Few enough that requests do not time out behind them.
-const AT_ONCE: usize = 24;
-
 impl StoreState {
+    /// Queues a change to what a key has spent.
+    pub(crate) fn correct(self: &Arc<Self>, mut change: Change) {
+        change.given_time = self.given_time();
+        self.memos.forget_refusal(&change.entry.address);
+        self.queue(Correction::Change(change));
+    }
+
     pub(crate) fn queue(self: &Arc<Self>, correction: Correction) {
-        let mut waiting = self.corrections.waiting.lock();
-        if waiting.len() >= MAX_WAITING {
-            return self.record.add(Count::LostCorrections, 1);
-        }
-        waiting.push(correction);
-        let is_first = waiting.len() == 1;
-        drop(waiting);
-        if is_first {
-            self.spawn_sender();
+        match self.corrections.push(correction) {
+            Queued::Waits => {}
+            Queued::NeedsSender => drop(self.spawn_sender()),
+            Queued::Lost => self.record.add(Count::LostCorrections, 1),
         }
     }
 
-    /// Sends those that were queued outside a runtime.
-    pub(crate) fn send_stranded_corrections(self: &Arc<Self>) {
-        let Corrections { waiting, sending } = &self.corrections;
-        if !waiting.lock().is_empty() && sending.try_lock().is_ok() {
+    /// Sends those that could wait, and those that were queued outside a runtime.
+    pub(crate) fn send_leftover_corrections(self: &Arc<Self>) {
+        if !self.corrections.is_empty() && self.corrections.sending.try_lock().is_ok() {
             self.spawn_sender();
         }
     }
@@ -49,42 +49,83 @@ impl StoreState {
 
     async fn send_waiting(self: Arc<Self>) {
         let _sending = self.corrections.sending.lock().await;
-        let corrections = mem::take(&mut *self.corrections.waiting.lock());
-        for some in corrections.chunks(AT_ONCE) {
-            let sent = join_all(some.iter().map(|correction| self.send(correction))).await;
-            let lost = sent.into_iter().filter(|&sent| !sent).count();
-            self.record.add(Count::LostCorrections, lost as u64);
+        let mut changes = Vec::new();
+        for correction in self.corrections.take() {
+            match correction {
+                Correction::Change(change) => changes.push(change),
+                Correction::DeleteAll(bound) => {
+                    self.send_changes(&changes.split_off(0)).await;
+                    self.delete_limit(&bound).await;
+                }
+            }
+        }
+        self.send_changes(&changes).await;
+    }
+
+    /// Few are in flight at once, so that requests do not time out behind them.
+    async fn send_changes(&self, changes: &[Change]) {
+        for some in changes.chunks(MAX_ORDERS) {
+            // A server that turns out to have slots has done nothing, and is asked again by slot.
+            for is_last_try in [false, true] {
+                let groups = self.by_slot(some, |change| &change.entry.address);
+                let is_whole = groups.len() == 1;
+                let may_repeat = is_whole && !is_last_try;
+                let sent = groups
+                    .iter()
+                    .map(|group| self.send_together(group, may_repeat));
+                if join_all(sent).await.into_iter().all(|is_done| is_done) {
+                    break;
+                }
+            }
         }
     }
 
-    async fn send(&self, correction: &Correction) -> bool {
-        match correction {
-            Correction::Script(order) => {
-                let sent = self.run(order, &[], Instant::now() + CHORE_TIMEOUT).await;
-                // A request may have overtaken it, and been refused.
-                self.memos.forget_refusal(&order.keys[0]);
-                sent.is_some()
+    /// Gives whether these are done with, by being sent or lost.
+    async fn send_together(&self, changes: &[&Change], may_repeat: bool) -> bool {
+        let orders = changes.iter().map(|change| change.order()).collect();
+        let answers = self
+            .call(&LIMITS, orders, Instant::now() + CHORE_TIMEOUT)
+            .await;
+        if may_repeat && matches!(answers[0], Err(Failure::CrossSlot)) {
+            return false;
+        }
+        for (Change { entry, on_ban, .. }, answer) in changes.iter().zip(answers) {
+            // A request may have overtaken it, and been refused.
+            self.memos.forget_refusal(&entry.address);
+            let Ok(bytes) = answer else {
+                self.record.add(Count::LostCorrections, 1);
+                continue;
+            };
+            for answer in read_answers(&bytes, slice::from_ref(entry))
+                .iter()
+                .flatten()
+            {
+                self.key_counts.note(entry, answer);
+                on_ban
+                    .iter()
+                    .filter(|_| answer.state.begins_ban)
+                    .for_each(|hear| hear());
             }
-            Correction::Count(order, entry, on_ban) => {
-                let deadline = Instant::now() + CHORE_TIMEOUT;
-                let answers = self.run(order, slice::from_ref(entry), deadline).await;
-                self.memos.forget_refusal(&entry.address);
-                if (answers.iter().flatten()).any(|answer| answer.state.begins_ban) {
-                    on_ban();
-                }
-                answers.is_some()
-            }
-            Correction::DeleteAll(pattern) => {
-                let masters = self.setup.load().client.masters();
-                let deleted = join_all(
-                    masters
-                        .iter()
-                        .map(|server| self.delete_all(server, pattern)),
-                )
-                .await;
-                self.memos.clear();
-                deleted.iter().all(Option::is_some)
-            }
+        }
+        true
+    }
+
+    async fn delete_limit(&self, bound: &KeyBound) {
+        let setup = self.setup.load_full();
+        let (masters, pattern) = (
+            setup.client.masters(),
+            address::of_limit(&setup.config, &bound.limit),
+        );
+        let deleted = join_all(
+            masters
+                .iter()
+                .map(|server| self.delete_all(server, &pattern)),
+        )
+        .await;
+        self.memos.clear();
+        self.forget_key_count(bound).await;
+        if deleted.contains(&None) {
+            self.record.add(Count::LostCorrections, 1);
         }
     }
 

@@ -15,9 +15,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::StoreState;
 use super::charge::RedisCharge;
+use crate::corrections::Change;
 use crate::lease::{Batch, HOT, Leasing, term};
 use crate::memo::Memo;
-use crate::script::{Action, Booking, MICRO};
+use crate::script::{Action, Booking, LIMITS, MICRO, Order, read_answers};
 use crate::stats::Count;
 
 /// How many renewals a request waits for before it asks for itself.
@@ -109,16 +110,18 @@ impl StoreState {
         deadline: Instant,
     ) {
         let asked = self.clock.now();
-        let order = self.order(Action::Lease, term.as_nanos() as u64).with(
+        let order = Order::new(Action::Lease, self.given_time(), term.as_nanos() as u64, 1);
+        let order = order.with(
             &entry,
             units,
             &Booking::default(),
+            self.key_counts.has_room(&entry),
         );
-        let answers = self
-            .run(&order, std::slice::from_ref(&entry), deadline)
-            .await;
-        let batch = answers.and_then(|mut answers| {
-            let answer = answers.pop()?;
+        let entries = [Arc::clone(&entry)];
+        let read = move |bytes: &[u8]| read_answers(bytes, &entries)?.pop();
+        let answer = self.submit(&LIMITS, order, deadline, read).await;
+        let batch = answer.ok().and_then(|answer| {
+            self.key_counts.note(&entry, &answer);
             let booking = answer.booking?;
             let lasts = (booking.runs * MICRO).saturating_sub(answer.state.now);
             Some(Batch {
@@ -160,13 +163,8 @@ impl StoreState {
             buckets.map(|rate| rate.ticks(held.as_nanos() as u64).div_ceil(rate.price(1)));
         let units = u128::from(batch.left).saturating_sub(refilled.max().unwrap_or(0)) as u64;
         if units > 0 {
-            self.correct(
-                Action::Refund,
-                &batch.entry,
-                units,
-                &batch.booking(units),
-                0,
-            );
+            let booking = batch.booking(units);
+            self.correct(Change::new(Action::Refund, batch.entry).of(units, booking));
         }
     }
 }

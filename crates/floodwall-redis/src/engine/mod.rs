@@ -1,41 +1,94 @@
 //! The store's state, and its calls to the server.
 
 mod backend;
+mod calls;
 mod charge;
 mod corrections;
+mod eviction;
 mod heartbeat;
+mod key_counts;
 mod leases;
+mod notifications;
+mod overrides;
 mod refusals;
+mod slots;
 mod stats;
 
 use std::sync::Arc;
+use std::thread;
 
 use arc_swap::ArcSwap;
-use floodwall_core::Clock;
-use floodwall_rate::__private::backend::KeyRequest;
+use floodwall_core::{Clock, Timestamp};
 use redis::{Cmd, FromRedisValue, Value};
+use tokio::runtime;
 use tokio::time::Instant;
 
+pub use self::overrides::FleetOverrides;
 use crate::RedisConfig;
+use crate::batches::Batches;
 use crate::client::{CHORE_TIMEOUT, Client, Command, Failure, Server};
-use crate::corrections::{Correction, Corrections};
+use crate::corrections::Corrections;
 use crate::heartbeat::Heartbeat;
+use crate::key_counts::KeyCounts;
 use crate::memo::Memos;
-use crate::script::{Action, Answer, Booking, ScriptCall, read_answers};
+use crate::overrides::Overrides;
+use crate::script::ScriptCall;
+use crate::slots::Slots;
 use crate::stats::Recorder;
 
 pub(crate) struct StoreState {
     pub(crate) setup: ArcSwap<Setup>,
     pub(crate) clock: Clock,
+    pub(crate) batches: Batches,
     pub(crate) memos: Memos,
     pub(crate) corrections: Corrections,
+    pub(crate) key_counts: KeyCounts,
+    pub(crate) slots: Slots,
     pub(crate) heartbeat: Heartbeat,
+    pub(crate) overrides: Overrides,
     pub(crate) record: Recorder,
 }
 
 pub(crate) struct Setup {
     pub(crate) config: RedisConfig,
     pub(crate) client: Arc<Client>,
+    /// Changes when the settings may have come to name another fleet.
+    pub(crate) epoch: u64,
+}
+
+impl Setup {
+    /// Runs a script for which no request waits.
+    pub(crate) async fn run<T: FromRedisValue>(&self, call: &ScriptCall) -> Result<T, Failure> {
+        let (command, deadline) = (Command::Script(call), Instant::now() + CHORE_TIMEOUT);
+        let reply = self.client.call(&call.keys[0], command, deadline).await?;
+        redis::from_redis_value(reply).map_err(|_| calls::unreadable())
+    }
+
+    /// Does `work` on a thread and connections of its own, for a caller that cannot await it.
+    fn block_on<T: Send>(&self, work: impl AsyncFnOnce(&Self) -> T + Send) -> Option<T> {
+        let apart = || {
+            let runtime = runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .ok()?;
+            let setup = Self {
+                config: self.config.clone(),
+                client: Arc::new(self.client.unconnected()),
+                epoch: self.epoch,
+            };
+            let result = runtime.block_on(work(&setup));
+            // A look-up of a name cannot be cancelled.
+            runtime.shutdown_background();
+            Some(result)
+        };
+        thread::scope(|scope| {
+            thread::Builder::new()
+                .spawn_scoped(scope, apart)
+                .ok()?
+                .join()
+                .ok()?
+        })
+    }
 }
 
 impl StoreState {
@@ -43,55 +96,20 @@ impl StoreState {
         Self {
             setup: ArcSwap::from_pointee(setup),
             clock,
+            batches: Batches::default(),
             memos: Memos::default(),
             corrections: Corrections::default(),
+            key_counts: KeyCounts::default(),
+            slots: Slots::default(),
             heartbeat: Heartbeat::default(),
+            overrides: Overrides::default(),
             record: Recorder::default(),
         }
     }
 
-    pub(crate) fn order(&self, action: Action, delay: u64) -> ScriptCall {
-        let uses_node_time = self.setup.load().config.uses_node_time;
-        ScriptCall::new(action, uses_node_time.then(|| self.clock.now()), delay)
-    }
-
-    /// Queues a change to what a key has spent.
-    pub(crate) fn correct(
-        self: &Arc<Self>,
-        action: Action,
-        entry: &KeyRequest,
-        units: u64,
-        booking: &Booking,
-        delay: u64,
-    ) {
-        let order = self.order(action, delay).with(entry, units, booking);
-        self.memos.forget_refusal(&entry.address);
-        self.queue(Correction::Script(order));
-    }
-
-    /// Runs the script, and reads its answers for `entries`.
-    pub(crate) async fn run(
-        &self,
-        order: &ScriptCall,
-        entries: &[Arc<KeyRequest>],
-        deadline: Instant,
-    ) -> Option<Vec<Answer>> {
-        let (client, started) = (Arc::clone(&self.setup.load().client), Instant::now());
-        let reply = client
-            .call(&order.keys[0], Command::Script(order), deadline)
-            .await;
-        let answers = reply.and_then(|reply| {
-            let answers = match reply {
-                Value::BulkString(bytes) => read_answers(&bytes, entries),
-                _ => None,
-            };
-            answers.ok_or_else(|| Failure::Error("the script's reply cannot be read".into()))
-        });
-        let ended = Instant::now();
-        let late = (ended > deadline).then_some(&Failure::Timeout);
-        self.record
-            .call(ended - started, answers.as_ref().err().or(late));
-        answers.ok()
+    /// The time that stands in for the store's, in a test.
+    pub(crate) fn given_time(&self) -> Option<Timestamp> {
+        (self.setup.load().config.uses_node_time).then(|| self.clock.now())
     }
 
     /// Asks one server something for which no request waits.

@@ -3,8 +3,9 @@
 -- An account is a list of meters. `aside` are old meters that had spent more than the present plans
 -- hold. They count again if the rate rises, so that a cut and a rise give no new burst.
 --
--- A limit with a ban can have a `record` at the end. Nodes that predate it do not read that far, and
--- leave it out when they write, which only makes a ban come later or last its full time.
+-- A `record` for a ban and the time until which the key is `paused` can follow. Nodes that predate
+-- them do not read that far, and leave them out when they write. That only makes a ban come later or
+-- last its full time, and leaves a pause to the node that heard of it.
 
 local VERSION = 1
 local PLAN_BYTES = 56
@@ -22,7 +23,7 @@ local function new_meter(plan)
 end
 
 local function new_account()
-  return { written = 0, banned = 0, aside = {} }
+  return { written = 0, banned = 0, paused = 0, aside = {} }
 end
 
 local function new_record()
@@ -58,12 +59,13 @@ local function decode(stored)
   local account, rest = decode_meters(stored, at)
   account.written, account.banned = written, banned
   account.aside, rest = decode_meters(stored, rest)
-  if rest <= #stored then
+  if rest + 8 <= #stored then
     local record = {}
     record.refused_cost, record.shortfall, record.began, rest = unpack('<ddd', stored, rest)
-    record.counted = decode_meters(stored, rest)
+    record.counted, rest = decode_meters(stored, rest)
     record.counted.written, record.counted.aside, account.record = written, {}, record
   end
+  account.paused = rest <= #stored and unpack('<d', stored, rest) or 0
   return account
 end
 
@@ -90,6 +92,7 @@ local function encode(account)
   local record = account.record
   return pack('<Bdd', VERSION, account.written, account.banned) .. encode_meters(account) .. encode_meters(account.aside)
     .. (record and pack('<ddd', record.refused_cost, record.shortfall, record.began) .. encode_meters(record.counted) or '')
+    .. (account.paused > account.written and pack('<d', account.paused) or '')
 end
 
 local function most_spent(meters, now)
@@ -136,7 +139,7 @@ local function follow(account, plans, since)
     return account
   end
   local now = max(account.written, since)
-  local new = { written = now, banned = account.banned, aside = account.aside, record = account.record }
+  local new = { written = now, banned = account.banned, paused = account.paused, aside = account.aside, record = account.record }
   if new.record then
     new.record.counted = follow(new.record.counted, plans, since)
   end

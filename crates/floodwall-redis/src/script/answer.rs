@@ -1,9 +1,13 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Buf;
 use floodwall_rate::__private::backend::{Balance, KeyRequest, RemoteRate, RemoteState};
 
 use super::{MICRO, PLAN_FIELDS, TURN_BYTES};
+
+/// In place of the units booked: the key is not in the store, and may not be put there.
+const NO_ROOM: f64 = -2.0;
 
 /// What the script found under one key, and what it did.
 #[derive(Debug)]
@@ -13,6 +17,12 @@ pub(crate) struct Answer {
     /// The end of the key's ban after the call, in nanoseconds.
     pub(crate) banned_until: u64,
     pub(crate) booking: Option<Booking>,
+    /// How long the key is now kept, if it was written.
+    pub(crate) life: Option<Duration>,
+    /// Whether the store lacked the key before.
+    pub(crate) is_new: bool,
+    /// Whether it still does, because its limit has too many.
+    pub(crate) has_no_room: bool,
 }
 
 /// What the script needs to undo a charge.
@@ -28,7 +38,7 @@ pub(crate) struct Booking {
 /// The answer for each of the order's entries, unless the reply is cut short.
 pub(crate) fn read_answers(reply: &[u8], entries: &[Arc<KeyRequest>]) -> Option<Vec<Answer>> {
     let mut reader = Reader(reply);
-    let (_clock, now) = (reader.number()?, reader.nanos()?);
+    let now = reader.nanos()?;
     let answers = entries.iter().map(|entry| reader.answer(entry, now));
     answers.collect()
 }
@@ -43,11 +53,16 @@ struct Reader<'a>(&'a [u8]);
 impl Reader<'_> {
     fn answer(&mut self, entry: &KeyRequest, now: u64) -> Option<Answer> {
         let (units, runs, banned_until) = (self.double()?, self.number()?, self.nanos()?);
+        let (paused_until, life, is_new) = (self.nanos()?, self.number()?, self.number()? == 1);
         let (turns, state) = (self.number()? as usize, self.number()? as usize);
         let turns = self.0.split_off(..turns.checked_mul(TURN_BYTES)?)?;
         let mut state = Reader(self.0.split_off(..state)?).state(entry, now)?;
         state.begins_ban = banned_until > state.banned_until;
+        state.paused_until = paused_until;
         Some(Answer {
+            life: (life > 0).then(|| Duration::from_millis(life)),
+            is_new,
+            has_no_room: units == NO_ROOM,
             state,
             banned_until,
             booking: (units >= 0.0).then(|| Booking {
@@ -59,14 +74,20 @@ impl Reader<'_> {
     }
 
     fn state(&mut self, entry: &KeyRequest, now: u64) -> Option<RemoteState> {
+        let unspent = RemoteState {
+            now,
+            ..RemoteState::default()
+        };
+        if self.0.is_empty() {
+            return Some(unspent);
+        }
         let (_version, _written) = (self.0.try_get_u8().ok()?, self.number()?);
         let (banned_until, _meters) = (self.nanos()?, self.number()?);
         let balances = entry.rates.iter().map(|rate| self.balance(rate));
         Some(RemoteState {
-            now,
             banned_until,
-            begins_ban: false,
             balances: balances.collect::<Option<_>>()?,
+            ..unspent
         })
     }
 

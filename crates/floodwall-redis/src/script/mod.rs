@@ -1,30 +1,42 @@
-//! The script that decides in the store, and the bytes that go to it and come back.
+//! The scripts that run in the store, and the bytes that go to them and come back.
 //!
-//! It is a port of the part of floodwall-rate's algorithms that changes a key's state. It answers
-//! with the state that it found, from which the node works out waits, retry times and quota headers
-//! with the code that it uses in memory.
+//! [`LIMITS`] is a port of the part of floodwall-rate's algorithms that changes a key's state. It
+//! answers with the state that it found, from which the node works out waits, retry times and quota
+//! headers with the code that it uses in memory.
 
 mod answer;
+mod call;
 mod order;
 
-use std::sync::LazyLock;
-
 pub(crate) use self::answer::{Answer, Booking, read_answers};
-pub(crate) use self::order::{Action, ScriptCall};
+pub(crate) use self::call::{Order, Script, ScriptCall};
+pub(crate) use self::order::Action;
 
-pub(crate) const SOURCE: &str = concat!(
+macro_rules! script {
+    ($($part:expr),+ $(,)?) => {
+        Script::new(concat!(include_str!("prelude.lua"), $($part),+))
+    };
+}
+
+pub(crate) static LIMITS: Script = script!(
+    include_str!("bucket.lua"),
+    // Making these functions takes longer than a whole charge, so a call does it once, if at all.
+    "local function general_rules()\n",
     include_str!("ticks.lua"),
     include_str!("paced.lua"),
     include_str!("windowed.lua"),
     include_str!("account.lua"),
     include_str!("ban.lua"),
+    include_str!("order.lua"),
+    "end\n",
     include_str!("main.lua"),
 );
-
-pub(crate) static HASH: LazyLock<String> =
-    LazyLock::new(|| redis::Script::new(SOURCE).get_hash().to_owned());
-
-pub(crate) const COUNT_NODES: &str = include_str!("nodes.lua");
+pub(crate) static SLOTS: Script = script!(include_str!("slots.lua"));
+pub(crate) static BEAT: Script = script!(include_str!("revision.lua"), include_str!("beat.lua"));
+pub(crate) static OVERRIDES: Script =
+    script!(include_str!("revision.lua"), include_str!("overrides.lua"));
+pub(crate) static SALT: Script = script!(include_str!("salt.lua"));
+pub(crate) static SAMPLE: Script = script!(include_str!("sample.lua"));
 
 /// The nanoseconds in a microsecond, which is the step of the store's clock.
 pub(crate) const MICRO: u64 = 1000;

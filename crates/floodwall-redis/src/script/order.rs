@@ -1,10 +1,11 @@
 use bytes::BufMut;
 use floodwall_core::Timestamp;
-use floodwall_rate::__private::backend::{Address, KeyRequest, RemoteRate};
+use floodwall_rate::__private::backend::{KeyRequest, RemoteRate};
 use floodwall_rate::{Algorithm, Align};
+use smallvec::SmallVec;
 
 use super::answer::micro;
-use super::{Booking, MICRO, PLAN_FIELDS, TURN_BYTES};
+use super::{Booking, MICRO, Order, PLAN_FIELDS, TURN_BYTES};
 
 /// What the script is to do. All but a charge take one key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,41 +30,45 @@ pub(crate) enum Action {
     Cancel,
     /// Holds an answer that counted against its key, for a ban.
     Count,
+    /// Lets nothing through for the delay.
+    Pause,
 }
 
-/// One call of the script.
-#[derive(Debug)]
-pub(crate) struct ScriptCall {
-    pub(crate) keys: Vec<Address>,
-    pub(crate) body: Vec<u8>,
-}
-
-impl ScriptCall {
-    /// `time` stands in for the store's clock, and `delay` is in nanoseconds.
-    pub(crate) fn new(action: Action, time: Option<Timestamp>, delay: u64) -> Self {
+impl Order {
+    /// An order for `keys` keys, which [`with`](Self::with) adds. `time` stands in for the store's
+    /// clock, and `delay` is in nanoseconds.
+    pub(crate) fn new(action: Action, time: Option<Timestamp>, delay: u64, keys: usize) -> Self {
         let mut order = Self {
-            keys: Vec::new(),
-            body: Vec::with_capacity(256),
+            keys: SmallVec::new(),
+            body: Vec::with_capacity(32 + 152 * keys),
         };
         let time = time.map_or(0, |time| time.as_nanos() / MICRO);
-        order.put([action as u64, time, delay]);
+        order.put([action as u64, time, delay, keys as u64]);
         order
     }
 
-    /// Adds a key, with the booking that is to be corrected.
-    pub(crate) fn with(mut self, entry: &KeyRequest, units: u64, booking: &Booking) -> Self {
+    /// Adds a key, with the booking that is to be corrected. One that the store lacks is left out
+    /// unless it `may_create` it.
+    pub(crate) fn with(
+        mut self,
+        entry: &KeyRequest,
+        units: u64,
+        booking: &Booking,
+        may_create: bool,
+    ) -> Self {
         self.keys.push(entry.address.clone());
         self.put([
             units,
+            entry.pause,
+            entry.rates.len() as u64,
+            may_create.into(),
             entry.enforced.into(),
             entry.max_wait,
             entry.timeout,
             entry.ban.div_ceil(MICRO),
             entry.bans_by_answers.into(),
-            entry.pause,
             entry.rates_age / MICRO,
             booking.runs,
-            entry.rates.len() as u64,
             (booking.turns.len() / TURN_BYTES) as u64,
         ]);
         for field in entry.rates.iter().flat_map(plan) {
@@ -73,7 +78,7 @@ impl ScriptCall {
         self
     }
 
-    fn put<const N: usize>(&mut self, fields: [u64; N]) {
+    pub(crate) fn put<const N: usize>(&mut self, fields: [u64; N]) {
         for field in fields {
             self.body.put_f64_le(field as f64);
         }

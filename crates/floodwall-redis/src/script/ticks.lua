@@ -4,9 +4,6 @@
 -- of ticks outgrow the 53 bits of a Lua number, so a time is a pair: whole microseconds, and the
 -- ticks left over. `meter.micro` is the ticks in a microsecond.
 
-local floor, ceil, fmod, min, max = math.floor, math.ceil, math.fmod, math.min, math.max
-local pack, unpack = struct.pack, struct.unpack
-
 local TOKEN_BUCKET, LEAKY_BUCKET, SMOOTH, CLOCK_WINDOW, OWN_WINDOW, MONTH, SLIDING = 1, 2, 3, 4, 5, 6, 7
 local EXACT = 2 ^ 53
 local ZERO = { 0, 0 }

@@ -1,0 +1,29 @@
+-- A node's heartbeat. KEYS are the live nodes, the overrides, and the revision that each node has
+-- applied. `life` is how many milliseconds the node counts for: 0 if it leaves, or nothing to say
+-- no news of it. Any `channel` is told, so that idle nodes look too.
+
+local node, life, channel = ARGV[2], tonumber(ARGV[3]), ARGV[4]
+local known, applied, awaited = tonumber(ARGV[5]), ARGV[6], ARGV[7]
+local now, was_unknown, has_applied = floor(clock / 1000), 0, 0
+
+if life then
+  was_unknown = redis.call('ZADD', KEYS[1], string.format('%d', now + life), node)
+  if redis.call('PTTL', KEYS[1]) < life then
+    redis.call('PEXPIRE', KEYS[1], ARGV[3])
+  end
+  redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', string.format('%d', now))
+end
+if applied ~= '0' then
+  redis.call('ZADD', KEYS[3], applied, node)
+  redis.call('PEXPIRE', KEYS[3], 60000)
+end
+if awaited ~= '0' then
+  redis.call('ZREMRANGEBYSCORE', KEYS[3], '-inf', '(' .. awaited)
+  has_applied = redis.call('ZCARD', KEYS[3])
+end
+if channel ~= '' then
+  redis.pcall('PUBLISH', channel, 'nodes')
+end
+
+local revision, text = read_overrides(KEYS[2])
+return { clock, redis.call('ZCARD', KEYS[1]), was_unknown, has_applied, revision, revision > known and text or '' }

@@ -1,0 +1,64 @@
+use std::sync::OnceLock;
+
+use floodwall_rate::__private::backend::Address;
+use smallvec::SmallVec;
+
+/// A script that starts with `prelude.lua`.
+#[derive(Debug)]
+pub(crate) struct Script {
+    pub(crate) source: &'static str,
+    hash: OnceLock<String>,
+}
+
+/// One call of a script, but for its deadline.
+#[derive(Debug)]
+pub(crate) struct ScriptCall {
+    pub(crate) script: &'static Script,
+    pub(crate) keys: Vec<Address>,
+    pub(crate) arguments: Vec<Vec<u8>>,
+}
+
+/// One atomic step, of which a call can hold many. Its keys share a slot.
+#[derive(Debug)]
+pub(crate) struct Order {
+    pub(crate) keys: SmallVec<[Address; 2]>,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Script {
+    pub(super) const fn new(source: &'static str) -> Self {
+        let hash = OnceLock::new();
+        Self { source, hash }
+    }
+
+    pub(crate) fn hash(&self) -> &str {
+        (self.hash).get_or_init(|| redis::Script::new(self.source).get_hash().to_owned())
+    }
+
+    pub(crate) fn on(&'static self, keys: impl IntoIterator<Item: Into<Address>>) -> ScriptCall {
+        ScriptCall {
+            script: self,
+            keys: keys.into_iter().map(Into::into).collect(),
+            arguments: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_orders(
+        &'static self,
+        orders: impl IntoIterator<Item = Order>,
+    ) -> ScriptCall {
+        let mut call = self.on(None::<Address>);
+        for order in orders {
+            call.keys.extend(order.keys);
+            call.arguments.push(order.body);
+        }
+        call
+    }
+}
+
+impl ScriptCall {
+    pub(crate) fn arg(mut self, argument: impl ToString) -> Self {
+        self.arguments.push(argument.to_string().into_bytes());
+        self
+    }
+}
