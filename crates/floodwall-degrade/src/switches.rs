@@ -1,6 +1,6 @@
 //! Which levels are off and whether writes are, by the settings and by hand.
 
-use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
 
 use floodwall_core::__private::Expiring;
 use floodwall_core::{Clock, Timestamp};
@@ -39,6 +39,8 @@ pub(crate) struct Switches {
     board: Mutex<Board>,
     off: AtomicU16,
     next_expiry: AtomicU64,
+    /// Whether deferred writes must not run, because the fleet may have switched them off.
+    pub(crate) holds_draining: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -55,6 +57,7 @@ impl Switches {
         Self {
             board: Mutex::default(),
             off: AtomicU16::new(0),
+            holds_draining: AtomicBool::new(false),
             next_expiry: AtomicU64::new(Timestamp::MAX.as_nanos()),
         }
     }

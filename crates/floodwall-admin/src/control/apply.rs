@@ -3,6 +3,7 @@ use std::time::Duration;
 use floodwall_breaker::{Breaker, Circuit, State};
 use floodwall_core::Rank;
 use floodwall_degrade::Degrade;
+use floodwall_guard::__private::Change;
 
 use super::{Action, Applied, Control, ControlError};
 use crate::Admin;
@@ -15,7 +16,8 @@ const LONGEST_OVERRIDE: Duration = Duration::from_secs(365 * 24 * 3600);
 pub(super) type Done = Result<String, ControlError>;
 
 impl Admin {
-    /// Carries out `control` on this node, and logs it.
+    /// Carries out `control` on this node, or on all if it is for the [fleet](Control::fleet), and
+    /// logs it.
     ///
     /// It needs a tokio runtime, in which it spawns a task to end a limit's override that expires.
     ///
@@ -23,13 +25,64 @@ impl Admin {
     ///
     /// If it names something that there is not, cannot work, or is not taken by a store or journal.
     pub async fn apply(&self, control: Control) -> Result<Applied, ControlError> {
-        let done = self.carry_out(control).await?;
+        let (by, is_fleet) = (control.setter()?, control.fleet);
+        let applied = match is_fleet {
+            #[cfg(feature = "redis")]
+            true if self.0.keeper.has_fleet() => self.apply_to_fleet(control).await?,
+            true => {
+                let problem = "a control for the fleet needs a store, and this node has none";
+                return Err(ControlError::invalid(problem));
+            }
+            false => Applied {
+                done: self.apply_here(&control).await?,
+                nodes: None,
+                applied: None,
+                others_told: Some(self.is_done_in_store(&control.action)),
+            },
+        };
         // As `Debug`, so that a line break in a caller's key cannot forge a line of the log.
-        tracing::warn!(?done, "an operator has used a control");
-        Ok(Applied { done })
+        tracing::warn!(done = ?applied.done, ?by, is_fleet, "an operator has used a control");
+        Ok(applied)
     }
 
-    async fn carry_out(&self, Control { action, lasting }: Control) -> Done {
+    /// Carries out `control`, and keeps track of the override that it sets or clears.
+    pub(super) async fn apply_here(&self, control: &Control) -> Done {
+        term(&control.action, control.lasting)?;
+        let (keeper, change) = (&self.0.keeper, self.change_of(&control.action));
+        let mut kept = match &change {
+            Some(Change::Clear(target)) => keeper.note_clear(target),
+            _ => Ok(()),
+        };
+        let done = self.carry_out(control).await?;
+        if let Some(Change::Set(target, value)) = change {
+            kept = keeper.note_set(target, value, control.lasting, control.setter()?);
+        }
+        match kept {
+            Err(why) if !control.fleet => Err(ControlError::failed(format!(
+                "{done}, but only until a restart: {why}"
+            ))),
+            _ => Ok(done),
+        }
+    }
+
+    /// Whether `action` is about a key or a write in the store, where it holds for every node.
+    pub(super) fn is_done_in_store(&self, action: &Action) -> bool {
+        match action {
+            Action::ResetKey { limit, .. } | Action::UnbanKey { limit, .. } => {
+                let rate = self.limit(limit).ok().and_then(|rule| rule.rate);
+                rate.is_some_and(|rate| rate.stats().shared)
+            }
+            #[cfg(any(feature = "journal", feature = "redis"))]
+            Action::RetryWrites { .. } | Action::DropWrites { .. } => {
+                let journal = self.degrade().and_then(|degrade| degrade.journal());
+                journal.is_some_and(|journal| journal.is_shared())
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) async fn carry_out(&self, control: &Control) -> Done {
+        let (action, lasting) = (control.action.clone(), control.lasting);
         let term = term(&action, lasting)?;
         let word = |on| if on { "on" } else { "off" };
         match action {
@@ -95,7 +148,7 @@ impl Admin {
         }
     }
 
-    fn clear_all(&self) -> Done {
+    pub(super) fn clear_all(&self) -> Done {
         let rules = self.rules();
         self.degrade().inspect(Degrade::clear_overrides);
         for rule in rules.breakers.values() {

@@ -17,7 +17,7 @@ pub enum ControlErrorKind {
     NotFound,
     /// It asks for something that cannot work. Nothing has changed.
     Invalid,
-    /// It is sound, but a store or journal has failed. It can be sent again.
+    /// It is sound, but a store, a journal or a file has failed. It can be sent again.
     Failed,
 }
 
@@ -35,7 +35,6 @@ impl ControlError {
         Self::new(ControlErrorKind::Invalid, message.into())
     }
 
-    #[cfg(any(feature = "journal", feature = "redis"))]
     pub(super) fn failed(message: impl Into<String>) -> Self {
         Self::new(ControlErrorKind::Failed, message.into())
     }

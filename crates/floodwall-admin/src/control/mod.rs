@@ -3,11 +3,15 @@
 mod action;
 mod admission;
 mod apply;
+mod change;
 mod circuits;
 mod error;
+#[cfg(feature = "redis")]
+mod fleet;
 mod key_ref;
 mod keys;
 mod overrides;
+mod single_layers;
 mod writes;
 
 use std::fmt;
@@ -45,14 +49,27 @@ pub struct Control {
     #[serde(default, with = "wire", rename = "for")]
     #[serde(skip_serializing_if = "Option::is_none")]
     lasting: Option<Duration>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    fleet: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
 }
 
-/// What a [`Control`] has done. It displays as `done`.
+/// What a [`Control`] has done. It displays as `done`, and then which nodes that holds for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Applied {
     /// A few words for people, which may change between releases. They can hold a caller's text.
     pub done: String,
+    /// For a control for the fleet: how many nodes the store counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<u32>,
+    /// For a control for the fleet: how many of those have applied it, within 2.5 s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<u32>,
+    /// Whether it holds for other nodes too. A node of release 0.1.0 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub others_told: Option<bool>,
 }
 
 impl Control {
@@ -164,14 +181,53 @@ impl Control {
         self
     }
 
+    /// Has every node that shares this one's store carry it out. An override is kept there, and also
+    /// holds for nodes that start later.
+    pub fn fleet(mut self, fleet: bool) -> Self {
+        self.fleet = fleet;
+        self
+    }
+
+    /// Says who it is from, in at most 100 characters, for the log and the status.
+    pub fn by(mut self, who: impl Into<String>) -> Self {
+        self.by = Some(who.into());
+        self
+    }
+
     fn new(action: Action) -> Self {
-        let lasting = None;
-        Self { action, lasting }
+        Self {
+            action,
+            lasting: None,
+            fleet: false,
+            by: None,
+        }
+    }
+
+    /// Who it is from, which is empty if it does not say.
+    fn setter(&self) -> Result<String, ControlError> {
+        match self.by.as_deref().map_or("", str::trim) {
+            by if by.chars().count() > 100 => {
+                Err(ControlError::invalid("`by` has at most 100 characters"))
+            }
+            by => Ok(by.into()),
+        }
     }
 }
 
 impl fmt::Display for Applied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.done)
+        f.write_str(&self.done)?;
+        match self.applied.zip(self.nodes) {
+            Some((1, 1)) => f.write_str(", on 1 of 1 node"),
+            Some((applied, nodes)) if applied == nodes => {
+                write!(f, ", on {applied} of {nodes} nodes")
+            }
+            Some((applied, nodes)) => write!(
+                f,
+                ", on {applied} of {nodes} nodes so far; the rest are gone, cut off, older or without that rule"
+            ),
+            None if self.others_told == Some(false) => f.write_str("; other nodes were not told"),
+            None => Ok(()),
+        }
     }
 }

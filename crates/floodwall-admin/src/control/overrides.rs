@@ -136,6 +136,19 @@ impl Admin {
 }
 
 impl LimitOverrides {
+    pub(super) fn of_single_layer(&self, name: &str, rule: &LimitRule) -> LimitOverride {
+        let overrides = self.0.lock();
+        let active = overrides
+            .get(name)
+            .filter(|active| active.original(rule).is_some());
+        let terms = |active: &ActiveOverride| {
+            LimitOverride::new()
+                .mode(active.mode)
+                .allowance(active.rate.clone())
+        };
+        active.map(terms).unwrap_or_default()
+    }
+
     /// Adds to a limit's status what is known here of its override.
     pub(crate) fn describe(&self, rule: &LimitRule, status: &mut LimitStatus) {
         let overrides = self.0.lock();

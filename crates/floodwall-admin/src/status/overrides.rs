@@ -1,10 +1,11 @@
 use std::time::Duration;
 
 use floodwall_core::Mode;
+use floodwall_guard::__private::{Part, Target};
 use floodwall_rate::Allowance;
 
 use super::{AdmissionStatus, BreakerStatus, DegradeStatus, LimitStatus, Status};
-use crate::{Control, KeyRef, wire};
+use crate::{Admin, Control, KeyRef, wire};
 
 snapshot! {
     /// Marks a setting as made by hand. It stands, across reloads, until it expires or is cleared.
@@ -24,6 +25,12 @@ snapshot! {
         expires_in: Option<Duration>,
         /// The control that clears it.
         clear: Control,
+        /// Whether it is the fleet's, or else this node's own.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        fleet: bool,
+        /// Who set it, if its control said so.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     }
 }
 
@@ -37,6 +44,8 @@ impl Manual {
             description,
             expires_in: self.expires_in,
             clear,
+            fleet: false,
+            by: None,
         }
     }
 }
@@ -49,7 +58,54 @@ impl LimitStatus {
     }
 }
 
-pub(super) fn all(status: &Status) -> Vec<Override> {
+/// Lists the overrides in `status`, with what is kept about each.
+pub(super) fn list(admin: &Admin, status: &mut Status) {
+    let kept = admin.0.keeper.in_force();
+    for (kept, left) in &kept {
+        let is_it = |limit: &&mut LimitStatus| matches!(&kept.target, Target::Limit(name) if *name == limit.name);
+        let manual = status
+            .limits
+            .iter_mut()
+            .find(is_it)
+            .and_then(|limit| limit.manual.as_mut());
+        manual
+            .into_iter()
+            .for_each(|manual| manual.expires_in = *left);
+    }
+    status.overrides = all(status);
+    for (kept, _) in kept {
+        let clear = clear(admin, kept.target);
+        if let Some(listed) =
+            (status.overrides.iter_mut()).find(|one| Some(&one.clear) == clear.as_ref())
+        {
+            listed.clear = listed.clear.clone().fleet(kept.is_fleet);
+            (listed.fleet, listed.by) = (kept.is_fleet, Some(kept.by).filter(|by| !by.is_empty()));
+        }
+    }
+}
+
+/// The control that clears `target`, as the status has it.
+fn clear(admin: &Admin, target: Target) -> Option<Control> {
+    Some(match target {
+        Target::Level(level) => Control::clear_level(level),
+        Target::ReadOnly => Control::clear_read_only(),
+        Target::Breaker(breaker) => Control::clear_circuit(breaker, None),
+        Target::Circuit(breaker, key) => {
+            let circuit = admin
+                .rules()
+                .breakers
+                .get(&breaker)?
+                .breaker
+                .circuit(Part::key(&key))?;
+            Control::clear_circuit(breaker, Some(KeyRef::Id(admin.circuit_id(&circuit))))
+        }
+        Target::Limit(limit) => Control::clear_limit(limit),
+        Target::Admission(name) => Control::clear_admission(name),
+        Target::All => Control::clear_all(),
+    })
+}
+
+fn all(status: &Status) -> Vec<Override> {
     let switches = status.degrade.iter().flat_map(switches);
     let limits = status.limits.iter().filter_map(limit);
     let circuits = status.breakers.iter().flat_map(circuits);

@@ -19,6 +19,15 @@ snapshot! {
         fallbacks: u64,
         /// Refunds, settled costs and resets that may not have reached it.
         lost_corrections: u64,
+        /// How often a node's share decided about a key that `max_keys` left no room for in it.
+        #[serde(default)]
+        overflowed: u64,
+        /// The keys of any program that its servers have evicted, unless they may not be asked.
+        #[serde(default)]
+        evicted_keys: Option<u64>,
+        /// What an operator should put right, in words for people.
+        #[serde(default)]
+        warnings: Vec<String>,
         /// The latest failure, which may be long over.
         last_error: Option<String>,
     }
@@ -34,7 +43,11 @@ snapshot! {
 
 #[cfg(feature = "redis")]
 pub(super) fn of(admin: &Admin) -> Option<StoreStatus> {
-    let stats = admin.store()?.stats();
+    let mut stats = admin.store()?.stats();
+    if admin.0.keeper.awaits_fleet() {
+        let warning = "the fleet's overrides have not been read yet, so no deferred write runs";
+        stats.warnings.push(warning.into());
+    }
     let servers = stats.servers.into_iter().map(|server| ServerStatus {
         address: server.address,
         health: server.health.as_str().into(),
@@ -48,6 +61,9 @@ pub(super) fn of(admin: &Admin) -> Option<StoreStatus> {
         errors: stats.errors + stats.timeouts,
         fallbacks: stats.fallbacks,
         lost_corrections: stats.lost_corrections,
+        overflowed: stats.overflowed,
+        evicted_keys: stats.evicted_keys,
+        warnings: stats.warnings,
         last_error: stats.last_error,
     })
 }

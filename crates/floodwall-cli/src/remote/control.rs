@@ -11,7 +11,7 @@ use floodwall_core::Mode;
 use floodwall_guard::LimitOverride;
 use floodwall_rate::Allowance;
 
-use super::Service;
+use super::Nodes;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -86,10 +86,10 @@ pub(crate) enum Command {
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        service: Service,
+        service: Nodes,
     },
     /// Clear every override in a running service
-    Clear(Service),
+    Clear(Nodes),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -126,7 +126,7 @@ pub(crate) struct Term {
     #[arg(long = "for", value_name = "DURATION", value_parser = duration)]
     lasting: Option<Duration>,
     #[command(flatten)]
-    service: Service,
+    service: Nodes,
 }
 
 #[derive(Args, Debug)]
@@ -145,12 +145,12 @@ pub(crate) struct KeyOfLimit {
     #[command(flatten)]
     pick: Pick,
     #[command(flatten)]
-    service: Service,
+    service: Nodes,
 }
 
 pub(crate) fn run(command: Command, out: &mut dyn Write) -> Result<()> {
     let (control, Term { lasting, service }) = command.into_control();
-    let done = service.apply(&control.ttl(lasting))?;
+    let done = service.apply(control.ttl(lasting))?;
     Ok(writeln!(out, "Done: {done}.")?)
 }
 

@@ -27,6 +27,33 @@ pub(crate) struct Service {
     token: Option<String>,
 }
 
+/// The service, and which of its nodes a control is for.
+#[derive(Args, Debug)]
+pub(crate) struct Nodes {
+    /// Tell every node that shares this one's store, and those that start later
+    #[arg(long)]
+    fleet: bool,
+    /// Who to record as having set it; with --fleet, by default your user name
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    #[command(flatten)]
+    service: Service,
+}
+
+impl Nodes {
+    fn apply(&self, control: Control) -> Result<String> {
+        // A node of release 0.1.0 refuses a control that has either field.
+        let user = || {
+            ["USER", "USERNAME"]
+                .into_iter()
+                .find_map(|name| std::env::var(name).ok())
+        };
+        let by = self.by.clone().or_else(|| user().filter(|_| self.fleet));
+        let control = by.into_iter().fold(control.fleet(self.fleet), Control::by);
+        self.service.apply(&control)
+    }
+}
+
 impl Service {
     fn get(&self, route: &str) -> Result<Value> {
         self.call(Method::GET, route, String::new())
@@ -36,7 +63,7 @@ impl Service {
         let answer = self.call(Method::POST, "control", serde_json::to_string(control)?)?;
         let applied: Applied = serde_json::from_value(answer)
             .context("the answer is not that of floodwall's admin router")?;
-        Ok(printable(&applied.done))
+        Ok(printable(&applied.to_string()))
     }
 
     fn call(&self, method: Method, route: &str, json: String) -> Result<Value> {

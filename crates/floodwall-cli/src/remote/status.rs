@@ -79,7 +79,11 @@ impl Page<'_> {
             let term = one.expires_in.map_or("until cleared".into(), |left| {
                 format!("{} left", span(left))
             });
-            self.line(format!("Set by hand: {} ({term})", one.description))
+            let what = format!("{} ({term})", one.description);
+            self.line(match one.by.as_ref().filter(|_| one.fleet) {
+                Some(by) => format!("Set for the fleet by {by}: {what}"),
+                None => format!("Set by hand: {what}"),
+            })
         })
     }
 
@@ -102,6 +106,9 @@ impl Page<'_> {
         ))?;
         for server in store.servers.iter().filter(|one| one.health == "down") {
             self.line(format!("NOT ANSWERING: {}", server.address))?;
+        }
+        for warning in &store.warnings {
+            self.line(format!("WARNING: {warning}"))?;
         }
         let mut last = store.last_error.iter();
         last.try_for_each(|error| self.line(format!("The store's last error: {error}")))

@@ -35,7 +35,11 @@ struct Service {
 
 impl Service {
     fn start() -> Self {
-        let (runtime, guard) = (Runtime::new().unwrap(), Guard::from_toml(POLICY).unwrap());
+        Self::with(POLICY)
+    }
+
+    fn with(policy: &str) -> Self {
+        let (runtime, guard) = (Runtime::new().unwrap(), Guard::from_toml(policy).unwrap());
         let admin = Admin::new(&guard).router(Access::token(TOKEN).unwrap());
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
@@ -167,8 +171,10 @@ fn each_override_is_set_shown_and_cleared() {
     }
     assert_eq!(
         service.ok("level 3 off --for 15M"),
-        "Done: level 3 is off for 15m.\n"
+        "Done: level 3 is off for 15m; other nodes were not told.\n"
     );
+    assert_has(&service.error("read-only on --fleet"), &["needs a store"]);
+    assert!(!service.guard.degrade().stats().read_only.on);
 }
 
 #[test]
@@ -248,4 +254,74 @@ fn https_works_with_a_trusted_openssl_certificate_and_no_other() {
     };
     assert_has(&level_off("other.crt"), &["invalid peer certificate"]);
     assert_has(&level_off("own.crt"), &["Done: level 3 is off"]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_control_for_the_fleet_says_how_far_it_got_or_that_the_store_is_down() {
+    struct Store(std::process::Child);
+    impl Drop for Store {
+        fn drop(&mut self) {
+            let _ = (self.0.kill(), self.0.wait());
+        }
+    }
+    let free = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let start = |program| {
+        let arguments = [
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+            "--port",
+            &free.port().to_string(),
+        ];
+        Command::new(program)
+            .args(arguments)
+            .stdout(std::process::Stdio::null())
+            .spawn()
+    };
+    let store = Store(
+        start("redis-server")
+            .or_else(|_| start("valkey-server"))
+            .unwrap(),
+    );
+    let is_up = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        std::net::TcpStream::connect(free).is_ok()
+    };
+    assert!((0..1000).any(is_up));
+
+    let policy = format!("{POLICY}\n[store]\nurl = 'redis://{free}'");
+    let service = Service::with(&policy);
+    let done = service.ok("read-only on --fleet --by ann --for 1h");
+    assert_eq!(done, "Done: read-only mode is on for 1h, on 1 of 1 node.\n");
+    for control in [
+        "level 3 off",
+        "circuit upstream open",
+        "limit user --mode observe",
+        "reset user ann",
+    ] {
+        assert_has(
+            &service.ok(&format!("{control} --fleet")),
+            &["on 1 of 1 node"],
+        );
+    }
+    let status = Service::with(&policy).ok("status");
+    assert_has(
+        &status,
+        &[
+            "Set for the fleet by ann: read-only mode is on",
+            "limit user has mode observe",
+        ],
+    );
+
+    drop(store);
+    assert_has(
+        &service.error("clear --fleet"),
+        &["store cannot be used", "nothing has changed"],
+    );
+    assert!(service.guard.degrade().stats().read_only.on);
 }

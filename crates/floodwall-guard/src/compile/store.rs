@@ -1,16 +1,17 @@
-//! `[store]`. Checking it reads neither the environment nor `ca_file`, since a policy is often
+//! `[store]`. Checking it reads neither the environment nor any file, since a policy is often
 //! checked away from the machines that have them.
 
 use std::env;
 
 use floodwall_core::ConfigError;
-use floodwall_redis::{OnError, RedisConfig};
+use floodwall_redis::RedisConfig;
 
 use super::duration;
+use super::limits::on_error;
 use super::reader::Reader;
+use crate::policy::Store;
 use crate::policy::diagnostic::Setting;
 use crate::policy::input::Input;
-use crate::policy::{self, Store};
 
 /// Stands in for the URL in `url_env`.
 const ANY_URL: &str = "rediss://store.invalid";
@@ -25,6 +26,7 @@ pub(super) fn check(reader: &mut Reader<'_>, section: &Store) {
     for (name, variable) in [
         ("url_env", &section.url_env),
         ("key_secret_env", &section.key_secret_env),
+        ("sentinel_password_env", &section.sentinel_password_env),
     ] {
         let is_name =
             |text: &String| !text.is_empty() && !text.contains(['=', ':', '@', '$', ' ', '\0']);
@@ -37,9 +39,23 @@ pub(super) fn check(reader: &mut Reader<'_>, section: &Store) {
     }
     let url = section.url.as_deref().unwrap_or(ANY_URL);
     if !url.trim().to_lowercase().starts_with("rediss:") {
-        reader.needs(&at, "ca_file", &section.ca_file, "a rediss:// URL");
+        for (name, file) in [
+            ("ca_file", &section.ca_file),
+            ("cert_file", &section.cert_file),
+            ("key_file", &section.key_file),
+        ] {
+            reader.needs(&at, name, file, "a rediss:// URL");
+        }
+    } else if section.key_file.is_none() {
+        reader.needs(&at, "cert_file", &section.cert_file, "`key_file`");
+    } else if section.cert_file.is_none() {
+        reader.needs(&at, "key_file", &section.key_file, "`cert_file`");
     }
-    reader.validated(&at, settings(section, url).validate());
+    let mut config = settings(section, url);
+    if section.sentinel_password_env.is_some() {
+        config = config.sentinel_password("any");
+    }
+    reader.validated(&at, config.validate());
 }
 
 /// The store's settings on this machine, if the policy has a store.
@@ -54,6 +70,15 @@ pub(crate) fn on_this_machine(input: &Input) -> Result<Option<RedisConfig>, Conf
     }
     if let Some(file) = &section.ca_file {
         config = config.ca_file(input.resolve(file));
+    }
+    if let Some(file) = &section.cert_file {
+        config = config.cert_file(input.resolve(file));
+    }
+    if let Some(file) = &section.key_file {
+        config = config.key_file(input.resolve(file));
+    }
+    if let Some(password) = variable("sentinel_password_env", &section.sentinel_password_env)? {
+        config = config.sentinel_password(password);
     }
     config.validate().map_err(|error| match error.setting() {
         "url" if section.url.is_none() => ConfigError::new("url_env", error.problem().to_owned()),
@@ -71,6 +96,12 @@ fn settings(section: &Store, url: &str) -> RedisConfig {
     if let Some(prefix) = &section.prefix {
         config = config.prefix(prefix);
     }
+    if let Some(master) = &section.sentinel_master {
+        config = config.sentinel_master(master);
+    }
+    if let Some(user) = &section.sentinel_user {
+        config = config.sentinel_user(user);
+    }
     let seeds = section.seeds.iter().flat_map(|seeds| seeds.iter());
     config.seeds(seeds.map(ToString::to_string))
 }
@@ -83,12 +114,4 @@ fn variable(setting: &'static str, name: &Option<String>) -> Result<Option<Strin
         Ok(value.trim().to_owned())
     };
     name.as_ref().map(read).transpose()
-}
-
-fn on_error(on_error: policy::OnError) -> OnError {
-    match on_error {
-        policy::OnError::Local => OnError::Local,
-        policy::OnError::Allow => OnError::Allow,
-        policy::OnError::Reject => OnError::Reject,
-    }
 }

@@ -1,5 +1,5 @@
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use floodwall_http::Refusal;
 use parking_lot::Mutex;
 
 use super::{Guard, History, Options, Shared};
+use crate::overrides::OverrideKeeper;
 use crate::policy::input::{Input, folder_of};
 use crate::state::{Hooks, Installed, LivePolicy, Resources};
 use crate::{Policy, PolicyError};
@@ -93,6 +94,13 @@ impl GuardBuilder {
         self
     }
 
+    /// Keeps the overrides that controls set in this file, so that they outlive a restart. A policy's
+    /// own `overrides_file` comes first.
+    pub fn overrides_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.options.overrides_file = Some(path.into());
+        self
+    }
+
     /// Has `function` make the fallbacks of a tier. If it fails, the tier's fixed fallback is
     /// given, or else the original answer. A policy without that tier is an error.
     pub fn fallback<F, Fut>(mut self, tier: impl Into<String>, function: F) -> Self
@@ -168,18 +176,21 @@ impl GuardBuilder {
             set_fallback(&resources.degrade, &tier);
             resources.coded_fallbacks.push(tier);
         }
-        Ok(Guard(Arc::new(Shared {
+        let guard = Guard(Arc::new(Shared {
             live: ArcSwap::from_pointee(LivePolicy::install(&input, &resources, None)?),
+            keeper: OverrideKeeper::new(resources.clock.clone()),
             history: Mutex::new(History::new(&resources.clock)),
             installed: Mutex::new(Installed {
                 input: input.clone(),
                 overrides: Default::default(),
             }),
-            reading: Mutex::new(file.map(|_| Ok(input))),
+            reading: Mutex::new(file.map(|_| Ok(input.clone()))),
             file: file.map(Path::to_owned),
             options: self.options,
             resources,
-        })))
+        }));
+        guard.restore_overrides(&input)?;
+        Ok(guard)
     }
 }
 

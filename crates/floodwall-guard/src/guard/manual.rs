@@ -52,7 +52,7 @@ impl Guard {
     }
 
     /// Puts `input` in force, with the overrides that still fit it.
-    pub(super) fn replace_input(&self, input: &Input) -> Result<(), PolicyError> {
+    pub(super) fn install_with_overrides(&self, input: &Input) -> Result<(), PolicyError> {
         let mut installed = self.0.installed.lock();
         *installed = self.put_what_fits(Installed {
             input: input.clone(),

@@ -5,8 +5,8 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
-    Algorithm, Align, Amount, Condition, Hold, List, MaxWait, Missing, Mode, Scope, Table, Text,
-    Time,
+    Algorithm, Align, Amount, Condition, Hold, List, MaxWait, Missing, Mode, OnError, Scope, Table,
+    Text, Time,
 };
 
 section! {
@@ -52,8 +52,10 @@ section! {
         count: List<Text>,
         /// How long a key stays refused once it has been refused.
         ban: Time,
-        /// The most requests in flight on each node: for each key, if there is one.
+        /// The most requests in flight: for each key, if there is one.
         concurrency: u32,
+        /// Whether `concurrency` is for each node, as by default, or for all together.
+        concurrency_scope: Scope,
         /// When a request stops being in flight. The default is `body` on a server, else `head`.
         hold: Hold,
         /// Other settings for some values of the key's last part.
@@ -62,6 +64,8 @@ section! {
         mode: Mode,
         /// Whether the rate is for each node or for all together.
         scope: Scope,
+        /// What it does while the store cannot be reached. The default is its parent's, or the store's.
+        on_error: OnError,
         /// What it answers when it refuses.
         refusal: Refusal,
         /// On a client, the longest pause that an upstream's `Retry-After` causes. The default is `1min`.

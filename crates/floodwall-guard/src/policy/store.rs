@@ -20,10 +20,25 @@ pub struct Store {
     /// The certificates to trust for `rediss://`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_file: Option<PathBuf>,
+    /// The certificate to show the server, with `key_file`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cert_file: Option<PathBuf>,
+    /// The private key of `cert_file`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_file: Option<PathBuf>,
+    /// The name by which Sentinels know the master. The URL's server and the `seeds` are then Sentinels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sentinel_master: Option<String>,
+    /// The user as which to log in to the Sentinels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sentinel_user: Option<String>,
+    /// The environment variable with the Sentinels' password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sentinel_password_env: Option<String>,
     /// Whether the server is a cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<bool>,
-    /// More of a cluster's servers, as `HOST:PORT`.
+    /// More Sentinels, or more of a cluster's servers, as `HOST:PORT`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seeds: Option<List<Text>>,
     /// What all keys start with. The default is `floodwall`.

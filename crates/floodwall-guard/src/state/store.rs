@@ -33,7 +33,7 @@ impl Prepared {
     pub(super) fn install(self, limits: &mut [LimitPlan]) -> Option<RedisStore> {
         let (store, config) = self.0?;
         if let Err(error) = store.reconfigure(config) {
-            // The settings were valid a moment ago, so `ca_file` has changed since.
+            // The settings were valid a moment ago, so a certificate has changed since.
             tracing::error!(%error, "the store keeps its old settings");
         }
         for limit in limits
@@ -41,6 +41,9 @@ impl Prepared {
             .filter(|limit| limit.rates.nodes.is_some())
         {
             limit.rate = limit.rate.clone().store(&store);
+        }
+        for limit in limits.iter_mut().filter(|limit| limit.sharing.slots) {
+            limit.slots = limit.slots.take().map(|slots| slots.store(&store));
         }
         Some(store)
     }

@@ -1,5 +1,6 @@
 //! `[limit.NAME]`: what each limit reads from a request, and the settings of its mechanisms.
 
+mod fleet;
 mod quota;
 mod tree;
 
@@ -14,6 +15,9 @@ use floodwall_http::{Field, Fields, Refusal};
 use floodwall_rate::RateLimitConfig;
 use http::HeaderValue;
 
+use self::fleet::Sharing;
+#[cfg(feature = "redis")]
+pub(super) use self::fleet::on_error;
 pub(crate) use self::quota::Rates;
 use super::{Reader, mode, wait};
 use crate::compile::routes::Scope;
@@ -29,6 +33,7 @@ pub(crate) struct LimitPlan {
     /// Every limit has one, so that modes pass down a tree in one way. Its rate may be unlimited.
     pub(crate) rate: RateLimitConfig,
     pub(crate) slots: Option<ConcurrencyLimitConfig>,
+    pub(crate) sharing: Sharing,
 }
 
 /// How a limit reads a request, and answers one that it refuses.
@@ -105,7 +110,11 @@ pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy) -> Vec<LimitPlan> {
         plans[number] = Some(quota::plan(reader, &limit, spec));
     }
     let plans: Vec<LimitPlan> = plans.into_iter().flatten().collect();
-    if policy.nodes > Some(1) && plans.iter().all(|plan| plan.rates.nodes.is_none()) {
+    if policy.nodes > Some(1)
+        && plans
+            .iter()
+            .all(|plan| plan.rates.nodes.is_none() && !plan.sharing.slots)
+    {
         let message = "it divides no limit, since none has `scope = \"fleet\"`";
         reader.warn(Setting::top("nodes"), message);
     }

@@ -8,7 +8,7 @@ use floodwall_http::{Field, IpRange};
 use floodwall_rate::{Algorithm, Align, Allowance, Rate, RateLimitConfig};
 use indexmap::IndexMap;
 
-use super::{Context, Cost, LimitPlan, LimitSpec, Reader};
+use super::{Context, Cost, LimitPlan, LimitSpec, Reader, fleet};
 use crate::compile::{count, duration, hold, mode, number, wait};
 use crate::policy::diagnostic::Setting;
 use crate::policy::{self, Amount, Headers, List, Text};
@@ -41,8 +41,18 @@ pub(super) fn plan(reader: &mut Reader<'_>, limit: &Context<'_>, spec: LimitSpec
     let rates = rates(reader, limit, &spec);
     check_uses(reader, limit, &rates);
     warn_of_idle_settings(reader, limit, &rates);
-    let rate = rate_config(reader, limit, &spec, &rates);
-    let slots = slots_config(limit, &spec, &rates);
+    let sharing = fleet::read(
+        reader,
+        limit,
+        rates.has_slots(),
+        rates.exist && rates.nodes.is_some(),
+    );
+    let mut rate = rate_config(reader, limit, &spec, &rates);
+    let mut slots = slots_config(limit, &spec, &rates);
+    if let Some(on_error) = sharing.on_error {
+        rate = rate.on_error(on_error);
+        slots = slots.map(|slots| slots.on_error(on_error));
+    }
     if reader.validated(&limit.at, rate.validate()).is_some() {
         reader.validated(
             &limit.at,
@@ -54,6 +64,7 @@ pub(super) fn plan(reader: &mut Reader<'_>, limit: &Context<'_>, spec: LimitSpec
         rates,
         rate,
         slots,
+        sharing,
     }
 }
 
@@ -224,7 +235,7 @@ fn check_uses(reader: &mut Reader<'_>, limit: &Context<'_>, rates: &Rates) {
             at,
             "scope",
             &fleet,
-            "a `rate`, since `concurrency` is for one node",
+            "a `rate`; for `concurrency`, set `concurrency_scope`",
         );
     }
 }
@@ -331,6 +342,9 @@ fn slots_config(
     let section = limit.section;
     let mut config = ConcurrencyLimitConfig::new(rates.usual.concurrency.unwrap_or(usize::MAX));
     set!(config from section: hold: hold, max_wait: wait, mode: mode, max_keys: Amount::as_usize);
+    if let Some(nodes) = limit.policy.nodes {
+        config = config.nodes(nodes.max(1));
+    }
     // With no key there is no override, so a parent's weaker mode is the same for all requests.
     if spec.key.is_empty() {
         config = config.mode(spec.strongest_mode);
