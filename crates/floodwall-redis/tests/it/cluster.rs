@@ -8,6 +8,7 @@ use floodwall_redis::{Health, OnError, RedisStore};
 
 use crate::servers::Server;
 use crate::sharing::admits;
+use crate::site::Site;
 use crate::{ask, config, eventually, limit, passed, strict};
 
 /// Masters first.
@@ -15,18 +16,13 @@ struct Cluster(Vec<Server>);
 
 impl Cluster {
     async fn start() -> Self {
-        let settings = |bus| {
-            format!(
-                "--cluster-enabled yes --cluster-port {bus} --cluster-node-timeout 2000 --repl-diskless-sync-delay 0 --cluster-require-full-coverage no"
-            )
+        let settings = |_| {
+            "--cluster-enabled yes --cluster-node-timeout 2000 --cluster-require-full-coverage no"
+                .into()
         };
         let servers: Vec<_> = (0..6).map(|_| Server::with(settings)).collect();
-        for (server, (first, last)) in
-            servers
-                .iter()
-                .zip([("0", "5460"), ("5461", "10922"), ("10923", "16383")])
-        {
-            server.run::<()>(&["CLUSTER", "ADDSLOTSRANGE", first, last]);
+        for (server, slots) in servers.iter().zip([0..5461, 5461..10923, 10923..16384]) {
+            add_slots(server, slots);
         }
         for (index, server) in servers.iter().enumerate() {
             server.run::<()>(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
@@ -99,17 +95,25 @@ impl Cluster {
     }
 }
 
+pub(crate) fn add_slots(server: &Server, slots: std::ops::Range<u16>) {
+    let mut command = redis::cmd("CLUSTER");
+    server
+        .query::<()>(command.arg("ADDSLOTS").arg(Vec::from_iter(slots)))
+        .unwrap();
+}
+
 fn id(server: &Server) -> String {
     server.run(&["CLUSTER", "MYID"])
 }
 
-/// One cluster serves all four parts, since it takes seconds to form.
+/// One cluster serves all parts, since it takes seconds to form.
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_cluster_enforces_limits_through_a_resharding_and_a_killed_master() {
     let mut cluster = Cluster::start().await;
     callers_spread_over_slots_whatever_their_text(&cluster).await;
     a_tree_takes_one_call_and_other_slots_give_back(&cluster).await;
+    slots_and_overrides_are_shared(&cluster).await;
     a_moving_slot_keeps_its_counts(&cluster).await;
     a_killed_master_costs_only_its_own_keys(&mut cluster).await;
 }
@@ -176,6 +180,30 @@ async fn a_tree_takes_one_call_and_other_slots_give_back(cluster: &Cluster) {
     }
     assert_eq!(passed(&shop, "1", 10).await, 6);
     assert_eq!(store.stats().errors, 0);
+}
+
+async fn slots_and_overrides_are_shared(cluster: &Cluster) {
+    let rules = "store.cluster = true
+        limit.streams = { key = 'path', concurrency = 1, concurrency_scope = 'fleet' }";
+    let [one, other] = [0, 1].map(|master| Site::new(&cluster.0[master].url(), rules));
+    let mut held = Vec::new();
+    for path in (0..10).map(|tenant| format!("/{tenant}")) {
+        held.push(one.hold(&path).await.unwrap());
+        assert_eq!(other.get(&path).await, 429);
+    }
+    one.control(r#"{"action":"set-read-only","on":true,"fleet":true}"#)
+        .await
+        .unwrap();
+    eventually("the other is read-only", async || other.is_read_only()).await;
+    assert!(Site::new(&cluster.0[2].url(), rules).is_read_only());
+    drop(held);
+    let slots = || {
+        cluster.0[..3]
+            .iter()
+            .flat_map(Server::keys)
+            .filter(|key| key.ends_with(":slots"))
+    };
+    eventually("the slots are given back", async || slots().count() == 0).await;
 }
 
 async fn a_moving_slot_keeps_its_counts(cluster: &Cluster) {

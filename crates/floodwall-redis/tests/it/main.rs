@@ -1,18 +1,30 @@
 //! The store against real servers, which the tests start on free loopback ports.
 
 mod bans;
+mod batches;
 mod cluster;
+mod connections;
+mod controls;
 mod corrections;
+mod draining;
+mod fleet;
 mod format;
 mod keys;
 mod leases;
+mod memory;
+mod nodes;
 mod outages;
+mod pauses;
 mod policy;
 mod processes;
 mod proxy;
+mod rollout;
 mod security;
+mod sentinel;
 mod servers;
 mod sharing;
+mod site;
+mod slots;
 mod traces;
 
 use std::time::{Duration, Instant};

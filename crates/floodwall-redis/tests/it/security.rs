@@ -6,10 +6,12 @@ use std::{fs, io};
 
 use floodwall_redis::RedisConfig;
 
+use crate::cluster::add_slots;
 use crate::servers::Server;
-use crate::{ask, limit, strict};
+use crate::site::Site;
+use crate::{ask, eventually, limit, strict};
 
-/// What the docs tell operators to grant.
+/// What release 0.1.0 told operators to grant.
 const GRANTS: &str = "~floodwall:* +select +eval +evalsha +time +get +set +pttl +pexpire +zadd +zcard +zremrangebyscore +scan +unlink +asking +cluster|slots";
 
 async fn works(config: RedisConfig) -> bool {
@@ -18,14 +20,14 @@ async fn works(config: RedisConfig) -> bool {
         .is_ok()
 }
 
-/// Makes `NAME.crt` and `NAME.key`, signed by `authority` or else by itself.
-fn certify(folder: &Path, name: &str, authority: Option<&str>) -> PathBuf {
+/// Makes `NAME.crt` and `NAME.key`, signed by an authority for a subject, or else by itself.
+fn certify(folder: &Path, name: &str, authority: Option<(&str, &str)>) -> PathBuf {
     let mut line = format!(
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name} -keyout {name}.key -out {name}.crt"
     );
-    if let Some(by) = authority {
+    if let Some((by, subject)) = authority {
         line += &format!(
-            " -CA {by}.crt -CAkey {by}.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+            " -CA {by}.crt -CAkey {by}.key -addext subjectAltName={subject} -addext basicConstraints=critical,CA:FALSE"
         );
     }
     let made = Command::new("openssl")
@@ -54,6 +56,65 @@ async fn a_password_or_a_user_with_the_documented_grants_logs_in() {
     store.flush().await;
     ask(&limit, "bob").await.unwrap();
     assert_eq!(store.stats().last_error, None);
+
+    // Such a user cannot be notified, and asks instead.
+    let rules = "limit.streams = { concurrency = 1, concurrency_scope = 'fleet' }";
+    let [one, other] = [(); 2].map(|()| Site::new(&url("limits:sesame@"), rules));
+    let _held = one.hold("/").await.unwrap();
+    assert_eq!(other.get("/").await, 503);
+    one.control(r#"{"action":"set-read-only","on":true,"fleet":true}"#)
+        .await
+        .unwrap();
+    eventually("the other is read-only", async || other.is_read_only()).await;
+    let stats = other.guard.stats().store.unwrap();
+    assert_eq!(
+        (stats.last_error, stats.fallbacks, stats.evicted_keys),
+        (None, 0, None)
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server and openssl"]
+async fn a_cluster_that_announces_addresses_and_wants_an_openssl_client_certificate_works() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = temporary.path();
+    let authority = certify(folder, "authority", None);
+    let [certificate, _] = ["client", "server"]
+        .map(|name| certify(folder, name, Some(("authority", "DNS:localhost"))));
+    let (files, trusted) = (
+        folder.join("server").display().to_string(),
+        authority.display(),
+    );
+    // The plain port is for this test's own commands, and the cluster's bus goes by the TLS port.
+    let server = Server::with(|port| {
+        format!(
+            "--tls-port {port} --tls-cert-file {files}.crt --tls-key-file {files}.key --tls-ca-cert-file {trusted} \
+             --cluster-enabled yes --tls-cluster yes --cluster-announce-ip 127.0.0.1"
+        )
+    });
+    add_slots(&server, 0..16384);
+    let is_up = async || {
+        server
+            .run::<String>(&["CLUSTER", "INFO"])
+            .contains("cluster_state:ok")
+    };
+    eventually("the cluster is up", is_up).await;
+
+    let anonymous = strict(format!("rediss://localhost:{}", server.other_port));
+    let anonymous = anonymous.cluster(true).ca_file(&authority);
+    assert!(!works(anonymous.clone()).await);
+    let config = anonymous.cert_file(&certificate);
+    assert_eq!(config.validate().unwrap_err().setting(), "cert_file");
+    let mismatched = config.clone().key_file(folder.join("server.key"));
+    assert_eq!(mismatched.validate().unwrap_err().setting(), "key_file");
+
+    let store = config.key_file(folder.join("client.key")).build().unwrap();
+    let announced = format!("127.0.0.1:{}", server.other_port);
+    eventually("the map is read", async || {
+        store.stats().servers[0].address == announced
+    })
+    .await;
+    ask(&limit(&store, "1/s"), "ann").await.unwrap();
 }
 
 #[tokio::test]
@@ -65,7 +126,7 @@ async fn tls_trusts_the_given_openssl_authority_and_no_other() {
         certify(folder, "authority", None),
         certify(folder, "stranger", None),
     );
-    certify(folder, "server", Some("authority"));
+    certify(folder, "server", Some(("authority", "IP:127.0.0.1")));
     let files = folder.join("server").display().to_string();
     let server = Server::with(|port| {
         format!(

@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use floodwall_core::ManualClock;
 use floodwall_redis::RedisStore;
-use redis::{FromRedisValue, RedisResult};
+use redis::{FromRedisValue, InfoDict, RedisResult};
 use tempfile::TempDir;
 
 pub(crate) struct Server {
@@ -26,9 +26,13 @@ impl Server {
 
     /// `settings` gets the second port, and gives further arguments.
     pub(crate) fn with(settings: impl Fn(u16) -> String) -> Self {
+        Self::with_file("save \"\"\nrepl-diskless-sync-delay 0\n", settings)
+    }
+
+    fn with_file(lines: &str, settings: impl Fn(u16) -> String) -> Self {
         // Someone else can take a port between our finding it and the server's binding it.
         let attempt = |_| {
-            let (port, other_port) = (free_port(), free_port());
+            let (port, other_port) = free_ports();
             let mut server = Self {
                 port,
                 other_port,
@@ -39,9 +43,20 @@ impl Server {
                 folder: TempDir::new().unwrap(),
                 process: None,
             };
+            fs::write(server.folder.path().join("conf"), lines).unwrap();
             server.launch().then_some(server)
         };
         (0..5).find_map(attempt).expect("the server does not start")
+    }
+
+    /// A Sentinel that watches `master` under the name `fleet`, with further lines of settings.
+    pub(crate) fn sentinel(master: &Self, settings: &str) -> Self {
+        let lines = format!(
+            "sentinel monitor fleet 127.0.0.1 {} 2\nsentinel down-after-milliseconds fleet 1000\n\
+             sentinel failover-timeout fleet 2000\n{settings}\n",
+            master.port
+        );
+        Self::with_file(&lines, |_| "--sentinel".into())
     }
 
     pub(crate) fn url(&self) -> String {
@@ -69,7 +84,16 @@ impl Server {
 
     /// The keys of limits.
     pub(crate) fn keys(&self) -> Vec<String> {
-        self.run(&["KEYS", "*{*"])
+        self.run(&["KEYS", "*:{????????}:*"])
+    }
+
+    /// How often it has run `command`, in scripts too.
+    pub(crate) fn calls(&self, command: &str) -> u64 {
+        let stats: InfoDict = self.run(&["INFO", "commandstats"]);
+        let line = stats.get::<String>(&format!("cmdstat_{command}"));
+        line.map_or(0, |line| {
+            line.split(['=', ',']).nth(1).unwrap().parse().unwrap()
+        })
     }
 
     pub(crate) fn kill(&mut self) {
@@ -102,17 +126,9 @@ impl Server {
     fn launch(&mut self) -> bool {
         let log = self.folder.path().join("log");
         let _ = fs::remove_file(&log);
-        let spawn = |program| {
+        let spawn = |program: &str| {
             Command::new(program)
-                .args([
-                    "--bind",
-                    "127.0.0.1",
-                    "--save",
-                    "",
-                    "--logfile",
-                    "log",
-                    "--port",
-                ])
+                .args(["conf", "--bind", "127.0.0.1", "--logfile", "log", "--port"])
                 .arg(self.port.to_string())
                 .args(&self.arguments)
                 .current_dir(self.folder.path())
@@ -124,7 +140,9 @@ impl Server {
             .process
             .insert(process.expect("redis-server or valkey-server must be on PATH"));
         while process.try_wait().unwrap().is_none() {
-            if fs::read_to_string(&log).is_ok_and(|log| log.contains("Ready to accept")) {
+            let is_ready =
+                |log: String| log.contains("Ready to accept") || log.contains("+monitor");
+            if fs::read_to_string(&log).is_ok_and(is_ready) {
                 return true;
             }
             thread::sleep(Duration::from_millis(5));
@@ -139,10 +157,12 @@ impl Drop for Server {
     }
 }
 
-/// A port below those that the system hands out, so that it stays free while its server is down.
-fn free_port() -> u16 {
-    let is_free = |&port: &u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
-    std::iter::repeat_with(|| fastrand::u16(20_000..32_000))
-        .find(is_free)
+/// Two ports below those that the system hands out, so that they stay free while their server is
+/// down. They are as far apart as Redis 6.2 has a cluster's bus.
+fn free_ports() -> (u16, u16) {
+    let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
+    std::iter::repeat_with(|| fastrand::u16(12_000..22_000))
+        .map(|port| (port, port + 10_000))
+        .find(|&(port, other)| is_free(port) && is_free(other))
         .unwrap()
 }

@@ -267,6 +267,7 @@ async fn nodes_count_each_other_and_each_enforces_its_share_in_an_outage() {
     let mut server = Server::start();
     let config =
         floodwall_redis::RedisConfig::new(server.url()).heartbeat(Duration::from_millis(200));
+    let config = config.own_node_for_tests();
     let mut stores: Vec<_> = (0..4).map(|_| config.clone().build().unwrap()).collect();
     eventually("there are 4 nodes", async || stores[0].stats().nodes == 4).await;
     stores.pop();
