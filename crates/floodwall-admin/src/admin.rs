@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use floodwall_core::__private::Fingerprinter;
 use floodwall_degrade::Degrade;
+use floodwall_guard::__private::OverrideKeeper;
 use floodwall_guard::Guard;
 #[cfg(feature = "redis")]
 use floodwall_redis::RedisStore;
@@ -15,7 +16,7 @@ use crate::registry::{Registrable, Registry};
 ///
 /// Clones share everything. The default watches nothing until layers are
 /// [registered](Self::register).
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Admin(pub(crate) Arc<Shared>);
 
 #[derive(Default)]
@@ -23,19 +24,12 @@ pub(crate) struct Shared {
     pub(crate) guard: Option<Guard>,
     pub(crate) registry: Mutex<Registry>,
     pub(crate) overrides: LimitOverrides,
+    pub(crate) keeper: OverrideKeeper,
     /// Makes the ids of circuits, which must reveal nothing of their keys.
     pub(crate) ids: Fingerprinter,
 }
 
 impl Admin {
-    /// Watches every rule of `guard`, across reloads.
-    pub fn new(guard: &Guard) -> Self {
-        Self(Arc::new(Shared {
-            guard: Some(guard.clone()),
-            ..Shared::default()
-        }))
-    }
-
     /// Watches a single layer under `name`, in place of one of its type that had that name.
     ///
     /// Pass the handle as it was before `per`, `when` and the like, which share its state. If
@@ -56,19 +50,24 @@ impl Admin {
     /// ```
     pub fn register<L: Registrable>(&self, name: impl Into<String>, layer: &L) -> &Self {
         L::table(&mut self.0.registry.lock()).insert(name.into(), layer.clone());
+        self.0.keeper.rules_have_changed();
         self
     }
 
     /// Watches the tiers, cache and journal of `degrade`, in place of the guard's if there is one.
     pub fn register_degrade(&self, degrade: &Degrade) -> &Self {
         self.0.registry.lock().degrade = Some(degrade.clone());
+        self.0.keeper.rules_have_changed();
         self
     }
 
     /// Watches a store that single layers share, in place of the guard's if there is one.
+    ///
+    /// The layers then follow its fleet's overrides, for which this waits up to two seconds.
     #[cfg(feature = "redis")]
     pub fn register_store(&self, store: &RedisStore) -> &Self {
         self.0.registry.lock().store = Some(store.clone());
+        self.0.keeper.follow(Some(store), true);
         self
     }
 

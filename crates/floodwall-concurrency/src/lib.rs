@@ -27,6 +27,7 @@ mod fixed;
 #[cfg(test)]
 mod model;
 mod pressure;
+mod slot_store;
 mod slots;
 mod sync;
 
@@ -35,12 +36,14 @@ mod sync;
 pub use self::adaptive::AdaptiveLimit;
 pub use self::fixed::{ConcurrencyLimit, ConcurrencyLimitConfig, ConcurrencyLimitStats, Override};
 pub use self::pressure::Pressure;
+pub use self::slot_store::SlotStore;
 
 /// For floodwall's own crates, and free to change.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::adaptive::{AdaptiveLimit, Workload};
     pub use crate::pressure::Ceiling;
+    pub use crate::slot_store::{PendingSlot, SlotBackend, SlotReply, SlotRequest};
 
     pub mod slots {
         pub use crate::slots::*;

@@ -158,6 +158,15 @@ impl Degrade {
         self.clear_switches(|_| true);
     }
 
+    /// Keeps deferred writes from running, or lets them again.
+    #[doc(hidden)]
+    pub fn hold_draining(&self, is_held: bool) {
+        let shared = &self.0.shared;
+        if (shared.switches.holds_draining).swap(is_held, Ordering::AcqRel) != is_held {
+            shared.switched();
+        }
+    }
+
     /// Forgets every stored response.
     pub fn clear_cache(&self) {
         self.0.shared.cache.clear();

@@ -45,6 +45,7 @@ mod compile;
 mod decide;
 mod future;
 mod guard;
+mod overrides;
 mod policy;
 mod replay;
 mod service;
@@ -63,6 +64,7 @@ pub use self::state::{LimitHandle, LimitOverride, LimitStats};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::check::{LimitSummary, NodeRate, Terms};
+    pub use crate::overrides::{Change, Kept, OverrideKeeper, Part, Rules, Target, Value};
     pub use crate::replay::{Admitted, Covered, Replay, Ruling};
 
     /// The sections of a [`Policy`](crate::Policy).

@@ -170,4 +170,7 @@ fn store(exposition: &mut Exposition<'_>, store: &StoreStatus) {
     exposition.counter("store_errors", "Calls to the store that failed or timed out.", store.errors);
     exposition.counter("store_fallbacks", "Decisions that on_error made for the store.", store.fallbacks);
     exposition.counter("store_lost_corrections", "Refunds, costs and resets that may be lost.", store.lost_corrections);
+    exposition.counter("store_overflowed", "Decisions about keys that max_keys kept out of the store.", store.overflowed);
+    exposition.gauge("store_warnings", "Things about the store that an operator should put right.", store.warnings.len() as u64);
+    store.evicted_keys.into_iter().for_each(|keys| exposition.counter("store_evicted_keys", "Keys that the store's servers have evicted.", keys));
 }

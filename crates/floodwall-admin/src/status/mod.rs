@@ -106,7 +106,7 @@ impl Admin {
             store: store::of(self),
         };
         status.traffic = stats.map_or_else(|| Traffic::of_layers(&status), Traffic::of_guard);
-        status.overrides = overrides::all(&status);
+        overrides::list(self, &mut status);
         status
     }
 }

@@ -5,6 +5,7 @@ mod controls;
 mod dashboard;
 mod metrics;
 mod promises;
+mod restarts;
 mod security;
 mod site;
 mod status;

@@ -10,6 +10,7 @@ use floodwall_core::{Decision, Mode, Permit, Reason, Report, Until};
 
 use super::ConcurrencyLimitConfig;
 use super::common::{Ask, Common, Count, SlotResult, Terms};
+use super::fleet::FleetSlots;
 use super::keyed::PerKeySlots;
 use crate::slots::{SlotOwner, Slots, WaiterId, Waiters};
 use crate::sync::{AtomicU64, Mutex};
@@ -20,6 +21,7 @@ use crate::sync::{AtomicU64, Mutex};
 pub(super) struct LimitState {
     pub(super) shared: SharedSlots,
     pub(super) common: Arc<Common>,
+    pub(super) fleet: FleetSlots,
     pub(super) keyed: PerKeySlots,
 }
 

@@ -261,6 +261,9 @@ impl TierDrain {
 /// Whether the switches let writes of the tier with this name run. If there is none any more, its
 /// writes find their tier as they run.
 fn is_on(degrade: &Degrade, name: &str) -> bool {
+    if (degrade.shared().switches.holds_draining).load(Ordering::Acquire) {
+        return false;
+    }
     let is_read_only = degrade.shared().off().contains(WRITES);
     match degrade.tier(name) {
         Some(tier) => tier.is_on() && (!is_read_only || tier.settings().writes == Writes::Allow),

@@ -66,6 +66,12 @@ impl Journal {
         self.storage.path()
     }
 
+    /// Whether it is in a store, where other processes have it too.
+    #[doc(hidden)]
+    pub fn is_shared(&self) -> bool {
+        self.storage.is_shared()
+    }
+
     /// Up to `limit` of the selected writes, oldest first, whose [`position`](Entry::position) is
     /// above `after`. Start with 0, and pass the last position to get the next page.
     ///

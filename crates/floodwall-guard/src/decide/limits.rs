@@ -15,6 +15,7 @@ use floodwall_rate::__private::{Buckets, Charge, LimitRule, MatchedLimit, Matche
 use smallvec::SmallVec;
 
 use super::facts::{Caller, RequestFacts};
+use super::fleet_slot;
 use super::wait::{Progress, Resume, Stop, granted};
 use crate::compile::routes::{Candidate, Kind, RoutePlan};
 use crate::state::{LiveLimit, LivePolicy};
@@ -219,23 +220,23 @@ fn take_in_steps(
     wanted.sort_unstable_by_key(|&(order, ..)| order);
     for &(order, spec, slots, claim) in &wanted {
         let call = within(spec.max_wait);
-        let decision = if spec.key.is_empty() {
-            slots.admit(&mut (), call)
-        } else {
-            let weaker = Some(charge.mode(claim)).filter(|&mode| mode != Mode::Enforce);
-            slots.admit_key(
-                charge.key(claim).parts(),
-                Override::default().mode(weaker),
-                call,
-            )
+        let key = (!spec.key.is_empty()).then(|| charge.key(claim).parts());
+        let weaker = key
+            .map(|_| charge.mode(claim))
+            .filter(|&mode| mode != Mode::Enforce);
+        let terms = Override::default().mode(weaker);
+        if let Some(answer) = slots.ask_store(key, terms, call) {
+            return Err(fleet_slot::wait_for(answer, order, quota, progress, queue));
+        }
+        let decision = match key {
+            None => slots.admit(&mut (), call),
+            Some(key) => slots.admit_key(key, terms, call),
         };
         match decision {
             Decision::Admit(slot) => progress.slots.push((order, slot)),
             Decision::Wait(slot) => {
                 quota.into_permit().cancel();
-                progress.slot_waits = progress.slot_waits.saturating_add(1);
-                let keeps_earlier = progress.slot_waits > MAX_SLOT_WAITS;
-                (progress.slots).retain(|(taken, _)| keeps_earlier && *taken < order);
+                queue(&mut progress, order);
                 let mut progress = Box::new(progress);
                 return Err(Stop::Wait(Box::pin(async move {
                     let slot = slot.await?;
@@ -256,4 +257,11 @@ fn take_in_steps(
     (progress.slots.drain(..)).for_each(|(_, slot)| permit.join(slot));
     permit.join(quota.into_permit());
     Ok(permit)
+}
+
+/// Gives up the request's slots, as it is about to queue for the one at `order`.
+fn queue(progress: &mut Progress, order: usize) {
+    progress.slot_waits = progress.slot_waits.saturating_add(1);
+    let keeps_earlier = progress.slot_waits > MAX_SLOT_WAITS;
+    (progress.slots).retain(|(taken, _)| keeps_earlier && *taken < order);
 }

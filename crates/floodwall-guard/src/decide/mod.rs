@@ -5,6 +5,7 @@
 mod admission;
 mod breakers;
 mod facts;
+mod fleet_slot;
 mod limits;
 mod pipeline;
 mod rank;

@@ -32,7 +32,7 @@ impl Guard {
     }
 
     /// Stops cleanly: it lets the deferred writes that are running finish, lets go of the journal,
-    /// and sends what the store has yet to hear. Call it once the server has stopped.
+    /// sends what the store has yet to hear, and stops counting as a node. Call it once the server has stopped.
     ///
     /// It takes as long as the slowest of those writes, which gets 60 s. From then on this process
     /// runs none, and defers none into a file.
@@ -41,7 +41,7 @@ impl Guard {
         self.degrade().shutdown().await;
         #[cfg(feature = "redis")]
         if let Some(store) = self.store() {
-            store.flush().await;
+            store.shutdown().await;
         }
     }
 }

@@ -3,6 +3,7 @@
 mod acquire;
 mod builder;
 mod deferred;
+mod kept;
 mod manual;
 mod reload;
 mod stats;
@@ -22,6 +23,7 @@ use parking_lot::Mutex;
 
 pub use self::builder::GuardBuilder;
 pub use self::stats::GuardStats;
+use crate::overrides::OverrideKeeper;
 use crate::policy::input::Input;
 use crate::state::{Installed, LivePolicy, Resources};
 use crate::{LimitHandle, Policy, PolicyError};
@@ -30,7 +32,8 @@ use crate::{LimitHandle, Policy, PolicyError};
 /// admission, in that order.
 ///
 /// Clones, and all layers made from them, share the policy and all state. Building one needs no
-/// runtime.
+/// runtime. With a `[store]`, it waits up to two seconds for the fleet's overrides, and without a
+/// runtime it follows them on a thread.
 ///
 /// # Cancellation
 ///
@@ -49,6 +52,7 @@ pub(crate) struct Shared {
     /// What the file held when it was last acted on. Reloads take turns by holding this.
     reading: Mutex<Option<ReadResult>>,
     installed: Mutex<Installed>,
+    keeper: OverrideKeeper,
     history: Mutex<History>,
 }
 
@@ -56,6 +60,7 @@ type ReloadListener = Box<dyn Fn(&Guard, Result<(), &PolicyError>) + Send + Sync
 
 struct Options {
     watch_interval: Duration,
+    overrides_file: Option<PathBuf>,
     reload_listeners: Vec<ReloadListener>,
 }
 
@@ -63,6 +68,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             watch_interval: Duration::from_millis(500),
+            overrides_file: None,
             reload_listeners: Vec::new(),
         }
     }

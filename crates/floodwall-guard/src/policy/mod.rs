@@ -131,6 +131,10 @@ pub struct Policy {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub refusal: Option<Refusal>,
+    /// The file in which this node keeps what its controls have set, across a restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub overrides_file: Option<std::path::PathBuf>,
     /// How the client's address is found behind proxies.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
@@ -219,6 +223,7 @@ impl Default for Policy {
             key_memory: None,
             headers: None,
             refusal: None,
+            overrides_file: None,
             client_ip: None,
             trust_rank_from: None,
             propagate: None,
