@@ -11,7 +11,7 @@ fn an_adaptive_limit_works_through_its_first_methods_alone() {
     let mut limit = AdaptiveLimit::new(1, 1000, now);
     for _ in 0..1000 {
         limit.arrived(true);
-        now = now + latency;
+        now += latency;
         limit.ended(Outcome::Success, latency, 1, now);
         limit.tick(now);
     }
