@@ -53,7 +53,7 @@ impl Permit {
     #[doc(hidden)]
     pub fn and(mut self, owner: Arc<dyn PermitOwner>, data: PermitData, until: Until) -> Self {
         let contents = self.0.take().unwrap_or_else(Contents::reuse);
-        Self::holding(contents, owner, data, until, false)
+        Self::granting(contents, owner, data, until, false)
     }
 
     /// As [`new`](Self::new), but the thread keeps its reference to `owner` for the next permit, which
@@ -68,7 +68,7 @@ impl Permit {
         let mut contents = Contents::reuse();
         let is_same = |last: &mut Arc<_>| ptr::addr_eq(Arc::as_ptr(last), Arc::as_ptr(owner));
         let owner = (contents.cached_owner.take_if(is_same)).unwrap_or_else(|| owner.clone());
-        Self::holding(contents, owner, data, until, true)
+        Self::granting(contents, owner, data, until, true)
     }
 
     /// Has `owner` hear of the request only if it turns out [unserved](Self::unserved).
@@ -100,23 +100,23 @@ impl Permit {
     #[inline]
     #[doc(hidden)]
     pub fn owners(&self) -> usize {
-        self.0.as_ref().map_or(0, |contents| contents.holds.len())
+        self.0.as_ref().map_or(0, |contents| contents.grants.len())
     }
 
     /// Takes all but the first `owners` out of it, with the rank and the deadline.
     #[doc(hidden)]
     pub fn split_off(&mut self, owners: usize) -> Self {
         let has_later = |it: &&mut Box<Contents>| {
-            it.holds.len() > owners || it.rank.is_some() || it.carried.deadline.is_some()
+            it.grants.len() > owners || it.rank.is_some() || it.carried.deadline.is_some()
         };
         let Some(contents) = self.0.as_mut().filter(has_later) else {
             return Self::empty();
         };
         let mut later = Contents::reuse();
-        let first = owners.min(contents.holds.len());
-        later.holds.extend(contents.holds.drain(first..));
+        let first = owners.min(contents.grants.len());
+        later.grants.extend(contents.grants.drain(first..));
         (later.rank, later.carried) = (contents.rank.take(), mem::take(&mut contents.carried));
-        if contents.holds.is_empty() && contents.refunds.is_empty() && contents.quota.is_none() {
+        if contents.grants.is_empty() && contents.refunds.is_empty() && contents.quota.is_none() {
             *self = Self::empty();
         }
         Self(Some(later))
@@ -151,7 +151,7 @@ impl Permit {
     #[inline]
     #[doc(hidden)]
     pub fn first_polled(&mut self) {
-        self.each_hold(|hold| hold.owner.first_polled(&mut hold.data));
+        self.each_grant(|grant| grant.owner.first_polled(&mut grant.data));
     }
 
     /// Reports the head of an answer whose body is still to come, and ends what is held
@@ -159,14 +159,14 @@ impl Permit {
     pub fn answered(&mut self, report: &Report) {
         let Some(contents) = &mut self.0 else { return };
         contents.refunds.clear();
-        for at in (0..contents.holds.len()).rev() {
-            let hold = &mut contents.holds[at];
-            match hold.until {
+        for at in (0..contents.grants.len()).rev() {
+            let grant = &mut contents.grants[at];
+            match grant.until {
                 Until::Head => {
-                    let hold = contents.holds.remove(at);
-                    contents.finish_hold(hold, report);
+                    let grant = contents.grants.remove(at);
+                    contents.finish_grant(grant, report);
                 }
-                Until::Body => hold.owner.answered(&mut hold.data, report),
+                Until::Body => grant.owner.answered(&mut grant.data, report),
             }
         }
     }
@@ -174,7 +174,7 @@ impl Permit {
     /// Reports that this many bytes of the answer's body have passed.
     #[inline]
     pub fn streamed(&mut self, bytes: u64) {
-        self.each_hold(|hold| hold.owner.streamed(&mut hold.data, bytes));
+        self.each_grant(|grant| grant.owner.streamed(&mut grant.data, bytes));
     }
 
     /// Ends the request, given an [`Outcome`] or a whole [`Report`].
@@ -196,7 +196,7 @@ impl Permit {
     #[cold]
     #[doc(hidden)]
     pub fn unserved(&mut self) {
-        self.each_hold(|hold| hold.owner.unserved(&mut hold.data));
+        self.each_grant(|grant| grant.owner.unserved(&mut grant.data));
         if let Some(contents) = &mut self.0 {
             contents.refunds.give_back();
             contents.quota.iter_mut().for_each(Quota::refund);
@@ -220,36 +220,36 @@ impl Permit {
     }
 
     pub(crate) fn resumed(&mut self) {
-        self.each_hold(|hold| hold.owner.resumed(&mut hold.data));
+        self.each_grant(|grant| grant.owner.resumed(&mut grant.data));
     }
 
     #[inline(always)]
-    fn holding(
+    fn granting(
         mut contents: Box<Contents>,
         owner: Arc<dyn PermitOwner>,
         data: PermitData,
         until: Until,
         caches_owner: bool,
     ) -> Self {
-        let holding = Holding {
+        let grant = Grant {
             owner,
             data,
             until,
             caches_owner,
         };
         // Where `push` may grow the list, the value goes by the stack, which stalls the processor.
-        if contents.holds.len() == contents.holds.capacity() {
-            contents.push_growing(holding);
+        if contents.grants.len() == contents.grants.capacity() {
+            contents.push_growing(grant);
         } else {
-            contents.holds.push(holding);
+            contents.grants.push(grant);
         }
         Self(Some(contents))
     }
 
     #[inline]
-    fn each_hold(&mut self, visit: impl FnMut(&mut Holding)) {
+    fn each_grant(&mut self, visit: impl FnMut(&mut Grant)) {
         if let Some(contents) = &mut self.0 {
-            contents.holds.iter_mut().for_each(visit);
+            contents.grants.iter_mut().for_each(visit);
         }
     }
 }
@@ -285,7 +285,7 @@ fn unfinished() -> Report {
 /// register, and each thread reuses the boxes so that admitting allocates nothing.
 #[derive(Default)]
 struct Contents {
-    holds: Vec<Holding>,
+    grants: Vec<Grant>,
     refunds: Refunds,
     quota: Option<Quota>,
     rank: Option<Rank>,
@@ -296,7 +296,7 @@ struct Contents {
     following: usize,
 }
 
-struct Holding {
+struct Grant {
     owner: Arc<dyn PermitOwner>,
     data: PermitData,
     until: Until,
@@ -324,8 +324,8 @@ impl Contents {
 
     #[cold]
     #[inline(never)]
-    fn push_growing(&mut self, holding: Holding) {
-        self.holds.push(holding);
+    fn push_growing(&mut self, grant: Grant) {
+        self.grants.push(grant);
     }
 
     #[inline(never)]
@@ -334,7 +334,7 @@ impl Contents {
     }
 
     fn absorb(&mut self, mut other: Box<Self>) {
-        self.holds.append(&mut other.holds);
+        self.grants.append(&mut other.grants);
         self.refunds.append(&mut other.refunds);
         self.rank = other.rank.or(self.rank);
         self.carried.absorb(&other.carried);
@@ -352,24 +352,24 @@ impl Contents {
 
     #[inline(always)]
     fn release(mut self: Box<Self>, report: &Report) {
-        if !self.holds.is_empty() {
-            self.finish_holds(report);
+        if !self.grants.is_empty() {
+            self.finish_grants(report);
         }
         self.recycle();
     }
 
     #[inline]
-    fn finish_holds(&mut self, report: &Report) {
-        while let Some(hold) = self.holds.pop() {
-            self.finish_hold(hold, report);
+    fn finish_grants(&mut self, report: &Report) {
+        while let Some(grant) = self.grants.pop() {
+            self.finish_grant(grant, report);
         }
     }
 
     #[inline]
-    fn finish_hold(&mut self, hold: Holding, report: &Report) {
-        hold.owner.finish(hold.data, report);
-        if hold.caches_owner {
-            self.cached_owner = Some(hold.owner);
+    fn finish_grant(&mut self, grant: Grant, report: &Report) {
+        grant.owner.finish(grant.data, report);
+        if grant.caches_owner {
+            self.cached_owner = Some(grant.owner);
         }
     }
 
@@ -382,10 +382,10 @@ impl Contents {
     }
 }
 
-/// Holds are left only if an owner has panicked. The others must still hear of the end.
+/// Grants are left only if an owner has panicked. The others must still hear of the end.
 impl Drop for Contents {
     fn drop(&mut self) {
-        self.finish_holds(&unfinished());
+        self.finish_grants(&unfinished());
     }
 }
 

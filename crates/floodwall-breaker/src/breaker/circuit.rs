@@ -48,8 +48,8 @@ impl Circuit {
     /// starts afresh, closed.
     pub fn force(&self, force: Force, ttl: Option<Duration>) {
         let now = self.0.common.clock.now();
-        let hold = Forced::new(force, ttl, now);
-        self.0.update(now, |machine, _| machine.force(hold));
+        let forced = Forced::new(force, ttl, now);
+        self.0.update(now, |machine, _| machine.force(forced));
     }
 
     /// Ends its override, if it has one.
@@ -169,8 +169,8 @@ impl CircuitState {
     /// Tells the log and the listeners. No lock may be held.
     pub(super) fn announce(&self, changes: Vec<Change>) {
         for change in changes {
-            if let Some(core) = self.this.upgrade() {
-                self.common.announce(Circuit(core), change);
+            if let Some(circuit) = self.this.upgrade() {
+                self.common.announce(Circuit(circuit), change);
             }
         }
     }
@@ -246,9 +246,9 @@ impl CircuitState {
                 stats.probes_in_flight = probes.in_flight();
                 stats.probes_passed = probes.passed_count();
             }
-            Phase::Forced(hold) => {
-                stats.forced = hold.at(now);
-                if let Verdict::Refused { retry_after } = hold.entry(now) {
+            Phase::Forced(forced) => {
+                stats.forced = forced.at(now);
+                if let Verdict::Refused { retry_after } = forced.entry(now) {
                     stats.retry_after = retry_after;
                 }
             }
@@ -270,7 +270,7 @@ impl PermitOwner for CircuitState {
             return;
         }
         let (period, now) = (self.period.load(), self.common.clock.now());
-        let sample = record.judge(report, &period.config, &self.hangs, now);
+        let sample = record.classify(report, &period.config, &self.hangs, now);
         record.note_head(sample);
         *data = record.into();
         if record.is_settled() {
@@ -288,7 +288,7 @@ impl PermitOwner for CircuitState {
         let record = CallRecord::from(data);
         if !record.is_settled() {
             let (period, now) = (self.period.load(), self.common.clock.now());
-            let sample = record.judge(report, &period.config, &self.hangs, now);
+            let sample = record.classify(report, &period.config, &self.hangs, now);
             self.settle(record, sample, &period, now);
         }
     }

@@ -57,7 +57,7 @@ pub(super) struct Change {
 pub(super) enum Verdict {
     Counted { epoch: u64 },
     Probe { epoch: u64, id: u64 },
-    Unjudged,
+    Unrecorded,
     Refused { retry_after: Option<Duration> },
 }
 
@@ -243,8 +243,8 @@ impl Machine {
 }
 
 impl Forced {
-    pub(super) fn new(force: Force, lasting: Option<Duration>, now: Timestamp) -> Self {
-        Self(Expiring::new(force, lasting, now))
+    pub(super) fn new(force: Force, ttl: Option<Duration>, now: Timestamp) -> Self {
+        Self(Expiring::new(force, ttl, now))
     }
 
     /// The override, unless it has ended.
@@ -257,7 +257,7 @@ impl Forced {
 
     pub(super) fn entry(self, now: Timestamp) -> Verdict {
         match self.0.value {
-            Force::Closed => Verdict::Unjudged,
+            Force::Closed => Verdict::Unrecorded,
             Force::Open => Verdict::Refused {
                 retry_after: self.0.expires_in(now),
             },

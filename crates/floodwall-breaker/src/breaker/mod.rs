@@ -1,8 +1,8 @@
 //! The circuit breaker.
 
 mod circuit;
+mod circuits;
 mod config;
-mod engine;
 mod hangs;
 mod machine;
 mod probes;
@@ -21,8 +21,8 @@ use floodwall_core::{
 };
 
 pub use self::circuit::{Circuit, Transition};
+use self::circuits::{Blocked, Circuits};
 pub use self::config::{BreakerConfig, Window};
-use self::engine::{Blocked, Circuits};
 use self::machine::{Forced, Machine};
 pub use self::status::{BreakerStats, Cause, CircuitStats, Force, ManualOverride, State};
 
@@ -46,7 +46,7 @@ const RECHECK: Duration = Duration::from_millis(100);
 /// is ignored if its caller was only impatient. Either way a probe gives up its place.
 #[derive(Clone)]
 pub struct Breaker<K = Shared, C = Always> {
-    engine: Arc<Circuits>,
+    circuits: Arc<Circuits>,
     scope: Scope<K, C>,
 }
 
@@ -75,7 +75,7 @@ impl BreakerConfig {
 impl Breaker {
     fn from_valid(config: BreakerConfig, clock: Clock) -> Self {
         Self {
-            engine: Arc::new(Circuits::new(config, clock)),
+            circuits: Arc::new(Circuits::new(config, clock)),
             scope: Scope::ALL,
         }
     }
@@ -110,7 +110,7 @@ impl<K: Clone, C: Clone> Breaker<K, C> {
 
     fn scoped<L, D>(&self, change: impl FnOnce(Scope<K, C>) -> Scope<L, D>) -> Breaker<L, D> {
         Breaker {
-            engine: Arc::clone(&self.engine),
+            circuits: Arc::clone(&self.circuits),
             scope: change(self.scope.clone()),
         }
     }
@@ -147,9 +147,9 @@ impl<K, C> Breaker<K, C> {
     #[inline]
     pub fn try_acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
         let admitted =
-            self.engine
+            self.circuits
                 .admit(&key.into(), Side::Client, self.now(), &mut Permit::empty());
-        admitted.map_err(|blocked| self.engine.refuse(blocked))
+        admitted.map_err(|blocked| self.circuits.refuse(blocked))
     }
 
     /// Waits until the circuit of calls with no key lets one through, as a queue's consumer wants.
@@ -171,14 +171,15 @@ impl<K, C> Breaker<K, C> {
     pub async fn acquire_for<'k>(&self, key: impl Into<Key<'k>>) -> Result<Permit, Rejection> {
         let key = key.into();
         loop {
-            let wait = match self
-                .engine
-                .admit(&key, Side::Client, self.now(), &mut Permit::empty())
-            {
-                Ok(permit) => return Ok(permit),
-                Err(Blocked(wait)) => wait.map_or(RECHECK, |wait| wait.min(RECHECK)),
-            };
-            self.engine.common.clock.sleep(wait).await;
+            let wait =
+                match self
+                    .circuits
+                    .admit(&key, Side::Client, self.now(), &mut Permit::empty())
+                {
+                    Ok(permit) => return Ok(permit),
+                    Err(Blocked(wait)) => wait.map_or(RECHECK, |wait| wait.min(RECHECK)),
+                };
+            self.circuits.common.clock.sleep(wait).await;
         }
     }
 
@@ -195,9 +196,9 @@ impl<K, C> Breaker<K, C> {
         now: Timestamp,
         earlier: &mut Permit,
     ) -> Decision {
-        match self.engine.admit(key, side, now, earlier) {
+        match self.circuits.admit(key, side, now, earlier) {
             Ok(permit) => Decision::Admit(permit),
-            Err(blocked) => Decision::Reject(self.engine.refuse(blocked)),
+            Err(blocked) => Decision::Reject(self.circuits.refuse(blocked)),
         }
     }
 
@@ -209,21 +210,21 @@ impl<K, C> Breaker<K, C> {
 
     /// The state of the circuit of `key`.
     pub fn state_for<'k>(&self, key: impl Into<Key<'k>>) -> State {
-        match self.engine.find(&key.into()) {
-            Some(core) => Circuit(core).state(),
-            None => self.engine.state_of_new_key(),
+        match self.circuits.find(&key.into()) {
+            Some(circuit) => Circuit(circuit).state(),
+            None => self.circuits.state_of_new_key(),
         }
     }
 
     /// The circuit of `key`, which is made if need be. `None` if the table has no room for it.
     pub fn circuit<'k>(&self, key: impl Into<Key<'k>>) -> Option<Circuit> {
-        self.engine.circuit(&key.into())
+        self.circuits.circuit(&key.into())
     }
 
     /// Every circuit, sorted by key. Beside keyed ones, that of calls with no key is listed only
     /// while it is in use.
     pub fn circuits(&self) -> Vec<Circuit> {
-        let mut circuits = self.engine.circuits();
+        let mut circuits = self.circuits.circuits();
         circuits.sort_unstable_by(|a, b| a.key().cmp(&b.key()));
         circuits
     }
@@ -231,18 +232,19 @@ impl<K, C> Breaker<K, C> {
     /// Holds every circuit open or closed, new ones too, for `ttl` or with `None` until that is
     /// cleared. Afterwards they start afresh, closed.
     pub fn force(&self, force: Force, ttl: Option<Duration>) {
-        let hold = Forced::new(force, ttl, self.now());
-        self.engine.steer(Some(hold), |machine| machine.force(hold));
+        let forced = Forced::new(force, ttl, self.now());
+        self.circuits
+            .apply_override(Some(forced), |machine| machine.force(forced));
     }
 
     /// Ends every override. Circuits that have none are left as they are.
     pub fn clear_force(&self) {
-        self.engine.steer(None, Machine::clear_force);
+        self.circuits.apply_override(None, Machine::clear_force);
     }
 
     /// Closes every circuit, ends every override and forgets all calls.
     pub fn reset(&self) {
-        (self.engine).steer(None, |machine| machine.close(Cause::Reset));
+        (self.circuits).apply_override(None, |machine| machine.close(Cause::Reset));
     }
 
     /// Adds a listener for every circuit's changes of state. It stays for the breaker's life.
@@ -251,17 +253,21 @@ impl<K, C> Breaker<K, C> {
     /// that it was due, so it should be quick. Changes made by different threads can be heard out
     /// of order. If it panics, that is logged and the call goes on.
     pub fn on_change(&self, listener: impl Fn(&Transition) + Send + Sync + 'static) {
-        self.engine.common.listeners.lock().push(Arc::new(listener));
+        self.circuits
+            .common
+            .listeners
+            .lock()
+            .push(Arc::new(listener));
     }
 
     /// A snapshot. It visits every circuit.
     pub fn stats(&self) -> BreakerStats {
-        self.engine.stats()
+        self.circuits.stats()
     }
 
     /// The settings in force.
     pub fn config(&self) -> BreakerConfig {
-        BreakerConfig::clone(&self.engine.common.config.load())
+        BreakerConfig::clone(&self.circuits.common.config.load())
     }
 
     /// Changes the settings. States, overrides, counts and listeners stay. An open circuit waits no
@@ -273,13 +279,13 @@ impl<K, C> Breaker<K, C> {
     pub fn reconfigure(&self, config: BreakerConfig) -> Result<(), ConfigError> {
         config.validate()?;
         config.warn_of_unused_settings();
-        self.engine.reconfigure(config);
+        self.circuits.reconfigure(config);
         Ok(())
     }
 
     #[inline]
     fn now(&self) -> Timestamp {
-        self.engine.common.clock.now()
+        self.circuits.common.clock.now()
     }
 }
 
@@ -292,13 +298,13 @@ impl Default for Breaker {
 impl<Req: ?Sized, K: Selector<Req>, C: Condition<Req>> Gate<Req> for Breaker<K, C> {
     #[inline]
     fn admit(&self, request: &mut Req, call: Call) -> Decision {
-        if self.engine.is_off() {
+        if self.circuits.is_off() {
             return Decision::Admit(Permit::empty());
         }
         self.scope.admit(
             request,
             |key| self.admit_key(key, call.side(), self.now(), &mut Permit::empty()),
-            |rejection| self.engine.turn_away(rejection),
+            |rejection| self.circuits.turn_away(rejection),
         )
     }
 }

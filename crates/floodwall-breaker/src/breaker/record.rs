@@ -61,7 +61,7 @@ impl CallRecord {
 
     /// What `report` says about the service, if anything. `hangs` hears of it too.
     #[inline]
-    pub(super) fn judge(
+    pub(super) fn classify(
         self,
         report: &Report,
         config: &BreakerConfig,

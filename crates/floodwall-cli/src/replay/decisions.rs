@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 
-use super::Fate;
+use super::RequestResult;
 use crate::text::millis;
 
 /// The most decisions that wait for that of an earlier line.
@@ -14,11 +14,16 @@ const MAX_WAITING: usize = 2_000_000;
 #[derive(Default)]
 pub(super) struct Decisions {
     written: u64,
-    waiting: VecDeque<Option<Fate>>,
+    waiting: VecDeque<Option<RequestResult>>,
 }
 
 impl Decisions {
-    pub(super) fn write(&mut self, index: u64, fate: Fate, out: &mut dyn Write) -> Result<()> {
+    pub(super) fn write(
+        &mut self,
+        index: u64,
+        result: RequestResult,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         let place = (index - self.written) as usize;
         ensure!(
             place < MAX_WAITING,
@@ -28,27 +33,27 @@ impl Decisions {
         if self.waiting.len() <= place {
             self.waiting.resize_with(place + 1, || None);
         }
-        self.waiting[place] = Some(fate);
-        while let Some(fate) = self.waiting.front_mut().and_then(Option::take) {
+        self.waiting[place] = Some(result);
+        while let Some(result) = self.waiting.front_mut().and_then(Option::take) {
             self.waiting.pop_front();
             self.written += 1;
-            write_line(&fate, out)?;
+            write_line(&result, out)?;
         }
         Ok(())
     }
 }
 
-fn write_line(fate: &Fate, out: &mut dyn Write) -> io::Result<()> {
-    let rejection = match fate {
-        Fate::Exempt => return writeln!(out, r#"{{"verdict": "admit", "wait_ms": 0}}"#),
-        Fate::Admitted { wait } => {
+fn write_line(result: &RequestResult, out: &mut dyn Write) -> io::Result<()> {
+    let rejection = match result {
+        RequestResult::Exempt => return writeln!(out, r#"{{"verdict": "admit", "wait_ms": 0}}"#),
+        RequestResult::Admitted { wait } => {
             return writeln!(
                 out,
                 r#"{{"verdict": "admit", "wait_ms": {}}}"#,
                 millis(*wait)
             );
         }
-        Fate::Refused(rejection) => rejection,
+        RequestResult::Refused(rejection) => rejection,
     };
     write!(out, r#"{{"verdict": "reject""#)?;
     match rejection.rule() {

@@ -17,12 +17,12 @@ const MAX_PART: usize = 400;
 pub(super) struct Keys {
     selectors: Vec<String>,
     fingerprinter: Fingerprinter,
-    seen: HashMap<u64, Seen>,
+    seen: HashMap<u64, KeyCounts>,
     capacity: usize,
     has_forgotten: bool,
 }
 
-struct Seen {
+struct KeyCounts {
     key: Key<'static>,
     counts: Counts,
     /// Breaks ties the same way in every run.
@@ -55,7 +55,7 @@ impl Keys {
             self.keep_hardest(self.capacity / 2);
             self.has_forgotten = true;
         }
-        self.seen.entry(id).or_insert_with(|| Seen {
+        self.seen.entry(id).or_insert_with(|| KeyCounts {
             key: kept(key, &self.selectors),
             counts: Counts::default(),
             arrival,
@@ -79,7 +79,7 @@ impl Keys {
             .filter(|_| !self.selectors.is_empty())
             .collect();
         all.sort_unstable_by_key(|seen| seen.rank());
-        let report = |seen: &Seen| KeyReport {
+        let report = |seen: &KeyCounts| KeyReport {
             key: show(&seen.key),
             requests: seen.counts.total(),
             counts: seen.counts,
@@ -94,7 +94,7 @@ impl Keys {
     }
 }
 
-impl Seen {
+impl KeyCounts {
     fn rank(&self) -> impl Ord + use<> {
         (
             Reverse((

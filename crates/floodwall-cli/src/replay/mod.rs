@@ -1,8 +1,8 @@
 //! `floodwall replay`
 
 mod decisions;
-mod engine;
 mod keys;
+mod replayer;
 mod tally;
 mod timeline;
 mod wants;
@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use floodwall_guard::Check;
 
 use self::decisions::Decisions;
-pub(crate) use self::engine::{Engine, Fate};
+pub(crate) use self::replayer::{Replayer, RequestResult};
 pub(crate) use self::tally::{LimitReport, Report, Tally, Totals};
 pub(crate) use self::timeline::Counts;
 pub(crate) use self::wants::Absent;
@@ -47,19 +47,19 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
         Check::from_file(&args.policy)?,
         Input::new(&args.traffic.path),
     );
-    let (mut engine, mut tally) = (Engine::new(&check), Tally::new(&check, args.top.into()));
+    let (mut replayer, mut tally) = (Replayer::new(&check), Tally::new(&check, args.top.into()));
     let mut decisions = args.decisions.then(Decisions::default);
-    let summary = Traffic::open(&input, &args.traffic, engine.headers())?.for_each(|record| {
+    let summary = Traffic::open(&input, &args.traffic, replayer.headers())?.for_each(|record| {
         let (index, at) = (record.index, record.at);
-        let fate = engine.decide(record, |covered| tally.cover(&covered));
-        tally.finish_request(at, &fate);
+        let result = replayer.decide(record, |covered| tally.cover(&covered));
+        tally.finish_request(at, &result);
         decisions
             .as_mut()
-            .map_or(Ok(()), |decisions| decisions.write(index, fate, out))
+            .map_or(Ok(()), |decisions| decisions.write(index, result, out))
     })?;
 
     let names = (args.policy.display().to_string(), input.name());
-    let report = tally.into_report(names, summary, &engine);
+    let report = tally.into_report(names, summary, &replayer);
     if let Some(file) = page_file {
         std::fs::write(file, report::Page(&report).to_string())
             .with_context(|| format!("cannot write {}", file.display()))?;

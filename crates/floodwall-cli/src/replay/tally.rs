@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 
 use super::keys::{KeyReport, Keys};
 use super::timeline::{Counts, Timeline};
-use super::{Absent, Engine, Fate};
+use super::{Absent, Replayer, RequestResult};
 use crate::text::{millis, printable, utc};
 use crate::traffic::Summary;
 
@@ -117,15 +117,15 @@ impl Tally {
     }
 
     /// Counts the request for the policy, and for each limit that has covered it.
-    pub(crate) fn finish_request(&mut self, at: Timestamp, fate: &Fate) {
+    pub(crate) fn finish_request(&mut self, at: Timestamp, result: &RequestResult) {
         self.first.get_or_insert(at);
         self.last = at;
-        self.exempt += u64::from(matches!(fate, Fate::Exempt));
-        let is_refused = matches!(fate, Fate::Refused(_));
-        match fate {
-            Fate::Exempt => self.total.pass(at, Duration::ZERO),
-            Fate::Admitted { wait } => self.total.pass(at, *wait),
-            Fate::Refused(_) => self.total.add(
+        self.exempt += u64::from(matches!(result, RequestResult::Exempt));
+        let is_refused = matches!(result, RequestResult::Refused(_));
+        match result {
+            RequestResult::Exempt => self.total.pass(at, Duration::ZERO),
+            RequestResult::Admitted { wait } => self.total.pass(at, *wait),
+            RequestResult::Refused(_) => self.total.add(
                 at,
                 Counts {
                     refused: 1,
@@ -161,7 +161,7 @@ impl Tally {
         self,
         (policy, traffic): (String, String),
         input: Summary,
-        engine: &Engine,
+        replayer: &Replayer,
     ) -> Report {
         let finish = |(mut limit, keys): (LimitReport, Keys)| {
             limit
@@ -199,12 +199,12 @@ impl Tally {
             exempt: self.exempt,
             total: self.total,
             limits,
-            not_applied: engine
+            not_applied: replayer
                 .unapplied()
                 .iter()
                 .map(|setting| printable(setting))
                 .collect(),
-            absent: engine.absent(),
+            absent: replayer.absent(),
             notes,
         }
     }

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::search::Search;
-use crate::replay::{Absent, Engine, Fate};
+use crate::replay::{Absent, Replayer, RequestResult};
 use crate::text::{counted, percent, printable};
 use crate::traffic::{Input, Summary, Traffic, TrafficArgs};
 
@@ -103,8 +103,8 @@ pub(crate) fn run(args: &Args, out: &mut dyn Write) -> Result<()> {
         )
         .for_each(crate::tell);
     // Of the settings that a replay cannot apply, only these bear on a limit's rate.
-    let engine = Engine::new(&check);
-    for setting in engine
+    let replayer = Replayer::new(&check);
+    for setting in replayer
         .unapplied()
         .iter()
         .filter(|setting| setting.contains("limit.") || setting.ends_with("exempt"))
@@ -180,7 +180,7 @@ fn lower(
             searches.retain_mut(|(index, search)| {
                 let Score { requests, refused } = scores[*index];
                 // The margin keeps 29% of 100 from falling just short of 29.
-                search.judge(refused, (requests as f64 * share + 1e-6) as u64);
+                search.record_result(refused, (requests as f64 * share + 1e-6) as u64);
                 unchanged[*index] = match requests {
                     0 if original.limit[*index].mode == Some(Mode::Off) => Some("it is off"),
                     0 => Some("it covers none of this traffic"),
@@ -202,19 +202,19 @@ fn lower(
 }
 
 fn replay(policy: &Policy, input: &Input, args: &TrafficArgs) -> Result<Pass> {
-    let mut engine = Engine::new(&Check::from_policy(policy.clone())?);
+    let mut replayer = Replayer::new(&Check::from_policy(policy.clone())?);
     let (mut limits, mut total) = (vec![Score::default(); policy.limit.len()], Score::default());
-    let summary = Traffic::open(input, args, engine.headers())?.for_each(|record| {
-        let fate = engine.decide(record, |covered| {
+    let summary = Traffic::open(input, args, replayer.headers())?.for_each(|record| {
+        let result = replayer.decide(record, |covered| {
             limits[covered.index].count(matches!(covered.verdict, Verdict::Refuse { .. }))
         });
-        total.count(matches!(fate, Fate::Refused(_)));
+        total.count(matches!(result, RequestResult::Refused(_)));
         Ok(())
     })?;
     Ok(Pass {
         limits,
         total,
-        absent: engine.absent(),
+        absent: replayer.absent(),
         summary,
     })
 }

@@ -104,7 +104,7 @@ impl Search {
     }
 
     /// Takes the result of the trial: it refused `refused` requests, and may refuse `allowed`.
-    pub(super) fn judge(&mut self, refused: u64, allowed: u64) {
+    pub(super) fn record_result(&mut self, refused: u64, allowed: u64) {
         let Some(&knob) = self.knobs.last() else {
             return;
         };
@@ -113,7 +113,7 @@ impl Search {
             Knob::Count(index) => allowed * (index as u64 + 1) / self.rates.len() as u64,
             _ => allowed,
         };
-        match self.bisection.judge(refused <= allowed) {
+        match self.bisection.record_result(refused <= allowed) {
             Step::Again => {}
             Step::Impossible => (self.has_failed, self.knobs) = (true, Vec::new()),
             Step::Found => {
@@ -179,7 +179,7 @@ impl Bisection {
         }
     }
 
-    fn judge(&mut self, is_enough: bool) -> Step {
+    fn record_result(&mut self, is_enough: bool) -> Step {
         match is_enough {
             true => self.enough = Some(self.next),
             false => self.too_low = self.next,

@@ -18,7 +18,7 @@ pin_project! {
     /// given back when the body ends, fails or is dropped, whichever is first.
     // What few responses have is boxed, since a response over 128 bytes is moved by a call to `memcpy`.
     pub struct ResponseBody<B> {
-        watch: Option<BodyPermit>,
+        permit: Option<BodyPermit>,
         #[pin]
         kind: Kind<B>,
         tap: Option<Box<Box<dyn Tap>>>,
@@ -45,7 +45,7 @@ impl<B> ResponseBody<B> {
     /// The service's own body.
     #[inline]
     pub fn new(body: B) -> Self {
-        Self::watched(body, None)
+        Self::with_permit(body, None)
     }
 
     /// A body made in the service's place.
@@ -60,7 +60,7 @@ impl<B> ResponseBody<B> {
         let local = (!local.is_empty()).then(|| Box::new(local));
         Self {
             kind: Kind::Local { local },
-            watch: None,
+            permit: None,
             tap: None,
         }
     }
@@ -76,7 +76,7 @@ impl<B> ResponseBody<B> {
         }));
         Self {
             kind: Kind::Local { local },
-            watch: None,
+            permit: None,
             tap: None,
         }
     }
@@ -93,10 +93,10 @@ impl<B> ResponseBody<B> {
     }
 
     #[inline]
-    pub(super) fn watched(body: B, watch: Option<BodyPermit>) -> Self {
+    pub(super) fn with_permit(body: B, permit: Option<BodyPermit>) -> Self {
         Self {
             kind: Kind::Inner { body },
-            watch,
+            permit,
             tap: None,
         }
     }
@@ -106,12 +106,16 @@ impl<B> ResponseBody<ResponseBody<B>> {
     /// One body that does the work of both, for a layer that delivers in several stages.
     #[doc(hidden)]
     pub fn flatten(self) -> ResponseBody<B> {
-        let (kind, watch, tap) = match self.kind {
-            Kind::Inner { body } => (body.kind, body.watch, body.tap),
+        let (kind, permit, tap) = match self.kind {
+            Kind::Inner { body } => (body.kind, body.permit, body.tap),
             Kind::Local { .. } => unreachable!("the outer body is one that wraps an answer"),
         };
         ResponseBody {
-            watch: self.watch.into_iter().chain(watch).reduce(BodyPermit::join),
+            permit: self
+                .permit
+                .into_iter()
+                .chain(permit)
+                .reduce(BodyPermit::join),
             kind,
             tap: self.tap.or(tap),
         }
@@ -153,18 +157,18 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         let this = self.project();
         let mut body = this.kind;
         let frame = ready!(body.as_mut().poll_frame(cx));
-        if let (Some(watch), Some(Ok(frame))) = (this.watch.as_mut(), &frame)
+        if let (Some(permit), Some(Ok(frame))) = (this.permit.as_mut(), &frame)
             && let Some(data) = frame.data_ref()
         {
-            watch.streamed(data.len());
+            permit.streamed(data.len());
         }
         let goes_on =
             || matches!(&frame, Some(Ok(frame)) if frame.is_data()) && !body.is_end_stream();
-        if let Some(watch) = this.watch.take_if(|_| !goes_on()) {
+        if let Some(permit) = this.permit.take_if(|_| !goes_on()) {
             match &frame {
-                Some(Ok(frame)) => watch.ended(frame.trailers_ref()),
-                Some(Err(_)) => watch.failed(),
-                None => watch.ended(None),
+                Some(Ok(frame)) => permit.ended(frame.trailers_ref()),
+                Some(Err(_)) => permit.failed(),
+                None => permit.ended(None),
             }
         }
         if let Some(tap) = this.tap

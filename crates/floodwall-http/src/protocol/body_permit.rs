@@ -3,8 +3,8 @@ use std::mem;
 use floodwall_core::{Code, Outcome, Permit, Report};
 use http::HeaderMap;
 
+use super::classify::Classifier;
 use super::grpc;
-use super::judge::Classifier;
 
 /// A permit that lasts as long as a response body.
 #[derive(Debug)]
@@ -12,11 +12,11 @@ pub(super) struct BodyPermit {
     pub(super) permit: Permit,
     /// How the request went, if the head told that. Only a body that fails can change it.
     pub(super) verdict: Option<Report>,
-    pub(super) judge: Classifier,
+    pub(super) classifier: Classifier,
 }
 
 impl BodyPermit {
-    /// Takes over the permit of another watch on the same response.
+    /// Takes over another permit of the same response.
     pub(super) fn join(mut self, mut other: Self) -> Self {
         self.permit.join(mem::take(&mut other.permit));
         self
@@ -30,20 +30,20 @@ impl BodyPermit {
     #[inline]
     pub(super) fn ended(mut self, trailers: Option<&HeaderMap>) {
         if self.verdict.is_none() {
-            self.verdict = Some(self.judge_trailers(trailers));
+            self.verdict = Some(self.classify_trailers(trailers));
         }
     }
 
     pub(super) fn failed(mut self) {
         let is_ours = |report: &Report| report.outcome() == Outcome::Ignored;
-        self.verdict = (self.verdict.filter(is_ours)).or_else(|| Some(self.judge.broken()));
+        self.verdict = (self.verdict.filter(is_ours)).or_else(|| Some(self.classifier.broken()));
     }
 
-    fn judge_trailers(&self, trailers: Option<&HeaderMap>) -> Report {
+    fn classify_trailers(&self, trailers: Option<&HeaderMap>) -> Report {
         let none = HeaderMap::new();
         let trailers = trailers.unwrap_or(&none);
         let code = grpc::status(trailers).unwrap_or(grpc::UNKNOWN);
-        self.judge.report(Code::Grpc(code), trailers)
+        self.classifier.report(Code::Grpc(code), trailers)
     }
 }
 

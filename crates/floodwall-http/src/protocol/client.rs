@@ -71,7 +71,7 @@ impl HttpClient {
         mut self,
         classify: impl Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync + 'static,
     ) -> Self {
-        self.exchange.judge.hooks_mut().classifier = Some(Arc::new(classify));
+        self.exchange.classifier.hooks_mut().classifier = Some(Arc::new(classify));
         self
     }
 
@@ -123,7 +123,7 @@ where
 
     #[inline]
     fn classify(&self, response: Option<&Response<ResBody>>) -> Option<Outcome> {
-        self.exchange.judge.classify(response)
+        self.exchange.classifier.classify(response)
     }
 
     fn map_error(&self, error: E) -> Error {
@@ -163,7 +163,7 @@ where
             Err(error) => {
                 match error.rejection() {
                     Some(_) => permit.cancel(),
-                    None => permit.finish(self.exchange.judge.broken()),
+                    None => permit.finish(self.exchange.classifier.broken()),
                 }
                 Err(error)
             }

@@ -5,15 +5,15 @@ use http::{HeaderMap, Response};
 use http_body::Body;
 
 use super::body_permit::BodyPermit;
+use super::classify::{self, Classifier};
 use super::grpc::Flavor;
-use super::judge::{self, Classifier};
 use super::survey::Survey;
 use super::{ResponseBody, timeout};
 
 /// What servers and clients both do with one request and its answer.
 #[derive(Clone, Debug)]
 pub(super) struct Exchange {
-    pub(super) judge: Classifier,
+    pub(super) classifier: Classifier,
     pub(super) grpc: Option<Flavor>,
     pub(super) has_rank: bool,
     pub(super) has_timeout: bool,
@@ -24,7 +24,7 @@ pub(super) struct Exchange {
 impl Exchange {
     pub(super) const fn new(side: Side) -> Self {
         Self {
-            judge: Classifier { side, hooks: None },
+            classifier: Classifier { side, hooks: None },
             grpc: None,
             has_rank: false,
             has_timeout: false,
@@ -42,7 +42,7 @@ impl Exchange {
         let read = || timeout::read(headers, grpc.is_some());
         let timeout = may_have_timeout.then(read).flatten();
         (self.grpc, self.has_rank, self.has_timeout) = (grpc, has_rank, timeout.is_some());
-        Call::new(self.judge.side).with_timeout(timeout)
+        Call::new(self.classifier.side).with_timeout(timeout)
     }
 
     pub(super) fn waited(&self, headers: &mut HeaderMap, waited: Duration) {
@@ -58,38 +58,38 @@ impl Exchange {
         response: Response<B>,
         permit: Permit,
     ) -> Response<ResponseBody<B>> {
-        let watch = if permit.is_empty() {
+        let body_permit = if permit.is_empty() {
             permit.finish(Outcome::Success);
             None
         } else {
-            self.watch(&response, permit)
+            self.body_permit(&response, permit)
         };
-        response.map(|body| ResponseBody::watched(body, watch))
+        response.map(|body| ResponseBody::with_permit(body, body_permit))
     }
 
-    fn watch<B: Body>(&self, response: &Response<B>, permit: Permit) -> Option<BodyPermit> {
-        let mut watch = BodyPermit {
+    fn body_permit<B: Body>(&self, response: &Response<B>, permit: Permit) -> Option<BodyPermit> {
+        let mut body_permit = BodyPermit {
             permit,
             verdict: self.verdict(response),
-            judge: self.judge.clone(),
+            classifier: self.classifier.clone(),
         };
         if response.body().is_end_stream() {
-            watch.ended(None);
+            body_permit.ended(None);
             return None;
         }
-        let so_far = watch.verdict.unwrap_or(Outcome::Success.into());
-        watch.permit.answered(&so_far);
-        (!watch.permit.is_empty()).then_some(watch)
+        let so_far = body_permit.verdict.unwrap_or(Outcome::Success.into());
+        body_permit.permit.answered(&so_far);
+        (!body_permit.permit.is_empty()).then_some(body_permit)
     }
 
     /// How the request went, unless that is in the trailers.
     #[inline]
     fn verdict<B>(&self, response: &Response<B>) -> Option<Report> {
-        if judge::is_ours(response.extensions()) {
+        if classify::is_ours(response.extensions()) {
             let is_deferred = response.headers().contains_key(super::DEFERRED_ID_HEADER);
             return Some(Report::from(Outcome::Ignored).with_deferred(is_deferred));
         }
-        let code = judge::code_of(response)?;
-        Some(self.judge.report(code, response.headers()))
+        let code = classify::code_of(response)?;
+        Some(self.classifier.report(code, response.headers()))
     }
 }

@@ -2,10 +2,10 @@
 
 mod body;
 mod body_permit;
+mod classify;
 mod client;
 mod exchange;
 pub mod grpc;
-mod judge;
 mod lost_rank;
 mod one_sided;
 mod prepaid;
@@ -22,9 +22,9 @@ mod unserved;
 use floodwall_core::Mechanism;
 
 pub use self::body::{ResponseBody, Tap};
+pub use self::classify::{Fault, Substituted, code_of, is_ours};
 pub(crate) use self::client::withhold_headers;
 pub use self::client::{COHORT_HEADER, HttpClient, RANK_HEADER, rank_value};
-pub use self::judge::{Fault, Substituted, code_of, is_ours};
 pub(crate) use self::lost_rank::Warning;
 pub use self::one_sided::OneSided;
 pub use self::prepaid::{DEFERRED_ID_HEADER, Prepaid};

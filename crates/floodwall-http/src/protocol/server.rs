@@ -57,7 +57,7 @@ impl Server {
         mut self,
         render: impl Fn(&Rejection) -> Refusal + Send + Sync + 'static,
     ) -> Self {
-        self.exchange.judge.hooks_mut().renderer = Some(Arc::new(render));
+        self.exchange.classifier.hooks_mut().renderer = Some(Arc::new(render));
         self
     }
 
@@ -69,7 +69,7 @@ impl Server {
         mut self,
         classify: impl Fn(Code, &HeaderMap) -> Option<Outcome> + Send + Sync + 'static,
     ) -> Self {
-        self.exchange.judge.hooks_mut().classifier = Some(Arc::new(classify));
+        self.exchange.classifier.hooks_mut().classifier = Some(Arc::new(classify));
         self
     }
 
@@ -104,7 +104,7 @@ impl Server {
         }
         let renderer = self
             .exchange
-            .judge
+            .classifier
             .hooks
             .as_ref()
             .and_then(|hooks| hooks.renderer.as_ref());
@@ -166,7 +166,7 @@ where
 
     #[inline]
     fn classify(&self, response: Option<&Response<ResBody>>) -> Option<Outcome> {
-        self.exchange.judge.classify(response)
+        self.exchange.classifier.classify(response)
     }
 
     fn discard(&self, request: Request<ReqBody>) {
@@ -205,7 +205,7 @@ where
                 Ok(self.exchange.answered(response, permit))
             }
             Err(error) => {
-                permit.finish(self.exchange.judge.broken());
+                permit.finish(self.exchange.classifier.broken());
                 Err(error)
             }
         }

@@ -6,8 +6,8 @@ use floodwall_core::__private::Deadline;
 use floodwall_core::{Permit, Side};
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
+use super::classify::{self, Fault};
 use super::grpc;
-use super::judge::{self, Fault};
 
 /// The header in which an HTTP caller says how many milliseconds it will wait.
 ///
@@ -73,7 +73,8 @@ pub(super) fn excuse_call<B>(
 }
 
 fn has_failed<B>(response: &Response<B>, side: Side) -> bool {
-    let fault = judge::code_of(response).and_then(|code| Fault::of(code, response.headers(), side));
-    !judge::is_ours(response.extensions())
+    let fault =
+        classify::code_of(response).and_then(|code| Fault::of(code, response.headers(), side));
+    !classify::is_ours(response.extensions())
         && matches!(fault, Some(Fault::Unavailable | Fault::Internal))
 }

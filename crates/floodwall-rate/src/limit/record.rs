@@ -128,7 +128,7 @@ impl ChargeRecord {
     ) {
         // A gRPC call has no status until its end.
         if report.code().is_some() {
-            self.judge(limit, report, debts);
+            self.apply_report(limit, report, debts);
             self.count_towards_ban(limit);
         }
     }
@@ -146,7 +146,7 @@ impl ChargeRecord {
         report: &Report,
         debts: Option<&mut Debts>,
     ) {
-        self.judge(limit, report, debts);
+        self.apply_report(limit, report, debts);
         if self.has(Self::OPEN) && !self.has(Self::SHARED) {
             limit.with_account(self.fingerprint, |account, _| account.close());
         }
@@ -167,7 +167,7 @@ impl ChargeRecord {
     }
 
     #[inline]
-    fn judge(&mut self, limit: &LimitState, report: &Report, debts: Option<&mut Debts>) {
+    fn apply_report(&mut self, limit: &LimitState, report: &Report, debts: Option<&mut Debts>) {
         if let Some(asked) = report.retry_after().filter(|_| self.has(Self::LISTENING)) {
             let at_most = limit.settings.load().config.respect_retry_after;
             limit.pause(self.fingerprint, asked.min(at_most));

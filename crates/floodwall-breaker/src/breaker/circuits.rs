@@ -27,7 +27,7 @@ pub(super) struct Circuits {
     off: AtomicBool,
     /// The override on all circuits. It is locked to add a circuit or to change them all, so that
     /// none is missed.
-    hold: Mutex<Option<Forced>>,
+    forced: Mutex<Option<Forced>>,
 }
 
 /// A call that may not pass, and how long that will be so.
@@ -46,7 +46,7 @@ impl Circuits {
             unkeyed: CircuitState::new(common.clone(), None, now),
             keyed: Table::new(),
             off: AtomicBool::new(off),
-            hold: Mutex::new(None),
+            forced: Mutex::new(None),
             common,
         }
     }
@@ -68,17 +68,17 @@ impl Circuits {
         if self.is_off() {
             return Ok(Permit::empty());
         }
-        let core = match self.find(key).map_or_else(|| self.add(key, now), Ok) {
-            Ok(core) => core,
-            Err(entry) => return self.pass_unjudged(entry),
+        let circuit = match self.find(key).map_or_else(|| self.add(key, now), Ok) {
+            Ok(circuit) => circuit,
+            Err(entry) => return self.pass_unrecorded(entry),
         };
-        let record = match core.admit(now) {
+        let record = match circuit.admit(now) {
             Verdict::Counted { epoch } => CallRecord::new(epoch, None, side, now),
             Verdict::Probe { epoch, id } => CallRecord::new(epoch, Some(id), side, now),
-            entry => return self.pass_unjudged(entry),
+            entry => return self.pass_unrecorded(entry),
         };
         self.common.count(Count::Admitted);
-        Ok(mem::take(earlier).and(core, record.into(), Until::Body))
+        Ok(mem::take(earlier).and(circuit, record.into(), Until::Body))
     }
 
     #[cold]
@@ -112,47 +112,48 @@ impl Circuits {
     /// The circuit for `key`, which is made if there is room.
     pub(super) fn circuit(&self, key: &Key<'_>) -> Option<Circuit> {
         let now = self.common.clock.now();
-        let core = self.find(key);
-        (core.or_else(|| self.insert(key, *self.hold.lock(), now))).map(Circuit)
+        let circuit = self.find(key);
+        (circuit.or_else(|| self.insert(key, *self.forced.lock(), now))).map(Circuit)
     }
 
     pub(super) fn circuits(&self) -> Vec<Circuit> {
-        let mut cores = self.keyed.entries();
-        if cores.is_empty() || self.unkeyed.is_in_use(self.common.clock.now()) {
-            cores.push(self.unkeyed.clone());
+        let mut all_circuits = self.keyed.entries();
+        if all_circuits.is_empty() || self.unkeyed.is_in_use(self.common.clock.now()) {
+            all_circuits.push(self.unkeyed.clone());
         }
-        cores.into_iter().map(Circuit).collect()
+        all_circuits.into_iter().map(Circuit).collect()
     }
 
     /// The state in which a new key would find its circuit.
     pub(super) fn state_of_new_key(&self) -> State {
-        let forced = (*self.hold.lock()).and_then(|hold| hold.at(self.common.clock.now()));
+        let forced = (*self.forced.lock()).and_then(|forced| forced.at(self.common.clock.now()));
         forced.map_or(State::Closed, |forced| forced.force.into())
     }
 
     /// Sets the override for new circuits, and does `work` on all the present ones.
-    pub(super) fn steer(&self, hold: Option<Forced>, work: impl Fn(&mut Machine)) {
+    pub(super) fn apply_override(&self, forced: Option<Forced>, work: impl Fn(&mut Machine)) {
         let now = self.common.clock.now();
-        let mut held = self.hold.lock();
-        *held = hold;
-        let update = |core: Arc<CircuitState>| {
-            let ((), changes) = core.update_quietly(now, |machine, _| work(machine));
-            (core, changes)
+        let mut locked = self.forced.lock();
+        *locked = forced;
+        let update = |circuit: Arc<CircuitState>| {
+            let ((), changes) = circuit.update_quietly(now, |machine, _| work(machine));
+            (circuit, changes)
         };
-        let updated: Vec<_> = self.cores().map(update).collect();
-        drop(held);
-        for (core, changes) in updated {
-            core.announce(changes);
+        let updated: Vec<_> = self.all_circuits().map(update).collect();
+        drop(locked);
+        for (circuit, changes) in updated {
+            circuit.announce(changes);
         }
     }
 
     pub(super) fn reconfigure(&self, config: BreakerConfig) {
         let now = self.common.clock.now();
-        let _held = self.hold.lock();
+        let _locked = self.forced.lock();
         self.off.store(config.mode == Mode::Off, Relaxed);
         self.keyed.shrink_to(config.max_keys, now);
         self.common.config.store(Arc::new(config));
-        self.cores().for_each(|core| core.reconfigure(now));
+        self.all_circuits()
+            .for_each(|circuit| circuit.reconfigure(now));
     }
 
     pub(super) fn stats(&self) -> BreakerStats {
@@ -163,7 +164,7 @@ impl Circuits {
         BreakerStats {
             name: config.name.clone(),
             mode: config.mode,
-            forced: (*self.hold.lock()).and_then(|hold| hold.at(self.common.clock.now())),
+            forced: (*self.forced.lock()).and_then(|forced| forced.at(self.common.clock.now())),
             admitted: total(Count::Admitted),
             refused: total(Count::Refused),
             would_have_refused: total(Count::WouldRefuse),
@@ -178,7 +179,7 @@ impl Circuits {
         }
     }
 
-    fn cores(&self) -> impl Iterator<Item = Arc<CircuitState>> {
+    fn all_circuits(&self) -> impl Iterator<Item = Arc<CircuitState>> {
         let keyed = self.keyed.entries();
         keyed.into_iter().chain([self.unkeyed.clone()])
     }
@@ -186,35 +187,35 @@ impl Circuits {
     /// Makes a circuit for a call, or says what becomes of the call without one.
     #[cold]
     fn add(&self, key: &Key<'_>, now: Timestamp) -> Result<Arc<CircuitState>, Verdict> {
-        let held = self.hold.lock();
-        if let Some(hold) = held.filter(|hold| hold.at(now).is_some()) {
-            return Err(hold.entry(now));
+        let locked = self.forced.lock();
+        if let Some(forced) = locked.filter(|forced| forced.at(now).is_some()) {
+            return Err(forced.entry(now));
         }
         self.insert(key, None, now).ok_or_else(|| {
             self.common.count(Count::Unguarded);
-            Verdict::Unjudged
+            Verdict::Unrecorded
         })
     }
 
     fn insert(
         &self,
         key: &Key<'_>,
-        hold: Option<Forced>,
+        forced: Option<Forced>,
         now: Timestamp,
     ) -> Option<Arc<CircuitState>> {
         let max_keys = self.common.config.load().max_keys;
         self.keyed.get_or_insert(key, max_keys, now, || {
-            let core = CircuitState::new(self.common.clone(), Some(table::label(key)), now);
-            if let Some(hold) = hold.filter(|hold| hold.at(now).is_some()) {
+            let circuit = CircuitState::new(self.common.clone(), Some(table::label(key)), now);
+            if let Some(forced) = forced.filter(|forced| forced.at(now).is_some()) {
                 // It starts out forced, which is no change to announce.
-                core.update_quietly(now, |machine, _| machine.force(hold));
+                circuit.update_quietly(now, |machine, _| machine.force(forced));
             }
-            core
+            circuit
         })
     }
 
     #[cold]
-    fn pass_unjudged(&self, entry: Verdict) -> Result<Permit, Blocked> {
+    fn pass_unrecorded(&self, entry: Verdict) -> Result<Permit, Blocked> {
         self.common.count(match entry {
             Verdict::Refused { retry_after } => match self.common.config.load().mode {
                 Mode::Enforce => return Err(Blocked(retry_after)),

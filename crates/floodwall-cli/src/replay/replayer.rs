@@ -13,7 +13,7 @@ use http_body_util::Full;
 use super::wants::{Absent, Wants};
 use crate::traffic::Record;
 
-pub(crate) struct Engine {
+pub(crate) struct Replayer {
     replay: Replay,
     wants: Wants,
     request: Request<Full<Bytes>>,
@@ -21,13 +21,13 @@ pub(crate) struct Engine {
 
 /// What becomes of a request under the whole policy.
 #[derive(Debug)]
-pub(crate) enum Fate {
+pub(crate) enum RequestResult {
     Exempt,
     Admitted { wait: Duration },
     Refused(Rejection),
 }
 
-impl Engine {
+impl Replayer {
     pub(crate) fn new(check: &Check) -> Self {
         Self {
             replay: Replay::new(check),
@@ -51,7 +51,11 @@ impl Engine {
     }
 
     /// A recording does not say how long a request took, so it is answered at once.
-    pub(crate) fn decide(&mut self, record: Record, each: impl FnMut(Covered<'_>)) -> Fate {
+    pub(crate) fn decide(
+        &mut self,
+        record: Record,
+        each: impl FnMut(Covered<'_>),
+    ) -> RequestResult {
         let Record {
             at,
             status,
@@ -63,12 +67,12 @@ impl Engine {
         let ruling = self.replay.decide(at, head, each);
         self.wants.meet(head, status, response_bytes);
         match ruling {
-            Ruling::Exempt => Fate::Exempt,
-            Ruling::Reject(rejection) => Fate::Refused(rejection),
+            Ruling::Exempt => RequestResult::Exempt,
+            Ruling::Reject(rejection) => RequestResult::Refused(rejection),
             Ruling::Admit(admitted) => {
                 let wait = admitted.wait();
                 admitted.finish(status.map(u16::from), response_bytes);
-                Fate::Admitted { wait }
+                RequestResult::Admitted { wait }
             }
         }
     }
