@@ -16,7 +16,10 @@ macro_rules! snapshot {
 mod admission;
 mod breaker;
 mod degrade;
+mod detail;
 mod limit;
+mod manual;
+mod node;
 mod overrides;
 mod policy;
 mod store;
@@ -32,52 +35,13 @@ pub use self::degrade::{
     CacheStatus, DegradeStatus, JournalStatus, LevelStatus, SetAside, TierStatus, WriteStatus,
 };
 pub use self::degrade::{WriteList, WriteState};
+pub(crate) use self::detail::Detail;
 pub use self::limit::{KeyStatus, LimitStatus, QuotaStatus, RateStatus, SlotsStatus};
-pub use self::overrides::{Manual, Override};
+pub use self::manual::Manual;
+pub use self::node::{Override, Status, Traffic};
 pub use self::policy::PolicyStatus;
 pub use self::store::{ServerStatus, StoreStatus};
-pub use self::traffic::Traffic;
-use crate::{Admin, wire};
-
-snapshot! {
-    /// What every watched rule is set to, is doing and has done, on this node.
-    Status {
-        /// The version of this format, which is 1.
-        version: u32,
-        /// When it was taken.
-        #[serde(with = "wire")]
-        taken_at: SystemTime,
-        /// The guard's policy, if there is a guard.
-        policy: Option<PolicyStatus>,
-        /// What has become of all requests.
-        traffic: Traffic,
-        /// Everything that is set by hand.
-        overrides: Vec<Override>,
-        /// The limits: the policy's in its order, and then the registered ones.
-        limits: Vec<LimitStatus>,
-        /// Admission: the policy's, which is named `policy`, its pools, and then the registered ones.
-        admissions: Vec<AdmissionStatus>,
-        /// The breakers, in the same order as limits.
-        breakers: Vec<BreakerStatus>,
-        /// The registered client-side throttles.
-        throttles: Vec<ThrottleStatus>,
-        /// The tiers, their switches, the cache and the journal.
-        degrade: Option<DegradeStatus>,
-        /// The store through which nodes share limits, if there is one.
-        store: Option<StoreStatus>,
-    }
-}
-
-/// How much of a status is wanted. Each has all that the one before has.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Detail {
-    /// Nothing that a caller has written.
-    Counts,
-    /// Keys and circuits too.
-    Keys,
-    /// The policy's settings too.
-    Settings,
-}
+use crate::Admin;
 
 impl Admin {
     /// A snapshot of everything that is watched. It visits each rule and circuit.

@@ -1,44 +1,11 @@
-use std::time::Duration;
-
 use floodwall_core::Mode;
 use floodwall_guard::__private::{Part, Target};
 use floodwall_rate::Allowance;
 
-use super::{AdmissionStatus, BreakerStatus, DegradeStatus, LimitStatus, Status};
-use crate::{Admin, Control, KeyRef, wire};
-
-snapshot! {
-    /// Marks a setting as made by hand. It stands, across reloads, until it expires or is cleared.
-    #[derive(Copy, Eq)]
-    Manual {
-        /// How much longer it stands; `None` if until it is cleared.
-        #[serde(with = "wire", rename = "expires_in_seconds")]
-        expires_in: Option<Duration>,
-    }
-
-    /// One setting that is made by hand.
-    Override {
-        /// What is set, such as `level 3 is off`. It can hold a caller's text.
-        description: String,
-        /// How much longer it stands; `None` if until it is cleared.
-        #[serde(with = "wire", rename = "expires_in_seconds")]
-        expires_in: Option<Duration>,
-        /// The control that clears it.
-        clear: Control,
-        /// Whether it is the fleet's, or else this node's own.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        fleet: bool,
-        /// Who set it, if its control said so.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        by: Option<String>,
-    }
-}
+use super::{AdmissionStatus, BreakerStatus, DegradeStatus, LimitStatus, Manual, Override, Status};
+use crate::{Admin, Control, KeyRef};
 
 impl Manual {
-    pub(crate) fn new(expires_in: Option<Duration>) -> Self {
-        Self { expires_in }
-    }
-
     fn describe(self, description: String, clear: Control) -> Override {
         Override {
             description,

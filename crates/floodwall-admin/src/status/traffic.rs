@@ -1,22 +1,6 @@
 use floodwall_guard::GuardStats;
 
-use super::{Status, TierStatus};
-
-snapshot! {
-    /// What has become of requests.
-    ///
-    /// With a guard these are the guard's. Without one, the registered layers are taken to stand
-    /// in one stack, in a guard's order.
-    #[derive(Copy, Default, Eq)]
-    Traffic {
-        /// Requests that the service answered, well or not. Exempt ones are not counted.
-        admitted: u64,
-        /// Requests that got a stored response or a fallback, or were deferred.
-        degraded: u64,
-        /// Requests that were refused and got no substitute.
-        refused: u64,
-    }
-}
+use super::{Status, TierStatus, Traffic};
 
 impl Traffic {
     pub(super) fn of_guard(stats: &GuardStats) -> Self {

@@ -13,8 +13,8 @@ use http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
 use sha2::{Digest, Sha256};
 
-use super::record::{parse_address, parse_target, since_epoch};
-use super::{Record, Summary, Unreadable};
+use super::record::{Unreadable, parse_address, parse_target, since_epoch};
+use super::{Record, Summary};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 

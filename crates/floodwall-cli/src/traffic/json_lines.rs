@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::record::{parse_address, parse_target, since_epoch};
-use super::{Record, Summary, Unreadable};
+use super::record::{Unreadable, parse_address, parse_target, since_epoch};
+use super::{Record, Summary};
 
 /// More than any server accepts, and fewer than a `HeaderMap` holds.
 const MAX_ENTRIES: usize = 1000;

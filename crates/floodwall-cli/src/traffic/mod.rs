@@ -128,6 +128,3 @@ impl Traffic {
         Ok(true)
     }
 }
-
-/// Why a line cannot be read.
-type Unreadable = std::borrow::Cow<'static, str>;

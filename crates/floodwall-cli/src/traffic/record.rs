@@ -10,7 +10,8 @@ use http::{HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::Full;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-use super::Unreadable;
+/// Why a line cannot be read.
+pub(super) type Unreadable = std::borrow::Cow<'static, str>;
 
 /// What a log may hold in a target, though a URI may not.
 const NOT_IN_URI: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');

@@ -5,7 +5,8 @@ use floodwall_http::__private::FieldKind;
 use floodwall_http::{Field, Fields, When};
 use floodwall_priority::AdmissionConfig;
 
-use super::{Reader, count, duration, hold, mode, place, share, wait};
+use super::Reader;
+use super::convert::{count, duration, hold, mode, place, share, wait};
 use crate::compile::routes::Scope;
 use crate::policy::diagnostic::Setting;
 use crate::policy::{self, Policy};

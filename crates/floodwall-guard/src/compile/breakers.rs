@@ -3,7 +3,8 @@ use floodwall_core::__private::Effect;
 use floodwall_core::{Mode, Name};
 use floodwall_http::{Field, Fields};
 
-use super::{Reader, duration, mode, share};
+use super::Reader;
+use super::convert::{duration, mode, share};
 use crate::Policy;
 use crate::compile::routes::Scope;
 use crate::policy::diagnostic::Setting;

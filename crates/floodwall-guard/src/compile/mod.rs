@@ -15,6 +15,7 @@ mod admission;
 mod breakers;
 mod chain;
 mod conditions;
+mod convert;
 mod identity;
 mod limits;
 mod patterns;
@@ -27,24 +28,23 @@ mod tiers;
 
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
 
 use floodwall_core::__private::Effect;
-use floodwall_core::{Mode, Rank, Until};
+use floodwall_core::Mode;
 use floodwall_http::{BodyReader, BodyReaderConfig, ClientIp, ClientIpConfig};
 
 pub(crate) use self::admission::{AdmissionPlan, ClassPlan, PoolPlan};
 pub(crate) use self::breakers::BreakerPlan;
 pub(crate) use self::chain::ChainPlan;
+use self::convert::{duration, number};
 pub(crate) use self::limits::{Cost, LimitPlan, LimitSpec};
 use self::reader::Reader;
 use self::routes::{Kind, RouteTable, RuleScope, Scope};
 pub(crate) use self::sides::one_sided;
 pub(crate) use self::tiers::DegradePlan;
 use crate::policy::diagnostic::{Diagnostic, Setting};
-use crate::policy::file;
 use crate::policy::input::Input;
-use crate::policy::{self, Amount, Fraction, MaxWait, Time};
+use crate::policy::{self, file};
 use crate::{Policy, PolicyError};
 
 /// Why a mechanism accepts what a [`CompiledPolicy`] gives it.
@@ -216,53 +216,4 @@ fn exemptions(reader: &mut Reader<'_>, policy: &Policy) -> Vec<Scope> {
     }
     scopes.sort_by_key(Scope::reads_body);
     scopes
-}
-
-/// A `level` or a `priority`, which is required.
-fn place(reader: &mut Reader<'_>, rule: &Setting, name: &str, value: Option<u8>) -> u8 {
-    let Some(value) = value else {
-        reader.clash(
-            rule,
-            name,
-            "it is required: write a number from 1 (first) to 9",
-        );
-        return 1;
-    };
-    let checked = reader.parsed(rule.at(name), Rank::new(value, value));
-    checked.map_or(1, Rank::level)
-}
-
-fn mode(mode: policy::Mode) -> Mode {
-    match mode {
-        policy::Mode::Enforce => Mode::Enforce,
-        policy::Mode::Observe => Mode::Observe,
-        policy::Mode::Off => Mode::Off,
-    }
-}
-
-fn duration(Time(duration): Time) -> Duration {
-    duration
-}
-
-fn number(Amount(number): Amount) -> u64 {
-    number
-}
-
-fn share(Fraction(share): Fraction) -> f64 {
-    share
-}
-
-fn wait(MaxWait(wait): MaxWait) -> Duration {
-    wait
-}
-
-fn count(count: u32) -> usize {
-    count as usize
-}
-
-fn hold(hold: policy::Hold) -> Until {
-    match hold {
-        policy::Hold::Head => Until::Head,
-        policy::Hold::Body => Until::Body,
-    }
 }

@@ -6,8 +6,7 @@ use std::env;
 use floodwall_core::ConfigError;
 use floodwall_redis::RedisConfig;
 
-use super::duration;
-use super::limits::on_error;
+use super::convert::{duration, on_error};
 use super::reader::Reader;
 use crate::policy::Store;
 use crate::policy::diagnostic::Setting;

@@ -5,7 +5,8 @@ use floodwall_core::__private::Effect;
 use floodwall_core::{Name, Rank};
 use floodwall_degrade::{Cause, DegradeConfig, Fallback, Reads, Tier, Unordered, Writes};
 
-use super::{Reader, duration, identity, number, place};
+use super::convert::{duration, number, place};
+use super::{Reader, identity};
 use crate::compile::routes::Scope;
 use crate::policy::diagnostic::{Diagnostic, Setting, likely};
 use crate::policy::{self, Policy, Read};

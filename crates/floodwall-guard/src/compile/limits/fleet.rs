@@ -1,16 +1,9 @@
 //! What a limit shares through the store, beside its rate.
 
-use floodwall_core::OnError;
-
-use super::{Context, Reader};
-use crate::policy::{self, Scope};
-
-#[derive(Clone, Copy)]
-pub(crate) struct Sharing {
-    /// Whether its slots are the fleet's.
-    pub(crate) slots: bool,
-    pub(super) on_error: Option<OnError>,
-}
+use super::plan::{Context, Sharing};
+use crate::compile::Reader;
+use crate::compile::convert::on_error;
+use crate::policy::Scope;
 
 /// `has_fleet_rate` says whether it has a rate that the nodes share.
 pub(super) fn read(
@@ -53,13 +46,5 @@ pub(super) fn read(
     Sharing {
         slots,
         on_error: section.on_error.map(on_error).or(inherited),
-    }
-}
-
-pub(crate) fn on_error(on_error: policy::OnError) -> OnError {
-    match on_error {
-        policy::OnError::Local => OnError::Local,
-        policy::OnError::Allow => OnError::Allow,
-        policy::OnError::Reject => OnError::Reject,
     }
 }

@@ -1,76 +1,27 @@
 //! `[limit.NAME]`: what each limit reads from a request, and the settings of its mechanisms.
 
 mod fleet;
+mod plan;
 mod quota;
 mod tree;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodwall_concurrency::ConcurrencyLimitConfig;
 use floodwall_core::__private::Effect;
-use floodwall_core::{Missing, Mode, Name};
+use floodwall_core::{Missing, Mode};
 use floodwall_http::__private::FieldKind;
 use floodwall_http::{Field, Fields, Refusal};
-use floodwall_rate::RateLimitConfig;
 use http::HeaderValue;
 
-use self::fleet::Sharing;
-#[cfg(feature = "redis")]
-pub(super) use self::fleet::on_error;
-pub(crate) use self::quota::Rates;
-use super::{Reader, mode, wait};
-use crate::compile::routes::Scope;
+use self::plan::Context;
+pub(crate) use self::plan::{Cost, LimitPlan, LimitSpec};
+use super::Reader;
+use super::convert::{mode, number, wait};
 use crate::policy::diagnostic::Setting;
 use crate::policy::{self, Amount, Limit, Policy, Text};
 
 const DEFAULT_KEY_MEMORY: usize = 256 << 20;
-
-#[derive(Clone)]
-pub(crate) struct LimitPlan {
-    pub(crate) spec: LimitSpec,
-    pub(crate) rates: Rates,
-    /// Every limit has one, so that modes pass down a tree in one way. Its rate may be unlimited.
-    pub(crate) rate: RateLimitConfig,
-    pub(crate) slots: Option<ConcurrencyLimitConfig>,
-    pub(crate) sharing: Sharing,
-}
-
-/// How a limit reads a request, and answers one that it refuses.
-#[derive(Clone)]
-pub(crate) struct LimitSpec {
-    pub(crate) name: Name,
-    pub(crate) parent: Option<usize>,
-    pub(crate) scope: Scope,
-    /// The parts of its parents' keys, and then its own.
-    pub(crate) key: Fields,
-    pub(crate) missing: Missing,
-    pub(crate) cost: Cost,
-    pub(crate) settles: bool,
-    pub(crate) rate_from: Option<Field>,
-    pub(crate) max_wait: Duration,
-    /// The strongest mode that any key can have.
-    pub(crate) strongest_mode: Mode,
-    pub(crate) refusal: Option<Arc<Refusal>>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Cost {
-    Fixed(u64),
-    Selected { field: Field, default: u64 },
-    RequestBytes,
-    ResponseBytes,
-}
-
-/// One limit's section, and its place in the policy.
-struct Context<'a> {
-    at: Setting,
-    section: &'a Limit,
-    policy: &'a Policy,
-    /// Its parent, that one's parent, and so on.
-    ancestors: Vec<&'a LimitPlan>,
-    is_parent: bool,
-}
 
 /// The limits, in the order of the file.
 pub(super) fn read(reader: &mut Reader<'_>, policy: &Policy) -> Vec<LimitPlan> {
@@ -270,7 +221,7 @@ fn cost(reader: &mut Reader<'_>, at: &Setting, section: &Limit) -> Cost {
         "request-bytes" => Cost::RequestBytes,
         "response-bytes" => Cost::ResponseBytes,
         _ if text.contains(':') => {
-            let default = section.default_cost.map_or(1, super::number);
+            let default = section.default_cost.map_or(1, number);
             if default == 0 {
                 reader.error(at.at("default_cost"), "it must be at least 1");
             }
@@ -333,22 +284,4 @@ fn refusal(
         None => reader.needs(&at, "content_type", &content_type, "`body`"),
     }
     Some(Arc::new(refusal))
-}
-
-impl Context<'_> {
-    /// Whether what the limit inherits is known. If not, it may only seem to lack something.
-    fn has_sound_ancestors(&self, reader: &Reader<'_>) -> bool {
-        let at = |plan: &&LimitPlan| Setting::top("limit").at(&plan.spec.name);
-        let mut ancestors = self.ancestors.iter().map(at);
-        reader.is_faultless(&self.at.at("within")) && ancestors.all(|at| reader.is_faultless(&at))
-    }
-}
-
-impl Cost {
-    pub(crate) fn field(&self) -> Option<&Field> {
-        match self {
-            Self::Selected { field, .. } => Some(field),
-            Self::Fixed(_) | Self::RequestBytes | Self::ResponseBytes => None,
-        }
-    }
 }

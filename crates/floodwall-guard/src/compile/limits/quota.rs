@@ -2,40 +2,18 @@
 
 use floodwall_breaker::Failure;
 use floodwall_concurrency::{self as concurrency, ConcurrencyLimitConfig};
-use floodwall_core::{Code, KeyPart, Mode, QuotaHeaders};
+use floodwall_core::{Code, KeyPart, QuotaHeaders};
 use floodwall_http::__private::FieldKind;
 use floodwall_http::{Field, IpRange};
 use floodwall_rate::{Algorithm, Align, Allowance, Rate, RateLimitConfig};
 use indexmap::IndexMap;
 
-use super::{Context, Cost, LimitPlan, LimitSpec, Reader, fleet};
-use crate::compile::{count, duration, hold, mode, number, wait};
+use super::fleet;
+use super::plan::{Context, Cost, LimitPlan, LimitSpec, Rates, Terms};
+use crate::compile::Reader;
+use crate::compile::convert::{count, duration, hold, mode, number, wait};
 use crate::policy::diagnostic::Setting;
 use crate::policy::{self, Amount, Headers, List, Text};
-
-/// A limit's rates in a form that can be read back, to describe them.
-#[derive(Clone)]
-pub(crate) struct Rates {
-    pub(crate) algorithm: Algorithm,
-    /// How many nodes share the rates, if they are the fleet's.
-    pub(crate) nodes: Option<u32>,
-    pub(crate) usual: Terms,
-    pub(crate) overrides: IndexMap<KeyPart<'static>, Terms>,
-    pub(crate) warms_up: bool,
-    /// Whether any key has a rate.
-    pub(crate) exist: bool,
-    /// Whether the usual rate is a list, or a percentage of one.
-    are_several: bool,
-}
-
-/// What is written for most keys, or for one.
-#[derive(Clone)]
-pub(crate) struct Terms {
-    pub(crate) rate: Option<Allowance>,
-    pub(crate) burst: Option<u64>,
-    pub(crate) concurrency: Option<usize>,
-    pub(crate) mode: Option<Mode>,
-}
 
 pub(super) fn plan(reader: &mut Reader<'_>, limit: &Context<'_>, spec: LimitSpec) -> LimitPlan {
     let rates = rates(reader, limit, &spec);
@@ -356,13 +334,6 @@ fn slots_config(
         config = config.override_for(value.clone(), with);
     }
     (rates.has_slots()).then(|| config.name(spec.name.clone()))
-}
-
-impl Rates {
-    fn has_slots(&self) -> bool {
-        let mut all = self.overrides.values().chain([&self.usual]);
-        all.any(|terms| terms.concurrency.is_some_and(|slots| slots < usize::MAX))
-    }
 }
 
 fn algorithm(algorithm: policy::Algorithm) -> Algorithm {

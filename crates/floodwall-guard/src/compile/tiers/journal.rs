@@ -2,7 +2,8 @@
 
 use floodwall_degrade::DegradeConfig;
 
-use crate::compile::{Reader, count, duration, number};
+use crate::compile::Reader;
+use crate::compile::convert::{count, duration, number};
 use crate::policy::diagnostic::Setting;
 use crate::policy::{self, Policy};
 
