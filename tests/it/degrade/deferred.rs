@@ -28,6 +28,7 @@ on_each_storage!(
     a_write_that_is_slow_is_not_deferred,
     the_reason_of_a_refusal_decides_whether_a_write_waits_whatever_its_status,
     nothing_runs_while_a_switch_is_off,
+    a_credential_that_the_app_adds_reaches_the_handler,
     credentials_in_a_query_are_left_out_and_any_idempotency_key_is_kept,
     a_write_is_done_only_if_it_has_reached_its_own_route,
     one_caller_cannot_fill_the_journal_whatever_it_orders_by,
@@ -269,6 +270,25 @@ async fn the_reason_of_a_refusal_decides_whether_a_write_waits_whatever_its_stat
         .await;
         assert_eq!(shop.stats().waiting == 1, waits, "{reason:?}");
     }
+}
+
+async fn a_credential_that_the_app_adds_reaches_the_handler(on: &Storage) {
+    let shop = Shop::undrained(on, |config| config);
+    let app = (shop.rig.app.clone()).map_request(|mut request: http::Request<_>| {
+        (request.headers_mut()).append("authorization", "the app's".parse().unwrap());
+        request
+    });
+    tokio::spawn(shop.rig.degrade.run_deferred(app));
+    shop.defer(&[("authorization", "hers")], "").await;
+    shop.drain().await;
+    let seen = shop.seen.lock().unwrap();
+    assert!(
+        seen[0]
+            .headers()
+            .get_all("authorization")
+            .iter()
+            .eq(["the app's"])
+    );
 }
 
 async fn nothing_runs_while_a_switch_is_off(on: &Storage) {

@@ -3,14 +3,16 @@
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use floodwall_core::{Reason, Rejection};
 use floodwall_http::__private::{Prepaid, Unserved, grpc};
 use floodwall_http::Head;
+use http::header::Entry;
 
 use super::context::Context;
-use super::credentials::is_secret;
 use super::successes::Route;
 use crate::TierHandle;
+use crate::journal::write::decode;
 use crate::shared::Shared;
 
 /// In the extensions of a write that is being run, until it gets to its layer.
@@ -20,16 +22,19 @@ pub(super) struct Arrival(Arc<Expected>);
 struct Expected {
     shared: Arc<Shared>,
     context: Option<Context>,
+    /// The headers that it has for limits' keys alone, encoded as pairs.
+    credentials: Bytes,
     /// Its route, or `None` if the router has sent it elsewhere.
     found: OnceLock<Option<Route>>,
 }
 
 impl Arrival {
-    pub(super) fn new(shared: Arc<Shared>, context: Option<Context>) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, context: Option<Context>, credentials: Bytes) -> Self {
         let found = OnceLock::new();
         Self(Arc::new(Expected {
             shared,
             context,
+            credentials,
             found,
         }))
     }
@@ -56,9 +61,16 @@ pub(crate) fn arrive(tier: &TierHandle, request: &mut Head) -> Option<Rejection>
     extensions.remove::<Arrival>();
     extensions.remove::<Prepaid>();
     extensions.remove::<Unserved>();
-    let secrets = request.headers().keys().filter(|name| is_secret(name));
-    for name in secrets.cloned().collect::<Vec<_>>() {
-        request.headers_mut().remove(name);
+    // Any that the app has added for its own use stay.
+    for (name, value) in decode(&expected.credentials).unwrap_or_default() {
+        let name = str::from_utf8(name).unwrap_or_default();
+        if let Ok(Entry::Occupied(lines)) = request.headers_mut().try_entry(name) {
+            let (name, lines) = lines.remove_entry_mult();
+            let others: Vec<_> = lines.filter(|line| line != value).collect();
+            for line in others {
+                request.headers_mut().append(&name, line);
+            }
+        }
     }
     let is_routed = (expected.context.as_ref()).is_none_or(|then| then.is_routed_like(request));
     let is_grpc = grpc::Flavor::of(request.headers()).is_some();

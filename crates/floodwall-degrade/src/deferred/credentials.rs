@@ -65,7 +65,7 @@ pub(super) fn split_headers(headers: &HeaderMap) -> (Vec<u8>, Vec<u8>) {
     (encode(stored), encode(secret.into_iter()))
 }
 
-pub(super) fn is_secret(name: &HeaderName) -> bool {
+fn is_secret(name: &HeaderName) -> bool {
     is_credential(name) && !is_idempotency_header(name.as_str())
 }
 

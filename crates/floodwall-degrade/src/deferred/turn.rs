@@ -159,7 +159,7 @@ impl Turn {
         let stored = &self.claim.stored;
         let credentials = self.setup.credentials.of(&stored.write.id);
         let mut request = replayed::to_request(stored, context.as_ref(), &credentials)?;
-        let arrival = Arrival::new(Arc::clone(&self.shared), context);
+        let arrival = Arrival::new(Arc::clone(&self.shared), context, credentials);
         // An earlier attempt may have had part of the charge back, and none may have it twice.
         let age = match stored.progress.problem {
             None => self.setup.journal.now().since(stored.write.accepted_at),
