@@ -6,10 +6,10 @@ if clock > tonumber(ARGV[2]) then
   return { '', 0 }
 end
 
-local writes, callers, lanes = {}, {}, {}
-for index = 1, #ARGV - 3 do
-  local write = parse(ARGV[index + 3])
-  writes[index], callers[index], lanes[index] = write, write.caller, write.lane
+local count, sub = #ARGV - 3, string.sub
+local callers, lanes = {}, {}
+for index = 1, count do
+  lanes[index], callers[index] = sub(ARGV[index + 3], 1, 16), sub(ARGV[index + 3], 17, 24)
 end
 local stored_bytes, stored_places = call('HMGET', CALLERS, unpack(callers)), call('HMGET', LANES, unpack(lanes))
 local meta = call('HMGET', META, 'position', 'bytes', 'waiting')
@@ -23,24 +23,27 @@ local function push(list, a, b)
   list[length + 1], list[length + 2] = a, b
 end
 
-for index, write in ipairs(writes) do
-  local has, free = held[write.caller] or tonumber(stored_bytes[index]) or 0, capacity - bytes
-  kept[index] = write.size <= free and has <= free and '1' or '0'
+-- This loop sets the journal's speed, so it makes no table for a write.
+for index = 1, count do
+  local record, lane, caller = ARGV[index + 3], lanes[index], callers[index]
+  local size, _, tier, id = struct.unpack('>ddI4c0I4c0', record, 25)
+  local has, free = held[caller] or tonumber(stored_bytes[index]) or 0, capacity - bytes
+  kept[index] = size <= free and has <= free and '1' or '0'
   if kept[index] == '1' then
-    position, bytes, waiting = position + 1, bytes + write.size, waiting + 1
-    held[write.caller], by_tier[write.tier] = has + write.size, (by_tier[write.tier] or 0) + 1
+    position, bytes, waiting = position + 1, bytes + size, waiting + 1
+    held[caller], by_tier[tier] = has + size, (by_tier[tier] or 0) + 1
     local at = pack('>d', position)
-    push(records, at, write.record)
-    push(ids, whole(position), write.id)
-    push(order, '0', write.lane .. WAITING .. at)
-    if write.caller ~= write.key then
-      push(order, '0', write.caller .. write.scheme .. WAITING .. at)
+    push(records, at, record)
+    push(ids, whole(position), id)
+    push(order, '0', lane .. WAITING .. at)
+    if caller ~= sub(lane, 1, 8) then
+      push(order, '0', caller .. sub(lane, 9) .. WAITING .. at)
     end
-    if not (stored_places[index] or is_lined_up[write.lane]) then
-      local place = write.queue .. due .. write.lane
-      is_lined_up[write.lane] = true
+    if not (stored_places[index] or is_lined_up[lane]) then
+      local place = sub(record, 41, 44 + #tier) .. due .. lane
+      is_lined_up[lane] = true
       push(ready, '0', place)
-      push(places, write.lane, UNCLAIMED .. place)
+      push(places, lane, UNCLAIMED .. place)
     end
   end
 end
@@ -65,7 +68,7 @@ for caller, total in pairs(held) do
   push(totals, caller, whole(total))
 end
 call('HSET', CALLERS, unpack(totals))
-for tier, count in pairs(by_tier) do
-  add(TIERS, tier, count)
+for tier, added in pairs(by_tier) do
+  add(TIERS, tier, added)
 end
 return { table.concat(kept), math.max(clock - (call('HGET', META, 'busy_since') or 0), 0) }

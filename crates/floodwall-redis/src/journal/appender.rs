@@ -10,6 +10,7 @@ use floodwall_degrade::__private::storage::StorageSettings;
 use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue};
 use tokio::sync::{Notify, oneshot};
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
 
 use super::fitness::Fitness;
@@ -127,6 +128,20 @@ impl Appender {
         !mem::replace(&mut queue.is_sending, true)
     }
 
+    /// Lets tasks that are ready to run add their writes, for as long as some do.
+    async fn gather(&self) {
+        let mut before = None;
+        while let length @ ..MAX_BATCH = self.queued()
+            && before.replace(length) != Some(length)
+        {
+            yield_now().await;
+        }
+    }
+
+    fn queued(&self) -> usize {
+        self.queue.lock().records.len()
+    }
+
     /// If it gives none, the sender must end.
     fn next_batch(&self) -> Vec<Queued> {
         let (mut queue, mut batch, mut bytes) = (self.queue.lock(), Vec::new(), 0);
@@ -216,6 +231,7 @@ impl Appender {
 impl Sender {
     async fn run(mut self) {
         while let Some(appender) = &self.0 {
+            appender.gather().await;
             match appender.next_batch() {
                 batch if batch.is_empty() => self.0 = None,
                 batch => appender.send(batch).await,
