@@ -9,14 +9,14 @@ use floodwall_core::BoxError;
 use floodwall_degrade::__private::storage::StorageSettings;
 use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
 
 use super::fitness::Fitness;
 use super::link::Link;
 use super::scripts;
-use crate::client::Client;
+use crate::client::{Client, Command};
 
 /// How long a node takes an empty journal to stay empty, so that live writes need not each ask. The
 /// first writes into an empty journal are acknowledged only after this long.
@@ -24,6 +24,10 @@ pub(super) const IDLE_TRUST: Duration = Duration::from_millis(50);
 /// The most bytes of writes that wait in memory for the store. One write always may.
 const MAX_QUEUED: usize = 64 << 20;
 const MAX_BATCH: usize = 256;
+/// This many writes take the server about as long as a sync, so they need not wait for more.
+const WORTH_A_CALL: usize = 32;
+/// The node makes one batch while the server works on another.
+const MAX_CALLS: u32 = 2;
 /// Limits share the connection and the server, so one call should not take long.
 const MAX_BATCH_BYTES: usize = 1 << 20;
 /// Under `appendfsync everysec`, a sync can be two seconds away.
@@ -35,6 +39,7 @@ pub(super) struct Appender {
     pub(super) settings: Mutex<StorageSettings>,
     pub(super) changed: Notify,
     queue: Mutex<Queue>,
+    calls: Arc<Semaphore>,
     /// `WAIT` blocks its connection, so it has its own. This is that, after the store's.
     own_client: Mutex<Option<(Arc<Client>, Arc<Client>)>>,
 }
@@ -61,12 +66,13 @@ impl Appender {
             settings: Mutex::default(),
             changed: Notify::new(),
             queue: Mutex::default(),
+            calls: Arc::new(Semaphore::new(MAX_CALLS as usize)),
             own_client: Mutex::default(),
         }
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.queue.lock().is_sending
+        self.queue.lock().is_sending || self.calls.available_permits() < MAX_CALLS as usize
     }
 
     /// Says, once it knows, whether the record is kept.
@@ -92,10 +98,10 @@ impl Appender {
     ) -> Result<T, BoxError> {
         let (link, settings) = (&self.link, *self.settings.lock());
         self.fitness.check(link).await?;
-        if !settings.wait_aof && settings.wait_replicas == 0 {
+        if !self.waits() {
             return link.run(&script()).await;
         }
-        let (client, mut id) = (self.own_client().await?, redis::cmd("CLIENT"));
+        let (client, mut id) = (self.own_client().await, redis::cmd("CLIENT"));
         // The wait covers only what its own connection has written, so that must not have changed.
         let before: u64 = link.send(&client, id.arg("ID")).await?;
         let result = link.run_on(&client, &script()).await?;
@@ -104,12 +110,17 @@ impl Appender {
             true => {
                 let mut wait = redis::cmd("WAITAOF");
                 let wait = wait.arg(1).arg(replicas).arg(timeout);
-                link.send_slow(&client, wait, WAIT_TIMEOUT).await?
+                link.call(&client, Command::Plain(wait), WAIT_TIMEOUT)
+                    .await?
             }
             false => {
                 let mut wait = redis::cmd("WAIT");
                 let wait = wait.arg(replicas).arg(timeout);
-                (1, link.send_slow(&client, wait, WAIT_TIMEOUT).await?)
+                (
+                    1,
+                    link.call(&client, Command::Plain(wait), WAIT_TIMEOUT)
+                        .await?,
+                )
             }
         };
         match synced > 0 && copies >= replicas && before == link.send::<u64>(&client, &id).await? {
@@ -131,11 +142,16 @@ impl Appender {
     /// Lets tasks that are ready to run add their writes, for as long as some do.
     async fn gather(&self) {
         let mut before = None;
-        while let length @ ..MAX_BATCH = self.queued()
+        while let length @ ..WORTH_A_CALL = self.queued()
             && before.replace(length) != Some(length)
         {
             yield_now().await;
         }
+    }
+
+    fn waits(&self) -> bool {
+        let settings = self.settings.lock();
+        settings.wait_aof || settings.wait_replicas > 0
     }
 
     fn queued(&self) -> usize {
@@ -208,15 +224,12 @@ impl Appender {
         }
     }
 
-    async fn own_client(&self) -> Result<Arc<Client>, BoxError> {
+    async fn own_client(&self) -> Arc<Client> {
         let setup = self.link.store.setup.load_full();
         let known = self.own_client.lock().clone();
         let client = match known.filter(|(of, _)| Arc::ptr_eq(of, &setup.client)) {
             Some((_, client)) => client,
-            None => Arc::new(Client::new(
-                setup.config.endpoint()?,
-                setup.config.location.cluster,
-            )),
+            None => Arc::new(setup.client.unconnected()),
         };
         *self.own_client.lock() = Some((Arc::clone(&setup.client), Arc::clone(&client)));
         // No heartbeat watches this client, so it looks for the master itself.
@@ -224,17 +237,26 @@ impl Appender {
         if client.is_stale() || hosts(&client) != hosts(&setup.client) {
             let _ = client.refresh().await;
         }
-        Ok(client)
+        client
     }
 }
 
 impl Sender {
     async fn run(mut self) {
         while let Some(appender) = &self.0 {
+            // A call that waits for the disk or the replicas blocks its connection.
+            let places = if appender.waits() { MAX_CALLS } else { 1 };
+            let place = Arc::clone(&appender.calls).acquire_many_owned(places).await;
             appender.gather().await;
             match appender.next_batch() {
                 batch if batch.is_empty() => self.0 = None,
-                batch => appender.send(batch).await,
+                batch => {
+                    let appender = Arc::clone(appender);
+                    tokio::spawn(async move {
+                        appender.send(batch).await;
+                        drop(place);
+                    });
+                }
             }
         }
     }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::link::Link;
 use super::scripts;
+use crate::client::Command;
 
 /// A failover or a restart can bring other settings.
 const RECHECK: Duration = Duration::from_secs(60);
@@ -91,7 +92,8 @@ impl Findings {
     /// Hosted servers often have no `CONFIG`.
     async fn by_appendfsync(link: &Link) -> &'static str {
         let (client, mut get) = (link.client(), redis::cmd("CONFIG"));
-        let setting = link.send::<(String, String)>(&client, get.arg("GET").arg("appendfsync"));
+        let get = Command::Optional(get.arg("GET").arg("appendfsync"));
+        let setting = link.call::<(String, String)>(&client, get, Duration::ZERO);
         match setting.await.as_ref().map(|(_, value)| value.as_str()) {
             Ok("always") => "synced",
             Ok("everysec") => "every-second",

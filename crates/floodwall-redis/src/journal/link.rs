@@ -113,18 +113,18 @@ impl Link {
         client: &Client,
         command: &Cmd,
     ) -> Result<T, BoxError> {
-        self.send_slow(client, command, Duration::ZERO).await
+        (self.call(client, Command::Plain(command), Duration::ZERO)).await
     }
 
-    /// The same, for a command that can block for `time`.
-    pub(super) async fn send_slow<T: FromRedisValue>(
+    /// The same, for any kind of command. It may block for `time`.
+    pub(super) async fn call<T: FromRedisValue>(
         &self,
         client: &Client,
-        command: &Cmd,
+        command: Command<'_>,
         time: Duration,
     ) -> Result<T, BoxError> {
         let (key, deadline) = (self.prefix(), Instant::now() + time + self.timeout());
-        let reply = client.call(&key, Command::Plain(command), deadline).await;
+        let reply = client.call(&key, command, deadline).await;
         let reply = reply.map_err(|failure| failure.to_string())?;
         // The error would quote the reply, which can hold a request.
         redis::from_redis_value(reply).map_err(|_| "the store's reply cannot be read".into())
