@@ -9,7 +9,6 @@ use std::time::Duration;
 use floodwall_concurrency::__private::{PendingSlot, SlotBackend, SlotReply, SlotRequest};
 use floodwall_core::{KeyPart, OnError};
 use floodwall_rate::__private::backend::Address;
-use smallvec::smallvec;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::StoreState;
@@ -24,7 +23,7 @@ const RENEWAL: Duration = Duration::from_millis(1500);
 /// How often a key that has waiters asks whether another node has given a slot back.
 const POLL: Duration = Duration::from_millis(25);
 /// How soon a key tries again to tell the store what it holds.
-const RETRY: Duration = Duration::from_millis(250);
+const RETRY: Duration = Duration::from_secs(1);
 
 /// The task of one key. If its runtime ends, the key's next request starts another.
 struct KeyTask {
@@ -95,25 +94,25 @@ impl KeyTask {
             .iter()
             .rposition(|asker| asker.may_wait(now))
             .map_or(0, |last| last + 1);
-        let mut order = Order {
-            keys: smallvec![self.address.clone()],
-            body: Vec::with_capacity(56),
-        };
-        order.put([
-            self.store.slots.holder,
-            held as u64,
-            askers.len() as u64,
-            may_wait as u64,
-            waited.unwrap_or_default().as_micros() as u64,
-            slots as u64,
-            LIFE.as_micros() as u64,
-        ]);
+        let order = Order::of_numbers(
+            self.address.clone(),
+            [
+                self.store.slots.holder,
+                held as u64,
+                askers.len() as u64,
+                may_wait as u64,
+                waited.unwrap_or_default().as_micros() as u64,
+                slots as u64,
+                LIFE.as_micros() as u64,
+            ],
+        );
         // A newcomer's wait for the order before this one is part of its `timeout`.
         let newcomer = askers.iter().find(|asker| !asker.is_queued());
         let deadline =
             newcomer.map_or(now, |asker| asker.arrived) + self.store.setup.load().config.timeout;
         let read = |bytes: &[u8]| Some(f64::from_le_bytes(*bytes.first_chunk()?) as usize);
         let granted = timeout_at(deadline, self.store.submit(&SLOTS, order, deadline, read)).await;
+        let was_sent = !matches!(granted, Ok(Err(Failure::Skipped)));
         let granted = match granted {
             Ok(Ok(granted)) => Some(granted),
             Ok(Err(Failure::CrossSlot)) => {
@@ -123,7 +122,7 @@ impl KeyTask {
             _ => None,
         };
         let counts_for_something = held + granted.unwrap_or(askers.len()) + may_wait > 0;
-        if counts_for_something || granted.is_some() {
+        if (counts_for_something && was_sent) || granted.is_some() {
             self.counts_until = counts_for_something.then(|| now + LIFE);
         }
         let left = self.answer(askers, granted);

@@ -6,6 +6,7 @@
 local ANSWER = '<dddddddd'
 -- A line of an order with one plan, and a stored value with one meter and no gaps.
 local BUCKET_LINE, BUCKET_VALUE = 152, 121
+local keys, call_redis, pcall_redis = KEYS, redis.call, redis.pcall
 
 -- The milliseconds for which a key is kept, if it has nothing to remember after `busy` microseconds.
 local function life_of(busy, given_time)
@@ -13,65 +14,87 @@ local function life_of(busy, given_time)
   return min(ceil(max(busy, 0) / 1000), 3.2e12) + (given_time > 0 and 3600e3 or 1000)
 end
 
--- Gives the key's new value, its life and its line of the answer, unless the case is not so simple.
-local function pay_bucket(key, order, at, now, given_time)
-  local cost, pause, plans, may_create = unpack('<dddd', order, at)
-  local plan = order:sub(at + 96, at + BUCKET_LINE - 1)
-  local kind, _, _, capacity, micro, unit, unit_ticks = unpack('<ddddddd', plan)
-  -- Below 2^52, `%` and `/` are exact.
-  if kind ~= 1 or plans ~= 1 or pause > 0 or cost < 1 or cost > capacity
-    or (capacity + 1) * (unit + micro) >= 2 ^ 52 then
-    return
-  end
-
-  local stored = redis.pcall('GET', key)
-  local written, banned, tail, ticks, warmth = now, 0, now, 0, 0
-  if stored then
-    if type(stored) ~= 'string' or #stored ~= BUCKET_VALUE then
-      return
-    end
-    local version, meters, old_plan
-    version, written, banned, meters, old_plan, tail, ticks, warmth = unpack('<Bdddc56ddd', stored)
-    if version ~= 1 or meters ~= 1 or old_plan ~= plan or banned > now then
-      return
-    elseif tail < now then
-      tail, ticks = now, 0
-    end
-  elseif may_create == 0 then
-    return
-  end
-
-  local spent, size = ticks + cost * unit_ticks, capacity * unit_ticks
-  local size_ticks = size % micro
+-- Charges a bucket whose schedule ends at `tail` and `ticks`. Gives its new value and life, unless the
+-- request would have to wait.
+local function pay(bucket, tail, ticks, written, banned, warmth)
+  local micro, now = bucket.micro, bucket.now
+  local spent = ticks + bucket.price_ticks
   ticks = spent % micro
-  tail = tail + cost * unit + (spent - ticks) / micro
-  local full = now + capacity * unit + (size - size_ticks) / micro
-  if tail > full or (tail == full and ticks > size_ticks) then
+  tail = tail + bucket.price + (spent - ticks) / micro
+  if tail < bucket.full or (tail == bucket.full and ticks <= bucket.full_ticks) then
+    return pack('<Bdddc56ddddd', 1, written, banned, 1, bucket.plan, tail, ticks, warmth, 0, 0),
+      life_of(tail + 1 - now, bucket.given_time)
+  end
+end
+
+-- The lines of an order, if it is such a charge.
+local function read_buckets(order)
+  local action, given_time, delay, count = unpack('<dddd', order)
+  if action ~= 1 or delay ~= 0 or #order ~= 32 + count * BUCKET_LINE then
+    return nil, count
+  end
+  local buckets, now = {}, given_time > 0 and given_time or clock
+  for at = 33, #order, BUCKET_LINE do
+    local cost, pause, plans, may_create = unpack('<dddd', order, at)
+    local kind, _, _, capacity, micro, unit, unit_ticks = unpack('<ddddddd', order, at + 96)
+    -- Below 2^52, `%` and `/` are exact.
+    if kind ~= 1 or plans ~= 1 or pause > 0 or cost < 1 or cost > capacity
+      or (capacity + 1) * (unit + micro) >= 2 ^ 52 then
+      return nil, count
+    end
+    local size = capacity * unit_ticks
+    local bucket = {
+      plan = order:sub(at + 96, at + BUCKET_LINE - 1), may_create = may_create == 1, micro = micro,
+      now = now, given_time = given_time, cost = cost, price = cost * unit, price_ticks = cost * unit_ticks,
+      full = now + capacity * unit + (size - size % micro) / micro, full_ticks = size % micro,
+      head = at == 33 and pack('<d', now) or '',
+    }
+    -- Most keys have their whole burst, and all of those end up alike.
+    local value, life = pay(bucket, now, 0, now, 0, 0)
+    bucket.first_value, bucket.first_life = value, string.format('%d', life)
+    bucket.new_answer = bucket.head .. pack(ANSWER, cost, now, 0, 0, life, 1, 0, 0)
+    bucket.idle_answer = bucket.head .. pack(ANSWER, cost, now, 0, 0, life, 0, 0, 0)
+    buckets[#buckets + 1] = bucket
+  end
+  return buckets, count
+end
+
+-- Gives the key's new value, its life and its part of the answer, unless the case is not so simple.
+local function charge_bucket(bucket, key)
+  local stored, now = pcall_redis('GET', key), bucket.now
+  if not stored then
+    return bucket.may_create and bucket.first_value, bucket.first_life, bucket.new_answer
+  elseif #stored ~= BUCKET_VALUE then
     return
   end
-  local life = life_of(tail + 1 - now, given_time)
-  return pack('<Bdddc56ddddd', 1, written > now and written or now, banned, 1, plan, tail, ticks, warmth, 0, 0), life,
-    pack('<ddddddddc0', cost, now, banned, 0, life, stored and 0 or 1, 0, stored and BUCKET_VALUE or 0, stored or '')
+  local version, written, banned, meters, plan, tail, ticks, warmth = unpack('<Bdddc56ddd', stored)
+  if version ~= 1 or meters ~= 1 or plan ~= bucket.plan or banned > now then
+    return
+  elseif tail < now then
+    if written <= now and banned == 0 and warmth == 0 then
+      return bucket.first_value, bucket.first_life, bucket.idle_answer
+    end
+    tail, ticks = now, 0
+  end
+  local value, life = pay(bucket, tail, ticks, written > now and written or now, banned, warmth)
+  return value, value and string.format('%d', life),
+    value and pack('<c0ddddddddc0', bucket.head, bucket.cost, now, banned, 0, life, 0, 0, BUCKET_VALUE, stored)
 end
 
 local new_values, new_lives = {}, {}
 
--- Charges the `count` keys after KEYS[skipped] and gives the answer, or else does nothing.
-local function pay_buckets(order, skipped, count, given_time)
-  if #order ~= 32 + count * BUCKET_LINE then
-    return
-  end
-  local now = given_time > 0 and given_time or clock
-  local answer = pack('<d', now)
-  for index = 1, count do
-    local value, life, line = pay_bucket(KEYS[skipped + index], order, 33 + (index - 1) * BUCKET_LINE, now, given_time)
+-- Charges the keys after KEYS[skipped] and gives the answer, or else does nothing.
+local function charge_buckets(buckets, skipped)
+  local answer
+  for index = 1, #buckets do
+    local value, life, part = charge_bucket(buckets[index], keys[skipped + index])
     if not value then
       return
     end
-    new_values[index], new_lives[index], answer = value, life, answer .. line
+    new_values[index], new_lives[index], answer = value, life, answer and answer .. part or part
   end
-  for index = 1, count do
-    redis.call('SET', KEYS[skipped + index], new_values[index], 'PX', string.format('%d', new_lives[index]))
+  for index = 1, #buckets do
+    call_redis('SET', keys[skipped + index], new_values[index], 'PX', new_lives[index])
   end
   return answer
 end

@@ -22,7 +22,8 @@ pub(crate) struct ScriptCall {
 #[derive(Debug)]
 pub(crate) struct Order {
     pub(crate) keys: SmallVec<[Address; 2]>,
-    pub(crate) body: Vec<u8>,
+    pub(super) body: Vec<u8>,
+    pub(super) age_step: u64,
 }
 
 impl Script {
@@ -43,14 +44,21 @@ impl Script {
         }
     }
 
+    /// An order that repeats the one before is sent empty, so that the script reads it only once.
     pub(crate) fn with_orders(
         &'static self,
         orders: impl IntoIterator<Item = Order>,
     ) -> ScriptCall {
         let mut call = self.on(None::<Address>);
+        let mut last = None::<usize>;
         for order in orders {
             call.keys.extend(order.keys);
-            call.arguments.push(order.body);
+            if last.is_some_and(|last| call.arguments[last] == order.body) {
+                call.arguments.push(Vec::new());
+            } else {
+                last = Some(call.arguments.len());
+                call.arguments.push(order.body);
+            }
         }
         call
     }

@@ -1,10 +1,13 @@
--- Runs each order in ARGV on its part of KEYS. Its answer is a string, or a status with its error.
+-- Runs each order in ARGV on its part of KEYS. An empty one is the same as the one before. Its answer
+-- is a string, or a status with its error.
 
-local reply, skipped, run = { clock }, 0, nil
+local reply, skipped, run, order, buckets, count = { clock }, 0
 for index = 2, #ARGV do
-  local order = ARGV[index]
-  local action, given_time, delay, count = unpack('<dddd', order)
-  local answer = action == 1 and delay == 0 and pay_buckets(order, skipped, count, given_time)
+  if ARGV[index] ~= '' then
+    order = ARGV[index]
+    buckets, count = read_buckets(order)
+  end
+  local answer = buckets and charge_buckets(buckets, skipped)
   if not answer then
     run = run or general_rules()
     local worked, result, writes = pcall(run, order, skipped)

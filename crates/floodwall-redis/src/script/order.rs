@@ -1,11 +1,15 @@
 use bytes::BufMut;
 use floodwall_core::Timestamp;
-use floodwall_rate::__private::backend::{KeyRequest, RemoteRate};
+use floodwall_rate::__private::backend::{Address, KeyRequest, RemoteRate};
 use floodwall_rate::{Algorithm, Align};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::answer::micro;
 use super::{Booking, MICRO, Order, PLAN_FIELDS, TURN_BYTES};
+
+/// The nanoseconds in which the age of a limit's rates is told. The way to the store blurs it anyway,
+/// and orders that are alike cost the store less.
+const AGE_STEP: u64 = 1_000_000;
 
 /// What the script is to do. All but a charge take one key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +45,7 @@ impl Order {
         let mut order = Self {
             keys: SmallVec::new(),
             body: Vec::with_capacity(32 + 152 * keys),
+            age_step: if time.is_some() { 1 } else { AGE_STEP },
         };
         let time = time.map_or(0, |time| time.as_nanos() / MICRO);
         order.put([action as u64, time, delay, keys as u64]);
@@ -57,6 +62,7 @@ impl Order {
         may_create: bool,
     ) -> Self {
         self.keys.push(entry.address.clone());
+        let rates_age = entry.rates_age - entry.rates_age % self.age_step;
         self.put([
             units,
             entry.pause,
@@ -67,7 +73,7 @@ impl Order {
             entry.timeout,
             entry.ban.div_ceil(MICRO),
             entry.bans_by_answers.into(),
-            entry.rates_age / MICRO,
+            rates_age / MICRO,
             booking.runs,
             (booking.turns.len() / TURN_BYTES) as u64,
         ]);
@@ -78,7 +84,18 @@ impl Order {
         self
     }
 
-    pub(crate) fn put<const N: usize>(&mut self, fields: [u64; N]) {
+    /// An order of only these numbers, for a script other than that of the limits.
+    pub(crate) fn of_numbers<const N: usize>(key: Address, numbers: [u64; N]) -> Self {
+        let mut order = Self {
+            keys: smallvec![key],
+            body: Vec::with_capacity(8 * N),
+            age_step: 1,
+        };
+        order.put(numbers);
+        order
+    }
+
+    fn put<const N: usize>(&mut self, fields: [u64; N]) {
         for field in fields {
             self.body.put_f64_le(field as f64);
         }

@@ -40,8 +40,10 @@ local function claim(key, order)
   return pack('<d', granted)
 end
 
-local reply = { clock }
+local reply, order = { clock }
 for index, key in ipairs(KEYS) do
-  reply[index + 1] = claim(key, ARGV[index + 1])
+  -- An empty order is the same as the one before.
+  order = ARGV[index + 1] ~= '' and ARGV[index + 1] or order
+  reply[index + 1] = claim(key, order)
 end
 return reply
