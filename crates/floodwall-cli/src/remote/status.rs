@@ -120,10 +120,12 @@ impl Page<'_> {
             let slots = limit
                 .concurrency
                 .as_ref()
-                .and_then(|slots| Some((slots.in_flight, slots.limit?)));
+                .and_then(|slots| Some((slots.in_flight, slots.limit?, slots.shared)));
             let quota = rate.map(|rate| rate.configured.to_string()).into_iter();
-            let quota =
-                quota.chain(slots.map(|(used, slots)| format!("{slots} in flight ({used} now)")));
+            let quota = quota.chain(slots.map(|(used, slots, is_shared)| match is_shared {
+                true => format!("{slots} in flight in the fleet ({used} here now)"),
+                false => format!("{slots} in flight ({used} now)"),
+            }));
             let text = [
                 format!("{}{}", "  ".repeat(depth), limit.name),
                 limit.mode.as_str().to_owned(),

@@ -238,7 +238,12 @@ impl Route {
     }
 
     async fn open(&self) -> Result<Connection, Failure> {
-        let (endpoint, host) = (&self.endpoint, self.locate().await?);
+        let (endpoint, last) = (&self.endpoint, self.host.lock().clone());
+        // While no Sentinel answers, nothing can replace the master that they last named.
+        let host = match self.locate().await {
+            Err(_) if !endpoint.seeds.contains(&last) => last,
+            located => located?,
+        };
         let open = async {
             let session = Session::open(endpoint.open(&host).await?, &endpoint.login).await?;
             Connection::new(session).await

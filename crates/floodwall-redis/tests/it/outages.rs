@@ -164,11 +164,19 @@ async fn a_lost_reply_is_not_charged_twice() {
     let limit = limit(&store, "5/day");
     assert_eq!(passed(&limit, "ann", 1).await, 1);
 
-    proxy.set(Replies::Lose);
-    assert_eq!(
-        ask(&limit, "ann").await.unwrap_err().reason(),
-        Reason::StoreUnavailable
-    );
+    let key = server.keys().remove(0);
+    let stored = || server.run::<Vec<u8>>(&["GET", &key]);
+    let before = stored();
+    // If a heartbeat's reply is lost first, the connection breaks before the charge is sent.
+    eventually("a charge is made and its reply is lost", async || {
+        proxy.set(Replies::Pass);
+        until_shared(&store, &limit).await;
+        proxy.set(Replies::Lose);
+        let refusal = ask(&limit, "ann").await.unwrap_err();
+        assert_eq!(refusal.reason(), Reason::StoreUnavailable);
+        stored() != before
+    })
+    .await;
     proxy.set(Replies::Pass);
     until_shared(&store, &limit).await;
     assert_eq!(passed(&limit, "ann", 5).await, 3);

@@ -89,6 +89,15 @@ async fn a_node_leaves_a_master_that_is_replaced_though_it_still_answers() {
     .await;
     assert!(watched.replica.keys().len() > 1);
     assert!(ask(&limit, "ann").await.unwrap_err().reason().is_quota());
+
+    watched.sentinels.iter_mut().for_each(Server::kill);
+    watched
+        .replica
+        .run::<()>(&["CLIENT", "KILL", "TYPE", "normal"]);
+    eventually("it finds its way back alone", async || {
+        ask(&limit, fastrand::u64(..)).await.is_ok()
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -202,6 +202,8 @@ async fn a_guard_charges_once_for_a_request_that_needs_two_fleet_slots() {
         limit.tenant = { key = 'path', rate = '2/day', concurrency = 1, concurrency_scope = 'fleet' }";
     let [one, other] = [(); 2].map(|()| Site::new(&server.url(), rules));
     let held = one.hold("/acme").await.unwrap();
+    let slots = one.admin.status().limits.remove(1).concurrency.unwrap();
+    assert_eq!((slots.shared, slots.in_flight), (true, 1));
     let stats = one.guard.stats();
     assert_eq!(stats.store.unwrap().calls, 3);
     assert_eq!(
