@@ -105,6 +105,9 @@ snapshot! {
         queued: u64,
         /// Keys that have work in flight now.
         keys: u64,
+        /// Whether the slots are the fleet's. The counts are this node's either way.
+        #[serde(default)]
+        shared: bool,
     }
 }
 
@@ -237,6 +240,7 @@ impl LimitStatus {
                 in_flight: slots.in_flight as u64,
                 queued: slots.queued as u64,
                 keys: slots.keys as u64,
+                shared: slots.shared,
             }),
         }
     }
