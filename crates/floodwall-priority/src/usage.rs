@@ -13,7 +13,7 @@ const PLACES: usize = 1024;
 const WAYS: usize = 4;
 
 /// Use fades over this many latencies, and no less than this time.
-const MEMORY_LATENCIES: f64 = 30.0;
+const MEMORY_LATENCIES: f64 = 40.0;
 const SHORTEST_MEMORY: f64 = 1.0;
 
 #[derive(Debug, Default)]
@@ -34,6 +34,9 @@ struct Flow {
     tenant: u64,
     in_flight: u32,
     used: f64,
+    /// How many of its requests have started, and how many were refused. These fade too.
+    started: f32,
+    refused: f32,
     updated: Timestamp,
 }
 
@@ -71,8 +74,9 @@ impl Usage {
     #[inline]
     pub(crate) fn resume(&mut self, id: FlowId, now: Timestamp) {
         if let Some(flow) = self.flows.get_mut(usize::from(id)) {
-            (flow.used, flow.updated) = (flow.used_by(now, self.fading), now);
+            flow.advance(now, self.fading);
             flow.in_flight += 1;
+            flow.started += 1.0;
         }
     }
 
@@ -81,9 +85,22 @@ impl Usage {
     pub(crate) fn end(&mut self, id: FlowId, latency: f64, now: Timestamp) {
         if let Some(flow) = self.flows.get_mut(usize::from(id)) {
             let waited = self.queue_delay.min(0.9 * latency);
-            (flow.used, flow.updated) = ((flow.used_by(now, self.fading) - waited).max(0.0), now);
+            flow.advance(now, self.fading);
+            flow.used = (flow.used - waited).max(0.0);
             flow.in_flight -= 1;
         }
+    }
+
+    pub(crate) fn refused(&mut self, name: u64) {
+        if let Some(at) = self.find(name) {
+            self.flows[at].refused += 1.0;
+        }
+    }
+
+    /// What the flow would have had for each unit of its weight, if it had never been refused.
+    pub(crate) fn wanted_by(&self, name: u64, now: Timestamp) -> f64 {
+        let excess = |at: usize| self.flows[at].refused / self.flows[at].started.max(1.0);
+        self.of(name, now) * (1.0 + f64::from(self.find(name).map_or(0.0, excess)))
     }
 
     /// What the flow has had for each unit of its weight. Requests that have just started count a little.
@@ -123,9 +140,18 @@ impl Usage {
 
 impl Flow {
     #[inline]
-    fn used_by(&self, now: Timestamp, fading: f64) -> f64 {
+    fn advance(&mut self, now: Timestamp, fading: f64) {
         let elapsed = now.as_nanos().saturating_sub(self.updated.as_nanos()) as f64 * 1e-9;
-        (self.used + f64::from(self.in_flight) * elapsed) / (1.0 + elapsed * fading)
+        let kept = (1.0 + elapsed * fading).recip();
+        self.used = kept * (self.used + f64::from(self.in_flight) * elapsed);
+        self.started *= kept as f32;
+        self.refused *= kept as f32;
+        self.updated = now;
+    }
+
+    fn used_by(mut self, now: Timestamp, fading: f64) -> f64 {
+        self.advance(now, fading);
+        self.used
     }
 }
 

@@ -14,8 +14,8 @@ use crate::usage::Usage;
 /// How many flows are compared for a turn, and for a refusal. It bounds what either costs.
 const RIVALS: usize = 32;
 const LONGEST_FLOWS: usize = 8;
-/// A flow that has had this share of the most is greedy too.
-const GREEDY: f64 = 0.95;
+/// A flow that wants this share of the most is greedy too.
+const GREEDY: f64 = 0.6;
 
 /// A calm line is first come, first served, and absorbs bursts. A *standing* line, one that has not
 /// been draining, cannot serve everyone: it serves the newest first and keeps nobody long, so those
@@ -135,7 +135,7 @@ impl RankQueue {
 
     /// A waiter of a standing line that has been there for more than a brief while.
     ///
-    /// Flows that have had less than the others are spared, and so is a flow's only waiter while
+    /// Flows that want much less than the others are spared, and so is a flow's only waiter while
     /// another flow has several. Their turn is coming, and the line stands through no fault of their
     /// own. That ends when there are too many flows for a turn to come soon.
     pub(super) fn stale(&self, pace: Pace, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
@@ -155,7 +155,7 @@ impl RankQueue {
             .find(is_stale)
     }
 
-    /// The longest flows that have had about as much as any that is short of slots, longest first.
+    /// The longest flows that want about as much as any that is short of slots, longest first.
     fn greedy(&self, usage: &Usage, now: Timestamp) -> impl Iterator<Item = &BTreeSet<WaiterId>> {
         let longest = self
             .lengths
@@ -163,12 +163,12 @@ impl RankQueue {
             .rev()
             .take(LONGEST_FLOWS)
             .map(|(_, name)| *name);
-        let used = longest
+        let wanted = longest
             .clone()
             .chain(self.last_shed_flow)
-            .map(|name| usage.of(name, now));
-        let least = GREEDY * used.fold(0.0, f64::max);
-        let greedy = longest.filter(move |name| usage.of(*name, now) >= least);
+            .map(|name| usage.wanted_by(name, now));
+        let least = GREEDY * wanted.fold(0.0, f64::max);
+        let greedy = longest.filter(move |name| usage.wanted_by(*name, now) >= least);
         greedy.filter_map(|name| self.flows.get(&name))
     }
 

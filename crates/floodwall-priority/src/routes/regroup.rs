@@ -150,9 +150,10 @@ fn baseline<'a>(routes: impl Iterator<Item = &'a Route>) -> Option<f64> {
     blend(routes, weight, |route| route.delay.baseline()).map(|mean| mean.max(1e-9))
 }
 
-/// How much a route counts for in the limit's mean latency.
+/// How much a route counts for. It goes by what arrives, which all replicas agree on, and which
+/// shedding does not change.
 fn weight(route: &Route) -> f64 {
-    route.rate.max(1e-3)
+    route.demand.max(1e-3)
 }
 
 /// The weighted mean of a `value`, over the routes that have one.

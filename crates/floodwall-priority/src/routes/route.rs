@@ -41,9 +41,8 @@ pub(super) struct Route {
     /// Those in flight that are not overdue.
     pub(super) active: usize,
     pub(super) counts: RouteCounts,
-    /// Arrivals and starts a second.
+    /// Arrivals a second.
     pub(super) demand: f64,
-    pub(super) rate: f64,
     /// The mean number in flight, and the starts a second, when there is no overload.
     pub(super) usual_load: f64,
     pub(super) usual_rate: f64,
@@ -96,7 +95,6 @@ impl Route {
             active: 0,
             counts: RouteCounts::default(),
             demand: 0.0,
-            rate: 0.0,
             usual_load: 0.0,
             usual_rate: 0.0,
             goodput: 0.0,
@@ -148,7 +146,6 @@ impl Route {
         );
         let span = elapsed + RATE_FOLLOWS;
         self.demand = (RATE_FOLLOWS * self.demand + arrived as f64) / span;
-        self.rate = (RATE_FOLLOWS * self.rate + admitted as f64) / span;
         let succeeded = self.counts.succeeded - before.succeeded;
         self.goodput = (RATE_FOLLOWS * self.goodput + succeeded as f64) / span;
         self.best_goodput = (self.best_goodput / (1.0 + elapsed / BEST_FADES)).max(self.goodput);

@@ -265,6 +265,7 @@ impl Scheduler {
     fn refuse(&mut self, arrival: &Arrival, reason: Reason) -> Reason {
         self.counts[index(arrival.rank)].refused += 1;
         self.routes.refused(arrival.route);
+        self.usage.refused(arrival.flow);
         if let Some(adaptive) = self
             .limiter
             .adaptive_mut()
