@@ -24,8 +24,6 @@ pub(crate) struct Usage {
     weights: HashMap<u64, f64>,
     latency: f64,
     fading: f64,
-    /// How much of a latency is a wait inside the service.
-    queue_delay: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,10 +48,6 @@ impl Usage {
         self.fading = (MEMORY_LATENCIES * self.latency)
             .max(SHORTEST_MEMORY)
             .recip();
-    }
-
-    pub(crate) fn set_queue_delay(&mut self, delay: f64) {
-        self.queue_delay = delay;
     }
 
     #[inline]
@@ -82,11 +76,10 @@ impl Usage {
 
     /// A wait inside the service used none of it, and is taken off again.
     #[inline]
-    pub(crate) fn end(&mut self, id: FlowId, latency: f64, now: Timestamp) {
+    pub(crate) fn end(&mut self, id: FlowId, waited: impl FnOnce() -> f64, now: Timestamp) {
         if let Some(flow) = self.flows.get_mut(usize::from(id)) {
-            let waited = self.queue_delay.min(0.9 * latency);
             flow.advance(now, self.fading);
-            flow.used = (flow.used - waited).max(0.0);
+            flow.used = (flow.used - waited()).max(0.0);
             flow.in_flight -= 1;
         }
     }

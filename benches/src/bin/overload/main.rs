@@ -5,6 +5,7 @@
 
 mod client;
 mod pool;
+mod routes;
 mod server;
 
 use std::io::{self, BufRead, BufReader};
@@ -41,6 +42,9 @@ struct Arguments {
     /// Serves on tokio's multi-threaded runtime, with one worker.
     #[arg(long)]
     multi_thread: bool,
+    /// Instead, troubles one route of an axum and of a tonic server, and measures another.
+    #[arg(long)]
+    routes: bool,
     /// Serves the first handler behind the first stack, in front of the pool at this address.
     #[arg(long, hide = true, requires = "stacks")]
     serve: Option<SocketAddr>,
@@ -51,6 +55,13 @@ struct Arguments {
 
 fn main() -> Result<(), Box<dyn error::Error>> {
     let arguments = Arguments::parse();
+    if arguments.routes {
+        let runtime = Builder::new_multi_thread().enable_all().build()?;
+        return Ok(runtime.block_on(routes::measure(
+            arguments.rate,
+            Duration::from_secs(arguments.seconds),
+        ))?);
+    }
     if arguments.serve_pool {
         return Ok(serve(false, pool::serve)?);
     }

@@ -12,6 +12,8 @@ const DRAINED: f64 = 200.0;
 const BASELINE: (f64, f64) = (300.0, 20.0);
 /// A baseline of fewer samples goes on learning during an overload.
 const FEW: f64 = 30.0;
+/// No limit holds latency at this multiple of the baseline.
+const FAR_SLOWER: f64 = 2.2;
 /// A route that has been slower for this long with no overload has a new baseline.
 const SETTLES_AFTER: f64 = 10.0;
 
@@ -28,6 +30,12 @@ pub(super) struct Delay {
     probes: u32,
     /// The delay at the bottleneck while the baseline was measured, which it may have taken in.
     doubt: f64,
+    /// The most of that delay that the requests now ending can have met.
+    exposure: f64,
+    /// The mean of that delay over the requests in `recent`.
+    met: f64,
+    /// The mean of the last few dozen answers.
+    running: f64,
     /// How many samples in a row have been far over the baseline.
     streak: f64,
     /// When it was last no slower than its baseline, or was in an overload.
@@ -58,6 +66,7 @@ impl Delay {
     #[inline]
     pub(super) fn succeeded(&mut self, started: Timestamp, time: f64, is_in_probe: bool) {
         self.cohorts.end(started, Some(time));
+        self.running += (time - self.running) / 32.0;
         if is_in_probe {
             self.probing.add(time, 1.0);
         }
@@ -82,6 +91,16 @@ impl Delay {
 
     pub(super) fn baseline(&self) -> Option<f64> {
         (!self.baseline.is_empty()).then(|| self.baseline.mean())
+    }
+
+    #[inline]
+    pub(super) fn usual_wait(&self) -> f64 {
+        self.baseline()
+            .map_or(0.0, |usual| (self.running - usual).max(0.0))
+    }
+
+    pub(super) fn met(&self) -> f64 {
+        self.met
     }
 
     pub(super) fn doubt(&self) -> f64 {
@@ -119,13 +138,17 @@ impl Delay {
     }
 
     /// Takes in the requests that have ended. `rate` is how many usually start in a second.
-    pub(super) fn review(&mut self, climate: Climate, rate: f64, now: Timestamp) {
+    pub(super) fn review(&mut self, climate: Climate, rate: f64, elapsed: f64, now: Timestamp) {
         let patience = self.baseline().map(|_| self.longest_usual());
+        let kept = patience.map_or(1.0, |time| time / (time + elapsed));
+        let delay = climate.queue_delay.filter(|_| climate.is_contended);
+        self.exposure = (kept * self.exposure).max(delay.unwrap_or(0.0));
         let Some(cohort) = self.cohorts.read(patience, now) else {
             return;
         };
         self.add_recent(cohort);
         self.recent_at = now;
+        self.met += (delay.unwrap_or(0.0) - self.met) * cohort.count / self.recent.count;
         let added = self.added();
         let is_slower = added.is_some_and(|added| added.mean > 3.0 * added.error);
         if !is_slower || climate.is_contended {
@@ -136,14 +159,19 @@ impl Delay {
             (true, None) => BASELINE.0,
             (true, Some(_)) => FEW,
         };
-        let doubt = (climate.queue_delay.filter(|_| climate.is_contended)).unwrap_or(0.0);
+        let doubt = self.exposure;
+        // Samples that met less of a queue push out those that met more.
+        let is_cleaner = doubt < 0.7 * self.doubt && self.doubt > 0.05 * self.baseline.mean();
         if added.is_some_and(|added| added.mean < -4.0 * added.error) {
             (self.baseline, self.doubt) = (self.recent, self.doubt.min(doubt));
         } else if now.since(self.explained_at).as_secs_f64() > SETTLES_AFTER {
             (self.baseline, self.drained, self.streak) = (self.recent, Moments::default(), 0.0);
-        } else if !is_slower && self.baseline.count < wanted {
-            self.baseline
-                .merge(cohort, BASELINE.0.max(BASELINE.1 * rate));
+        } else if !is_slower && (is_cleaner || self.baseline.count < wanted) {
+            let memory = match is_cleaner {
+                true => self.baseline.count - cohort.count.min(self.baseline.count / 2.0),
+                false => BASELINE.0.max(BASELINE.1 * rate),
+            };
+            self.baseline.merge(cohort, memory);
             self.doubt += (doubt - self.doubt) * cohort.count / self.baseline.count;
         }
     }
@@ -168,13 +196,17 @@ impl Delay {
         self.drained.merge(probe, DRAINED);
         self.probes = self.probes.saturating_add(1);
         let rise = rise(self.baseline, self.drained);
-        let is_surer =
-            self.drained.count > self.baseline.count || self.doubt > 0.1 * self.baseline.mean();
-        if self.drained.count >= 5.0
-            && (rise < -3.0 || (self.probes >= 2 && (is_surer || rise > 3.0)))
-        {
-            (self.baseline, self.doubt) = (self.drained, 0.0);
+        if self.drained.count < 5.0 {
+            return;
         }
+        // A probe that too few replicas joined leaves part of the queue, so it takes much to rise.
+        let has_risen = rise > 3.0 && self.drained.mean() > FAR_SLOWER * self.baseline.mean();
+        let is_surer = rise < 1.0 && self.drained.count > self.baseline.count;
+        if rise < -3.0 || (self.probes >= 2 && (has_risen || is_surer)) {
+            self.baseline = self.drained;
+        }
+        let taken_in = (self.baseline.mean() - self.drained.mean()).max(0.0);
+        self.doubt = self.doubt.min(taken_in);
     }
 
     /// Drops what a probe has left unread. It would lack the slow requests.

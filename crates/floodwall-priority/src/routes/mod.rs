@@ -42,7 +42,7 @@ pub(crate) struct Routes {
     table: Table,
     /// The requests in flight, and not overdue, on routes that are not held.
     released: usize,
-    /// Whether only the routes that show a delay or a surge are held.
+    /// Whether there is an overload, in which routes are weighed and levelled one by one.
     is_split: bool,
     has_released: bool,
     contended_until: Timestamp,
@@ -145,15 +145,10 @@ impl Routes {
         self.queue_delay
     }
 
-    /// The best guess at that delay: the one of the held route that is measured most exactly.
-    pub(crate) fn likely_delay(&self) -> f64 {
-        let delayed = self
-            .table
-            .iter()
-            .filter(|route| route.evidence == Evidence::Delayed);
-        let surest = (delayed.filter_map(|route| route.delay.added()))
-            .min_by(|a, b| a.error.total_cmp(&b.error));
-        surest.map_or(0.0, |added| added.mean.max(0.0))
+    /// How long a request of this route has waited inside the service, on average of late.
+    #[inline]
+    pub(crate) fn usual_wait(&self, id: RouteId) -> f64 {
+        self.table[id].delay.usual_wait()
     }
 
     pub(crate) fn baseline_ratio(&self) -> f64 {
@@ -162,7 +157,7 @@ impl Routes {
 
     /// A request has found no slot.
     pub(crate) fn contend(&mut self, now: Timestamp) {
-        self.contended_until = now + CONTENTION_LASTS;
+        self.contended_until = self.contended_until.max(now + CONTENTION_LASTS);
     }
 
     /// Whether to let a request past the limit, to measure a route that gets no slots at all.
@@ -218,7 +213,7 @@ impl Routes {
         route.active -= usize::from(!was_overdue);
         self.released -= usize::from(!was_overdue && !route.is_held);
         route.counts.found += u64::from(is_found);
-        match outcome {
+        let ending = match outcome {
             Outcome::Success => {
                 let is_in_probe = self.drained.contains(&started);
                 route.counts.succeeded += 1;
@@ -234,7 +229,12 @@ impl Routes {
                 route.counts.abandoned += u64::from(is_abandoned);
                 (route.delay.failed(started, latency, is_abandoned)).then_some(Ending::TimedOut)
             }
+        };
+        // A quiet replica's limit is never full, however long the queue that it shares.
+        if ending == Some(Ending::TimedOut) && route.evidence == Evidence::Delayed {
+            self.contend(started + seconds(latency));
         }
+        ending
     }
 
     pub(crate) fn became_overdue(&mut self, counts: &[u32; ROUTES]) {

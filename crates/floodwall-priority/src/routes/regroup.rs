@@ -27,9 +27,10 @@ impl Routes {
             _ => false,
         };
         let has_several = self.table.iter().nth(1).is_some();
-        let is_split = may_release && has_several && self.table.iter().any(is_cause);
+        let is_selective = may_release && has_several && self.table.iter().any(is_cause);
+        let is_split = is_selective || (may_release && has_several && is_contended);
         let was_split = std::mem::replace(&mut self.is_split, is_split);
-        let holds = |route: &Route| match is_split {
+        let holds = |route: &Route| match is_selective {
             true => route.evidence.holds(),
             false => !may_release || route.evidence != Evidence::LongPoll,
         };
@@ -46,11 +47,11 @@ impl Routes {
         // With no split, the limit follows a new route as it does any change in the mix.
         let is_slight =
             is_slight || (!is_split && self.table.iter().all(|it| it.is_held == holds(it)));
-        let is_new = has_drifted || !is_slight || (was_split && !is_split);
-        if is_new || was_split != is_split {
+        let is_new = has_drifted || !is_slight || was_split != is_split;
+        if is_new {
             (self.common_baseline, self.fitted_at) = (workload.baseline.filter(|_| is_split), now);
         }
-        self.hold(holds, is_new || was_split != is_split);
+        self.hold(holds, is_new);
         let usual = blend(
             self.table.iter(),
             |route| route.usual_rate,
@@ -90,11 +91,21 @@ impl Routes {
         }
     }
 
+    /// The mean latency that the routes would have with no queue. Levelled routes can have any that
+    /// they agree on, and the geometric mean keeps the queue short beside the quick ones.
+    fn baseline_of<'a>(&self, routes: impl Iterator<Item = &'a Route>) -> Option<f64> {
+        let own = |route: &Route| route.delay.baseline().map(|time| time.max(1e-9));
+        match self.is_split {
+            true => blend(routes, weight, |route| own(route).map(f64::ln)).map(f64::exp),
+            false => blend(routes, weight, own),
+        }
+    }
+
     fn has_drifted(&mut self, now: Timestamp) -> bool {
         let Some(common) = self.common_baseline else {
             return false;
         };
-        let held = baseline(self.table.iter().filter(|route| route.is_held));
+        let held = self.baseline_of(self.table.iter().filter(|route| route.is_held));
         if held.is_none_or(|held| (held / common).ln().abs() < DRIFT.0.ln()) {
             self.fitted_at = now;
         }
@@ -116,7 +127,7 @@ impl Routes {
         let added_slots = new.clone().filter(|route| !route.is_held).map(slots).sum();
         let is_in_trouble = new.clone().any(|route| route.evidence == Evidence::Delayed);
 
-        let common = baseline(new.clone());
+        let common = self.baseline_of(new.clone());
         let level = |route: &Route| level(route, common);
         let latency = |route: &Route| Some(level(route).apply(route.delay.latency()?));
         let variance = |route: &Route| Some(level(route).scale.powi(2) * route.delay.variance());
@@ -131,7 +142,9 @@ impl Routes {
             latency: common.map_or(0.0, |common| common.max(mean(&latency))),
             spread: common.map_or(0.0, |common| mean(&variance) / (common * common)),
         };
-        let is_level = match (baseline(old.filter(|route| route.was_measured)), common) {
+        let measured = old.filter(|route| route.was_measured);
+        let was = self.common_baseline.or_else(|| self.baseline_of(measured));
+        let is_level = match (was, common) {
             (Some(was), Some(is)) => (is / was).ln().abs() < SLIGHT,
             (was, is) => was.is_none() && is.is_none(),
         };
@@ -143,11 +156,6 @@ impl Routes {
 fn level(route: &Route, common: Option<f64>) -> Level {
     let both = route.delay.baseline().zip(common);
     both.map_or(Level::NONE, |(own, common)| Level::new(own, common))
-}
-
-/// The mean latency that the routes would have with no queue.
-fn baseline<'a>(routes: impl Iterator<Item = &'a Route>) -> Option<f64> {
-    blend(routes, weight, |route| route.delay.baseline()).map(|mean| mean.max(1e-9))
 }
 
 /// How much a route counts for. It goes by what arrives, which all replicas agree on, and which

@@ -15,7 +15,7 @@ const RATE_FOLLOWS: f64 = 0.3;
 const BEST_FADES: f64 = 3.0;
 /// A delay under this is noise, unless the bottleneck's own is hardly more.
 const NOISE: f64 = 0.002;
-/// A route is cleared once it has shown no delay for this long. That doubles each time it was wrong.
+/// A route is cleared once it has shown no delay for this long. That grows each time it was wrong.
 const PROOF: f64 = 0.25;
 const LONGEST_PROOF: f64 = 64.0;
 /// An answer that takes this long, beside others that are prompt, has waited for an event.
@@ -54,9 +54,10 @@ pub(super) struct Route {
     /// Whether it has had no start since the last review but one.
     pub(super) is_starved: bool,
     reviewed: RouteCounts,
-    /// For how long it has shown no delay, and for how long it has not shown one.
+    /// For how long it has shown no delay, has not shown one, and has shown one.
     clear_for: f64,
     unsupported_for: f64,
+    over_for: f64,
     proof: f64,
 }
 
@@ -105,6 +106,7 @@ impl Route {
             reviewed: RouteCounts::default(),
             clear_for: 0.0,
             unsupported_for: 0.0,
+            over_for: 0.0,
             proof: PROOF,
         }
     }
@@ -157,7 +159,7 @@ impl Route {
             self.usual_load += gain * (self.in_flight as f64 - self.usual_load);
             self.usual_rate += gain * (admitted as f64 / elapsed - self.usual_rate);
         }
-        self.delay.review(climate, self.usual_rate, now);
+        self.delay.review(climate, self.usual_rate, elapsed, now);
     }
 
     /// Whether it waits for events, beside other routes that get `prompt_demand` requests a second.
@@ -192,21 +194,31 @@ impl Route {
         let threshold = self.threshold(queue_delay);
         let added = self.delay.added();
         let is_over = |errors: f64| added.is_some_and(|it| it.mean - errors * it.error > threshold);
+        // It takes less to clear a route that has never shown the delay.
+        let clear_under = match self.evidence {
+            Evidence::Delayed => threshold,
+            _ => queue_delay.unwrap_or(0.0) / 2.0,
+        };
+        // Its latency can be from before the queue was as long as it is now.
+        let clear_under = clear_under.min(self.delay.met() / 2.0);
         let is_under = queue_delay.is_some()
             && added.is_some_and(|it| {
                 // It cannot have taken more of a queue into its baseline than all of that.
                 let doubt = self.delay.doubt().min(self.delay.baseline().unwrap_or(0.0));
-                it.mean + doubt + 2.0 * it.error < threshold
+                it.mean.max(0.0) + doubt + 2.0 * it.error < clear_under
             });
         let lasted = |holds: bool, time: f64| if holds { time + context.elapsed } else { 0.0 };
         self.clear_for = lasted(is_under, self.clear_for);
         self.unsupported_for = lasted(!is_over(1.0), self.unsupported_for);
+        self.over_for = lasted(is_over(3.0), self.over_for);
 
+        // A busy resource that is not the bottleneck has passing queues of its own.
+        let is_sure = self.is_held || self.over_for > PROOF || self.is_surging();
         let is_small = self.load() < 0.1 * context.held_load;
         let has_lapsed = self.unsupported_for > LAPSES_AFTER && (is_small || !is_contended);
         let evidence = match self.evidence {
-            _ if is_over(4.5) => Evidence::Delayed,
-            Evidence::Delayed if self.clear_for > 4.0 * self.proof => Evidence::NotDelayed,
+            _ if is_over(4.5) && is_sure => Evidence::Delayed,
+            Evidence::Delayed if self.clear_for > 2.0 * self.proof => Evidence::NotDelayed,
             Evidence::Delayed if !has_lapsed => Evidence::Delayed,
             _ if is_long_poll => Evidence::LongPoll,
             Evidence::NotDelayed if is_contended => Evidence::NotDelayed,

@@ -69,7 +69,11 @@ impl Scheduler {
             self.shares.end(record.rank);
         }
         self.counts[index(record.rank)].in_flight -= 1;
-        self.usage.end(record.flow, time, self.now);
+        let waited = || match verdict.0 {
+            Outcome::Success | Outcome::Abandoned => self.routes.usual_wait(record.route),
+            _ => 0.0,
+        };
+        self.usage.end(record.flow, waited, self.now);
         (
             is_overdue,
             self.routes.end(record, verdict, time, is_overdue),

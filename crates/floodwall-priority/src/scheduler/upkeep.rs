@@ -99,7 +99,6 @@ impl Scheduler {
             .adaptive()
             .and_then(|it| it.limit.drained_times());
         self.routes.review(drained, self.now);
-        self.usage.set_queue_delay(self.routes.likely_delay());
         self.regroup_routes();
     }
 

@@ -3,6 +3,7 @@
 mod overload;
 mod ranks;
 mod replicas;
+mod routes;
 mod shares;
 mod timing;
 

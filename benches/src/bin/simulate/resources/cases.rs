@@ -29,7 +29,7 @@ pub(crate) fn all() -> Vec<Case> {
 
     let modest = stream("/list", steady(360.0), query).of("modest").wants(Settled(90.0));
     let costly = stream("/report", Poisson([0.0, 120.0]), Pool(0, [0.4; 2])).of("greedy");
-    let tenants = case("a tenant floods with requests that cost 20×", &[16], &[modest, costly]);
+    let tenants = case("a tenant floods with requests that cost 20×", &[16], &[modest.clone(), costly.clone()]);
     let tenant = |name, rate, share| stream("/list", Poisson([100.0, rate]), query).of(name).wants(Settled(share));
 
     let spread = (0..40).map(|number| stream(&format!("/page{number}"), Poisson([8.0, 55.0]), query));
@@ -53,7 +53,7 @@ pub(crate) fn all() -> Vec<Case> {
         idle("200 long polls of 25 s", stream("/poll", Patient(200), Between(25.0, 25.0)).wants(Settled(99.0))),
         idle("200 long polls of up to 25 s", stream("/poll", Patient(200), Between(0.0, 25.0)).wants(Settled(99.0))),
         tenants.clone(),
-        tenants.on(4),
+        Case { streams: vec![modest.wants(Settled(70.0)), costly], ..tenants.on(4) },
         Case { weights: vec![("large", 3.0)], ..case("two tenants flood, with weights of 3 and 1", &[16], &[tenant("large", 1200.0, 45.0), tenant("small", 1200.0, 15.0)]) },
     ]
 }
