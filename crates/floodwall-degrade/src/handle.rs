@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use floodwall_core::__private::Counters;
-use floodwall_core::{BoxError, Pause, Rank, Reason, Rejection, Side, Sleep, Unready};
+use floodwall_core::{BoxError, Mode, Pause, Rank, Reason, Rejection, Side, Sleep, Unready};
 use floodwall_http::__private::OneSided;
 use floodwall_http::{BodyReader, Head};
 use http::HeaderName;
@@ -43,7 +43,7 @@ struct Inner {
 #[derive(Default)]
 pub(crate) struct TierState {
     pub(crate) function: ArcSwapOption<FallbackFn>,
-    counts: Counters<7>,
+    counts: Counters<8>,
 }
 
 impl TierHandle {
@@ -70,7 +70,7 @@ impl TierHandle {
     ///
     /// [`Reason::SwitchedOff`] if it is off.
     pub fn try_acquire(&self) -> Result<(), Rejection> {
-        if self.is_on() {
+        if self.lets_through() {
             self.count(Count::Live);
             return Ok(());
         }
@@ -88,6 +88,7 @@ impl TierHandle {
             refused,
             failed,
             coalesced,
+            would_have_degraded,
         ] = self.0.state.counts.totals();
         TierStats {
             name: self.0.settings.name.clone(),
@@ -100,6 +101,7 @@ impl TierHandle {
             deferred,
             refused,
             failed,
+            would_have_degraded,
         }
     }
 
@@ -202,7 +204,7 @@ impl TierHandle {
     #[inline]
     pub(crate) fn rank(&self) -> Option<Rank> {
         let priority = || Rank::current().unwrap_or_default().priority();
-        (!self.name().is_empty()).then(|| Rank::clamped(self.level(), priority()))
+        (!self.name().is_empty() && self.acts()).then(|| Rank::clamped(self.level(), priority()))
     }
 
     #[inline]
@@ -216,9 +218,30 @@ impl TierHandle {
         Rejection::new(reason).with_rule((!name.is_empty()).then(|| name.clone()))
     }
 
+    #[inline]
+    pub(crate) fn acts(&self) -> bool {
+        self.0.settings.mode == Mode::Enforce
+    }
+
+    /// Counts a request that the tier would have degraded.
+    pub(crate) fn observed(&self) {
+        if self.0.settings.mode == Mode::Observe {
+            self.count(Count::WouldHaveDegraded);
+        }
+    }
+
+    /// Whether the tier's level lets a request through. A tier that does not act only counts it.
+    pub(crate) fn lets_through(&self) -> bool {
+        let is_on = self.is_on();
+        if !is_on {
+            self.observed();
+        }
+        is_on || !self.acts()
+    }
+
     /// Notes that a request has met `cause`, and says whether the tier gives substitutes for it.
     pub(crate) fn degrades_on(&self, cause: Cause) -> bool {
-        if matches!(cause, Cause::Overload | Cause::Timeout) {
+        if cause == Cause::Overload || (cause == Cause::Timeout && self.acts()) {
             self.0.shared.note_strain();
         }
         self.0.settings.on.contains(&cause)

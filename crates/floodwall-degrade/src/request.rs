@@ -36,6 +36,7 @@ pub struct TierRequest {
     grpc: Option<Flavor>,
     is_head: bool,
     is_replay: bool,
+    was_observed: bool,
     /// The status with which the service failed, if it gave one.
     failure: Option<StatusCode>,
     /// When the tier's timeout is up, or else never.
@@ -66,6 +67,7 @@ impl TierRequest {
             grpc: None,
             is_head: false,
             is_replay,
+            was_observed: false,
             failure: None,
             deadline: Timestamp::MAX,
             timer: None,
@@ -288,6 +290,7 @@ impl TierRequest {
             return Ok(None);
         }
         self.prepare(request)?;
+        self.observe(!self.tier.is_on());
         if self.is_switched_off() {
             let refusal = self.tier.refusal(Reason::SwitchedOff);
             self.refused(&refusal);
@@ -346,10 +349,17 @@ impl TierRequest {
         result
     }
 
+    /// Counts the request once, if an observing tier `would_degrade` it.
+    fn observe(&mut self, would_degrade: bool) {
+        if would_degrade && !std::mem::replace(&mut self.was_observed, true) {
+            self.tier.observed();
+        }
+    }
+
     fn is_switched_off(&self) -> bool {
         let (settings, off) = (self.tier.settings(), self.tier.shared().off());
         let is_barred = self.role == Role::Write && settings.writes != Writes::Allow;
-        off.contains(settings.level) || (is_barred && off.contains(WRITES))
+        (off.contains(settings.level) && self.tier.acts()) || (is_barred && off.contains(WRITES))
     }
 
     #[inline]
@@ -401,6 +411,15 @@ impl TierRequest {
             return None;
         }
         let settings = self.tier.settings();
+        if !self.tier.acts() {
+            self.observe(match self.role {
+                Role::Read => !settings.reads.is_empty(),
+                Role::Write if settings.writes == Writes::Defer => refusal.is_some(),
+                Role::Write => settings.writes == Writes::Fallback,
+                Role::Neither => false,
+            });
+            return None;
+        }
         let degraded = || Degraded {
             target: self.target.as_deref().cloned(),
             ..self.tier.degraded(cause, refusal)
@@ -471,7 +490,7 @@ impl TierRequest {
         let settings = self.tier.settings();
         self.role = Role::of(request, settings, self.side, self.grpc.is_some())?;
         // gRPC-Web's status is inside the body, where neither the cache nor the journal looks.
-        let is_readable = self.grpc != Some(Flavor::Web) && !self.is_replay;
+        let is_readable = self.grpc != Some(Flavor::Web) && !self.is_replay && self.tier.acts();
         match self.role {
             Role::Read if settings.shares_answers() && is_readable => {
                 let cache = &self.tier.shared().cache;

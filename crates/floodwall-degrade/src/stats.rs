@@ -64,6 +64,8 @@ pub struct TierStats {
     pub refused: u64,
     /// Requests that failed and got no substitute.
     pub failed: u64,
+    /// Requests that the tier only observed, and would have turned away or looked for a substitute for.
+    pub would_have_degraded: u64,
 }
 
 /// The state of the cache.
@@ -125,4 +127,5 @@ pub(crate) enum Count {
     Refused,
     Failed,
     Coalesced,
+    WouldHaveDegraded,
 }

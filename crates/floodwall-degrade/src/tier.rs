@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use floodwall_core::__private::Effect;
-use floodwall_core::{Condition, ConfigError, Name, Rank, Selector, Side, Unready};
+use floodwall_core::{Condition, ConfigError, Mode, Name, Rank, Selector, Side, Unready};
 use floodwall_http::__private::OneSided;
 use floodwall_http::Head;
 
@@ -19,6 +19,7 @@ use crate::{Cause, Fallback};
 pub struct Tier {
     pub(crate) name: Name,
     pub(crate) level: u8,
+    pub(crate) mode: Mode,
     pub(crate) when: Option<Opaque<dyn Condition<Head>>>,
     pub(crate) unless: Option<Opaque<dyn Condition<Head>>>,
     pub(crate) read_when: Option<Opaque<dyn Condition<Head>>>,
@@ -41,6 +42,7 @@ impl Tier {
         Self {
             name: name.into(),
             level,
+            mode: Mode::Enforce,
             when: None,
             unless: None,
             read_when: None,
@@ -56,6 +58,14 @@ impl Tier {
             timeout: None,
             on: Cause::DEFAULT.into(),
         }
+    }
+
+    /// Whether it acts. In [`Mode::Observe`] its requests get no rank, refusal or substitute from it,
+    /// and [`would_have_degraded`](crate::TierStats::would_have_degraded) counts those that would
+    /// have. In [`Mode::Off`] no request is in it. The default is to enforce.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = mode;
+        self
     }
 
     /// Narrows the tier to the requests for which `condition` holds.
@@ -196,6 +206,9 @@ impl Tier {
     /// Whether the request is in this tier. Repeating a value neither gets a request into a tier
     /// that ranks high, nor out of one that ranks low.
     pub(crate) fn matches(&self, request: &mut Head) -> Result<bool, Unready> {
+        if self.mode == Mode::Off {
+            return Ok(false);
+        }
         let effect = Effect::of_place(self.level, Rank::DEFAULT.level());
         effect.covers(self.when.as_deref(), self.unless.as_deref(), request)
     }
@@ -248,7 +261,7 @@ impl Tier {
     }
 
     pub(crate) fn matches_everything(&self) -> bool {
-        self.when.is_none() && self.unless.is_none()
+        self.mode != Mode::Off && self.when.is_none() && self.unless.is_none()
     }
 
     pub(crate) fn caches(&self) -> bool {

@@ -4,3 +4,4 @@ mod bodies;
 mod computing;
 mod deadlines;
 mod ranks;
+mod uploads;

@@ -15,6 +15,7 @@ mod limits;
 mod matching;
 mod overrides;
 mod panics;
+mod pools;
 mod public_pages;
 mod reference;
 mod refunds;

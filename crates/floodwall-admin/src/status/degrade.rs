@@ -47,6 +47,9 @@ snapshot! {
         /// Those of `live` that shared the call of an identical read.
         #[serde(default)]
         coalesced: u64,
+        /// Requests that the tier only observed, and would have turned away or looked for a substitute for.
+        #[serde(default)]
+        would_have_degraded: u64,
         /// Requests that got a stored response.
         cached: u64,
         /// Requests that got a fallback.
@@ -236,6 +239,7 @@ fn tier(stats: &TierStats) -> TierStatus {
         on: stats.on,
         live: stats.live,
         coalesced: stats.coalesced,
+        would_have_degraded: stats.would_have_degraded,
         cached: stats.cached,
         fallbacks: stats.fallbacks,
         deferred: stats.deferred,

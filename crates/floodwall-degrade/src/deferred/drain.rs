@@ -266,7 +266,10 @@ fn is_on(degrade: &Degrade, name: &str) -> bool {
     }
     let is_read_only = degrade.shared().off().contains(WRITES);
     match degrade.tier(name) {
-        Some(tier) => tier.is_on() && (!is_read_only || tier.settings().writes == Writes::Allow),
+        Some(tier) => {
+            (tier.is_on() || !tier.acts())
+                && (!is_read_only || tier.settings().writes == Writes::Allow)
+        }
         None => !is_read_only,
     }
 }

@@ -135,7 +135,7 @@ where
         let (rank, mut journey) = (tier.rank(), Journey::default());
         PlainFuture {
             timer: tier.timer(),
-            future: (tier.is_on()).then(|| {
+            future: (tier.lets_through()).then(|| {
                 let _scope = journey.enter(rank);
                 self.inner.call(request)
             }),
@@ -178,6 +178,10 @@ where
             let degraded = tier
                 .degrades_on(cause)
                 .then(|| tier.degraded(cause, refusal))?;
+            if !tier.acts() {
+                tier.observed();
+                return None;
+            }
             (this.fallback.fallback(&degraded)).inspect(|_| tier.count(Count::Fallback))
         };
         let polled = (this.future.as_mut().as_pin_mut()).map(|future| {

@@ -133,8 +133,9 @@ impl CompiledPolicy {
         for scope in &mut self.exempt {
             add(Kind::Exempt, scope, None, Mode::Enforce);
         }
-        for (_, scope) in &mut self.degrade.tiers {
-            add(Kind::Tier, scope, None, Mode::Enforce);
+        for (name, scope) in &mut self.degrade.tiers {
+            let set = self.policy.tier[name.as_str()].mode;
+            add(Kind::Tier, scope, None, set.map_or(Mode::Enforce, mode));
         }
         for LimitPlan { spec, .. } in &mut self.limits {
             add(

@@ -119,7 +119,7 @@ fn tier(
     set!(tier from section:
         writes: writes, expire_after: duration, max_stale: duration, public, timeout: duration,
     );
-    set!(tier from section: coalesce);
+    set!(tier from section: coalesce, mode: super::mode);
     tier = tier.reads(section.reads.iter().flat_map(|list| list.iter()).map(reads));
     if let Some(read_when) = &section.read_when {
         reader.not_empty(&at.at("read_when"), read_when);

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::{Amount, Cause, Condition, List, Read, Text, Time, Writes};
+use super::{Amount, Cause, Condition, List, Mode, Read, Text, Time, Writes};
 
 section! {
     /// A set of features: how much it matters, and what stands in for it.
@@ -9,6 +9,8 @@ section! {
         /// From 1 (most important) to 9. A request in no tier has 2.
         #[cfg_attr(feature = "schema", schemars(range(min = 1, max = 9)))]
         level: u8,
+        /// Whether it acts. The default is `enforce`.
+        mode: Mode,
         /// The requests in the tier. The default is all.
         when: List<Condition>,
         /// The requests left out of it.

@@ -250,8 +250,10 @@ fn no_slot_is_held_by_a_waiter(world: &World, stats: &GuardStats) {
     // Reading the statistics can decide about a waiter, which then has yet to run.
     let is_running = |request: &Request| request.is_in_app() || request.is_woken();
     let in_app = world.requests.iter().filter(|request| is_running(request));
-    let (admitted, queued) =
-        (stats.admission.as_ref()).map_or((0, 0), |own| (own.in_flight, own.queued));
+    let pools = stats.admission.iter().chain(&stats.pools);
+    let (admitted, queued) = pools.fold((0, 0), |sum, own| {
+        (sum.0 + own.in_flight, sum.1 + own.queued)
+    });
     assert!(
         admitted <= in_app.count(),
         "admission has {admitted} in flight"
@@ -315,7 +317,7 @@ fn nothing_is_left_held(world: &World) {
     for slots in stats.limits.iter().flat_map(|limit| &limit.concurrency) {
         assert_eq!((slots.in_flight, slots.queued, slots.keys), (0, 0, 0));
     }
-    if let Some(admission) = &stats.admission {
+    for admission in stats.admission.iter().chain(&stats.pools) {
         assert_eq!((admission.in_flight, admission.queued), (0, 0));
     }
     assert_eq!(
