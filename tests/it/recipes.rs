@@ -16,13 +16,17 @@ use serde_json::{Value, json};
 use tonic::Code;
 use tower::{ServiceBuilder, ServiceExt};
 
-/// A guard with the recipe's policy of that name, on a clock that stands still.
-fn guard(file: &str) -> Guard {
+/// The recipe's policy of that name.
+fn policy(file: &str) -> &'static str {
     let page = include_str!("../../docs/recipes.md");
     let (_, rest) = page.split_once(&format!("# {file}")).unwrap();
-    let (policy, _) = rest.split_once("```").unwrap();
+    rest.split_once("```").unwrap().0
+}
+
+/// A guard with that policy, on a clock that stands still.
+fn guard(file: &str) -> Guard {
     let builder = Guard::builder().clock(ManualClock::new());
-    builder.load_toml(policy).unwrap()
+    builder.load_toml(policy(file)).unwrap()
 }
 
 fn request(path: &str, body: Value, attrs: &[(&'static str, &str)]) -> Request {
@@ -132,6 +136,14 @@ async fn a_stream_holds_a_slot_and_pays_what_was_settled() {
     let tokens = gateway.limit("tokens").unwrap();
     let left = tokens.rate().quota_for("a").unwrap().remaining();
     assert_eq!(left, 100_000 - 5 * 300);
+}
+
+#[test]
+fn the_chains_policies_load_without_a_warning() {
+    for file in ["gateway.toml", "backend.toml"] {
+        let check = floodwall::guard::Check::from_toml(policy(file)).unwrap();
+        assert_eq!(check.warnings(), []);
+    }
 }
 
 #[tokio::test]

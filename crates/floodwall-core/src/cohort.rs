@@ -12,6 +12,8 @@ pub struct Cohort {
     pub is_session: bool,
     /// Whether an earlier call of the same request has been answered.
     pub is_under_way: bool,
+    /// A hash of the session, on the server that has selected it. It is no part of the text.
+    pub session: Option<u32>,
 }
 
 /// The forms of one cohort, and where each starts and ends.
@@ -35,6 +37,7 @@ impl Cohort {
             number: digits.parse().ok().filter(|_| is_valid)?,
             is_session: letters.contains('s'),
             is_under_way: letters.contains('u'),
+            session: None,
         })
     }
 }

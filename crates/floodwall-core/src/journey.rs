@@ -36,6 +36,7 @@ impl Journey {
             number: self.number,
             is_session: self.source == Source::Session,
             is_under_way: self.answers > 0,
+            session: None,
         })
     }
 
@@ -45,7 +46,13 @@ impl Journey {
         CURRENT.get()
     }
 
-    /// The same, for a call to carry. If it has no cohort yet, it gets one by chance.
+    /// The cohort of that request, if it has one yet.
+    #[inline]
+    pub fn current_cohort() -> Option<Cohort> {
+        CURRENT.get()?.cohort()
+    }
+
+    /// The current journey, for a call to carry. If it has no cohort yet, it gets one by chance.
     #[inline]
     pub fn for_call() -> Option<Self> {
         let mut journey = CURRENT.get()?;

@@ -1,14 +1,16 @@
 //! How a request gets its rank.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::cohort::Cohort;
 use crate::journey::Journey;
 use crate::scope::opaque_handles;
-use crate::{Condition, Rank, Unready};
+use crate::session::{SessionDraw, SessionHasher};
+use crate::{Clock, Condition, Key, Rank, Selector, Unready};
 
-/// The rules by which a gate ranks requests, as built up by its `class` and `rank_from` methods.
+/// The rules by which a gate ranks requests, as built up by its `class`, `rank_from` and `session` methods.
 /// Only floodwall implements it.
 #[diagnostic::on_unimplemented(
     message = "these classes cannot rank requests of type `{Req}`",
@@ -31,13 +33,18 @@ pub struct Ranking {
     priority: Option<u8>,
     /// The cohort that came with the whole rank.
     sent: Option<Cohort>,
+    session: Option<SessionDraw>,
 }
 
 impl Ranking {
-    /// The cohort that a trusted caller sent.
+    /// The cohort that a trusted caller sent, or that the request's session has now.
     #[inline]
-    pub fn sent_cohort(self) -> Option<Cohort> {
-        self.sent
+    pub fn cohort(self, clock: &Clock) -> Option<Cohort> {
+        let Some(session) = self.session else {
+            return self.sent;
+        };
+        let inherited = self.sent.or_else(Journey::current_cohort);
+        Some(session.cohort(inherited, clock.utc(clock.now())))
     }
 
     /// The rank, with what was not found taken from the [current](Rank::current) one.
@@ -129,6 +136,53 @@ where
             (ranking.whole, ranking.sent) = (whole, sent);
         }
         ranking
+    }
+}
+
+/// What `session` makes: the rules `R`, and a selector `S` of a request's session.
+pub struct Session<S, R = Inherited>(Arc<(R, S)>, SessionHasher);
+
+impl<R, S> Session<S, R> {
+    #[doc(hidden)]
+    pub fn new(earlier: R, selector: S) -> Self {
+        Self(Arc::new((earlier, selector)), SessionHasher::default())
+    }
+
+    #[doc(hidden)]
+    pub fn with_secret(self, secret: &str) -> Self {
+        Self(self.0, SessionHasher::with_secret(secret))
+    }
+}
+
+impl<Req: ?Sized, R: Ranker<Req>, S: Selector<Req>> Ranker<Req> for Session<S, R> {
+    #[inline]
+    fn prepare(&self, request: &mut Req) -> Result<(), Unready> {
+        let (earlier, selector) = &*self.0;
+        earlier.prepare(request)?;
+        selector.prepare(request)
+    }
+
+    #[inline]
+    fn rank(&self, request: &mut Req) -> Ranking {
+        let (earlier, selector) = &*self.0;
+        let (mut ranking, mut value) = (earlier.rank(request), Key::new());
+        if selector.select(request, &mut value).is_err() {
+            value.truncate(0);
+        }
+        ranking.session = Some(self.1.draw(value.parts()));
+        ranking
+    }
+}
+
+impl<S, R> Clone for Session<S, R> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0), self.1)
+    }
+}
+
+impl<S, R> fmt::Debug for Session<S, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
     }
 }
 

@@ -6,7 +6,7 @@ use crate::carried::Carried;
 use crate::cohort::Cohort;
 use crate::deadline::{Deadline, DeadlineScope};
 use crate::journey::JourneyScope;
-use crate::{Call, Permit, Rank, Side};
+use crate::{Call, Decision, Permit, Rank, Side};
 
 static SERVES_RANKS: AtomicBool = AtomicBool::new(false);
 
@@ -21,6 +21,20 @@ pub fn serves_ranks() -> bool {
 pub(crate) struct PermitScope<'a> {
     _journey: Option<JourneyScope<'a>>,
     _deadline: Option<DeadlineScope<'a>>,
+}
+
+impl Decision {
+    /// Gives the request this cohort, if it is admitted.
+    #[inline]
+    #[doc(hidden)]
+    pub fn in_cohort(self, cohort: Option<Cohort>) -> Self {
+        if cohort.is_none() {
+            return self;
+        }
+        let mut carrier = Permit::empty();
+        carrier.set_cohort(cohort);
+        self.after(carrier)
+    }
 }
 
 impl Permit {

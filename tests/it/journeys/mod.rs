@@ -6,4 +6,5 @@ mod deadlines;
 mod lost_ranks;
 mod propagation;
 mod reads;
+mod sessions;
 mod sharing;
