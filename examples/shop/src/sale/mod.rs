@@ -28,8 +28,9 @@ const TIME_TO_CATCH_UP: Duration = Duration::from_secs(15);
 pub(crate) fn describe(replicas: u16) -> String {
     format!(
         "Replicas of the shop: {replicas}, on one database that takes {} queries a second.\n\
-         For {} s, customers send {RUSH_RATE} requests a second, and give up after {PATIENCE:?}. \
+         For {} s, {RUSH_RATE} customers come each second, and give up after {PATIENCE:?}. \
          For {} s of that, the payment service hangs.\n\
+         A purchase takes three requests, and ends at the first that is not served.\n\
          Degraded means a stale copy, a fallback, a review kept for later, or payment by invoice.",
         Database::CAPACITY,
         (RUSH.end - RUSH.start).as_secs(),
@@ -37,7 +38,7 @@ pub(crate) fn describe(replicas: u16) -> String {
     )
 }
 
-/// Runs the sale, and returns a table of what became of the requests sent during the rush.
+/// Runs the sale, and returns a table of what became of the visits that began during the rush.
 pub(crate) async fn run(shop: &Shop) -> Result<String> {
     eprintln!("{}: the sale is on", shop.protection);
     let style = ProgressStyle::with_template("{bar:40} {elapsed:>3} {msg}")?;
@@ -92,9 +93,11 @@ pub(crate) async fn run(shop: &Shop) -> Result<String> {
         );
     }
     Ok(format!(
-        "{}\n{}\nReviews accepted: {}. In the database afterwards: {stored}.\n",
+        "{}\n{}\nPurchases finished: {} of {}.\nReviews accepted: {}. In the database afterwards: {stored}.\n",
         shop.protection,
         tally.table(),
+        tally.purchases_finished,
+        tally.purchases_begun,
         reviews.len(),
     ))
 }

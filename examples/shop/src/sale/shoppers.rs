@@ -9,11 +9,14 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use serde_json::json;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::shop::{Customer, Plan, Replica, Shop};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+/// The requests of a purchase, each of which goes to any replica, and the time between them.
+const PURCHASE: [&str; 3] = ["/cart", "/delivery", "/checkout"];
+const THINKING: Duration = Duration::from_millis(300);
 const CUSTOMERS: u32 = 50_000;
 const PRODUCTS: u32 = 30;
 /// HTTP/2 connections. Each carries 200 requests at once, so the client needs few file descriptors.
@@ -21,7 +24,7 @@ const CONNECTIONS: usize = 24;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Errand {
-    Checkout,
+    Purchase,
     Browse,
     ReadReviews,
     WriteReview,
@@ -36,23 +39,29 @@ pub(super) enum Ending {
     Failed,
 }
 
+impl Ending {
+    fn is_served(self) -> bool {
+        matches!(self, Self::Answered | Self::Degraded)
+    }
+}
+
 pub(super) struct Review {
     pub(super) product: u32,
     pub(super) text: String,
 }
 
-/// One request, and what became of it.
+/// What a customer came for, and what became of it.
 pub(super) struct Visit {
     pub(super) errand: Errand,
     pub(super) plan: Plan,
-    pub(super) ending: Ending,
-    pub(super) latency: Duration,
+    /// How each request ended, and its latency.
+    pub(super) requests: Vec<(Ending, Duration)>,
     review: Option<Review>,
 }
 
 impl Visit {
     pub(super) fn was_served(&self) -> bool {
-        matches!(self.ending, Ending::Answered | Ending::Degraded)
+        self.requests.iter().all(|(ending, _)| ending.is_served())
     }
 
     /// The review that the shop promised to store.
@@ -62,7 +71,7 @@ impl Visit {
     }
 }
 
-/// Makes the same requests, in the same order, in every sale.
+/// Makes the same visits, in the same order, in every sale.
 pub(super) struct Shoppers {
     /// Each is for one replica, whose origin is beside it.
     clients: Vec<(Client<HttpConnector, Body>, String)>,
@@ -92,22 +101,23 @@ impl Shoppers {
         }
     }
 
-    /// Latency counts from `due`, so that a client which falls behind hides nothing.
+    /// One customer's visit, which ends at the first request that is not served. Latency counts from
+    /// `due`, so that a client which falls behind hides nothing.
     pub(super) fn next_visit(
         &mut self,
         due: Instant,
     ) -> Result<impl Future<Output = Visit> + use<>> {
         let customer = Customer(self.random.u32(..CUSTOMERS));
         let product = self.random.u32(1..=PRODUCTS);
-        let (errand, method, path) = match self.random.u8(..100) {
-            ..12 => (Errand::Checkout, "POST", "/checkout".into()),
-            12..62 => (Errand::Browse, "GET", format!("/products/{product}")),
-            62..96 => (
+        let (errand, method, paths) = match self.random.u8(..100) {
+            ..5 => (Errand::Purchase, "POST", PURCHASE.map(String::from).into()),
+            5..59 => (Errand::Browse, "GET", vec![format!("/products/{product}")]),
+            59..96 => (
                 Errand::ReadReviews,
                 "GET",
-                format!("/products/{product}/reviews"),
+                vec![format!("/products/{product}/reviews")],
             ),
-            96.. => (Errand::WriteReview, "POST", "/reviews".into()),
+            96.. => (Errand::WriteReview, "POST", vec!["/reviews".into()]),
         };
         let review = (errand == Errand::WriteReview).then(|| Review {
             product,
@@ -116,24 +126,36 @@ impl Shoppers {
         let body = review
             .as_ref()
             .map(|review| json!([product, review.text]).to_string());
-        let (client, origin) = self.clients[self.random.usize(..self.clients.len())].clone();
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{origin}{path}"))
-            .header(AUTHORIZATION, customer.token())
-            .header(CONTENT_TYPE, "application/json")
-            .body(body.map(Body::from).unwrap_or_default())?;
+        let mut steps = Vec::new();
+        for path in paths {
+            let (client, origin) = self.clients[self.random.usize(..self.clients.len())].clone();
+            let request = Request::builder()
+                .method(method)
+                .uri(format!("{origin}{path}"))
+                .header(AUTHORIZATION, customer.token())
+                .header(CONTENT_TYPE, "application/json")
+                .body(body.clone().map(Body::from).unwrap_or_default())?;
+            steps.push((client, request));
+        }
 
         Ok(async move {
-            let ending = match timeout_at(due + PATIENCE, send(client, request)).await {
-                Ok(ending) => ending.unwrap_or(Ending::Failed),
-                Err(_) => Ending::TimedOut,
-            };
+            let (mut due, mut requests) = (due, Vec::new());
+            for (client, request) in steps {
+                sleep_until(due).await;
+                let ending = match timeout_at(due + PATIENCE, send(client, request)).await {
+                    Ok(ending) => ending.unwrap_or(Ending::Failed),
+                    Err(_) => Ending::TimedOut,
+                };
+                requests.push((ending, due.elapsed()));
+                if !ending.is_served() {
+                    break;
+                }
+                due = Instant::now() + THINKING;
+            }
             Visit {
                 errand,
                 plan: customer.plan(),
-                ending,
-                latency: due.elapsed(),
+                requests,
                 review,
             }
         })

@@ -14,14 +14,22 @@ const COLUMNS: [(Ending, &str); 5] = [
     (Ending::Failed, "failed"),
 ];
 
-/// What became of requests, by tier and class.
+/// What became of requests, by tier and class, and of purchases.
 #[derive(Default)]
-pub(super) struct Tally(BTreeMap<(Errand, Plan), Vec<(Ending, Duration)>>);
+pub(super) struct Tally {
+    rows: BTreeMap<(Errand, Plan), Vec<(Ending, Duration)>>,
+    pub(super) purchases_begun: usize,
+    pub(super) purchases_finished: usize,
+}
 
 impl Tally {
     pub(super) fn add(&mut self, visit: &Visit) {
-        let row = self.0.entry((visit.errand, visit.plan)).or_default();
-        row.push((visit.ending, visit.latency));
+        let row = self.rows.entry((visit.errand, visit.plan)).or_default();
+        row.extend(&visit.requests);
+        if visit.errand == Errand::Purchase {
+            self.purchases_begun += 1;
+            self.purchases_finished += usize::from(visit.was_served());
+        }
     }
 
     pub(super) fn table(&self) -> Table {
@@ -34,7 +42,7 @@ impl Tally {
                 .chain(endings)
                 .chain(["p99"]),
         );
-        for ((errand, plan), visits) in &self.0 {
+        for ((errand, plan), visits) in &self.rows {
             let mut row = vec![
                 tier(*errand).into(),
                 plan.name().into(),
@@ -53,7 +61,7 @@ impl Tally {
 
 fn tier(errand: Errand) -> &'static str {
     match errand {
-        Errand::Checkout => "1 checkout",
+        Errand::Purchase => "1 checkout",
         Errand::Browse => "2 catalogue",
         Errand::ReadReviews => "3 reviews, read",
         Errand::WriteReview => "3 reviews, write",

@@ -27,11 +27,18 @@ where
     let payments = BoxCloneSyncService::new(payments.map_err(Into::into));
     Router::new()
         .route("/healthz", get("ok"))
+        .route("/cart", post(save_step))
+        .route("/delivery", post(save_step))
         .route("/checkout", post(checkout))
         .route("/products/{id}", get(product))
         .route("/products/{id}/reviews", get(reviews))
         .route("/reviews", post(add_review))
         .with_state(Backends { database, payments })
+}
+
+/// A step of a purchase before the checkout. What it would write is of no interest here.
+async fn save_step(State(shop): State<Backends>) -> StatusCode {
+    shop.database.query(|_| StatusCode::NO_CONTENT).await
 }
 
 async fn checkout(State(shop): State<Backends>) -> (StatusCode, Json<Value>) {
