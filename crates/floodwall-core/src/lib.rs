@@ -59,6 +59,7 @@ mod report;
 mod scope;
 mod select;
 mod serving;
+mod session;
 mod table;
 mod tower;
 
@@ -72,7 +73,7 @@ pub use self::on_error::OnError;
 pub use self::permit::{Permit, Until};
 pub use self::quota::{Quota, QuotaHeaders};
 pub use self::rank::{Rank, Ranked};
-pub use self::ranker::{Class, Inherited, RankFrom, Ranker};
+pub use self::ranker::{Class, Inherited, RankFrom, Ranker, Session};
 pub use self::rejection::{Reason, Rejection};
 pub use self::report::{Code, Outcome, Report};
 pub use self::scope::{Always, Except, Only, PerKey};
@@ -101,6 +102,7 @@ pub mod __private {
     pub use crate::ranker::{Ranking, note_rank_read, reads_ranks};
     pub use crate::scope::{Effect, Scope};
     pub use crate::serving::serves_ranks;
+    pub use crate::session::{SessionDraw, SessionHasher};
     pub use crate::table::{EvictionPolicy, KeyTable, Reclaim, Sharding};
     pub use crate::tower::{HeldRequest, hangup, mistakes};
 }

@@ -6,7 +6,7 @@ use floodwall_core::__private::{Inspector, Scope};
 use floodwall_core::{
     Always, Call, Class, Clock, Condition, ConfigError, Decision, Except, ForService, Gate,
     GateLayer, Inherited, Key, KeyPart, Mechanism, Mode, Only, PerKey, Permit, Rank, RankFrom,
-    Ranker, Rejection, Selector, Shared, Timestamp, Unready,
+    Ranker, Rejection, Selector, Session, Shared, Timestamp, Unready,
 };
 
 use crate::arrival::{Applicant, Ask};
@@ -103,6 +103,16 @@ impl<R: Clone, K: Clone, C: Clone> Admission<R, K, C> {
         self.ranked(|earlier| RankFrom::new(earlier, rank))
     }
 
+    /// Has the same values of `selector` get through an overload each time, on every replica, so that
+    /// journeys of several requests finish. The values that get through change over two minutes.
+    ///
+    /// A request with no value has a newcomer's chance. If callers can choose their values, add a
+    /// [secret](Admission::session_secret).
+    #[must_use]
+    pub fn session<S>(&self, selector: S) -> Admission<Session<S, R>, K, C> {
+        self.ranked(|earlier| Session::new(earlier, selector))
+    }
+
     /// Shares the service's time out among the values of `selector` within each rank, so that one
     /// noisy tenant cannot starve the others. Requests with no value have one share between them.
     /// [`AdmissionConfig::weights`] makes the shares unequal.
@@ -139,6 +149,15 @@ impl<R: Clone, K: Clone, C: Clone> Admission<R, K, C> {
             ranker: self.ranker.clone(),
             scope: change(self.scope.clone()),
         }
+    }
+}
+
+impl<S, R, K: Clone, C: Clone> Admission<Session<S, R>, K, C> {
+    /// Keeps callers from working out which values of the [`session`](Admission::session) get
+    /// through. Every replica needs the same secret.
+    #[must_use]
+    pub fn session_secret(&self, secret: &str) -> Self {
+        self.ranked(|session| session.with_secret(secret))
     }
 }
 
@@ -279,17 +298,19 @@ impl<R, K, C> Admission<R, K, C> {
     {
         self.ranker.prepare(request)?;
         let takes_slot = self.scope.covers(request)?;
-        let rank = self.ranker.rank(request).rank();
+        let ranking = self.ranker.rank(request);
+        let (rank, cohort) = (ranking.rank(), ranking.cohort(self.shared.clock()));
         if !takes_slot {
             let mut permit = Permit::empty();
             permit.set_rank(rank);
-            return Ok(Decision::Admit(permit));
+            return Ok(Decision::Admit(permit).in_cohort(cohort));
         }
         let (upload, mut key) = ((inspector.upload)(request), Key::new());
         // Requests with no value have one share between them.
         let _ = self.scope.select(request, &mut key);
         let applicant = Applicant {
             rank,
+            cohort,
             fair_key: key.parts(),
             route: (inspector.route)(request),
             upload,
@@ -300,7 +321,7 @@ impl<R, K, C> Admission<R, K, C> {
         if let Some(watcher) = watcher {
             (inspector.watch)(request, watcher);
         }
-        Ok(decision)
+        Ok(decision.in_cohort(cohort))
     }
 }
 

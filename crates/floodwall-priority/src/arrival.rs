@@ -1,6 +1,6 @@
 //! A request that wants a slot.
 
-use floodwall_core::__private::{RouteName, Upload};
+use floodwall_core::__private::{Cohort, RouteName, Upload};
 use floodwall_core::{Call, KeyPart, Rank};
 
 use crate::record::RouteId;
@@ -10,6 +10,8 @@ use crate::record::RouteId;
 pub struct Applicant<'a> {
     /// Its rank.
     pub rank: Rank,
+    /// Its cohort, if that is not the current request's.
+    pub cohort: Option<Cohort>,
     /// Its value of `fair_by`.
     pub fair_key: &'a [KeyPart<'a>],
     /// Its route.
@@ -23,6 +25,7 @@ impl<'a> Applicant<'a> {
     pub fn new(rank: Rank, fair_key: &'a [KeyPart<'a>]) -> Self {
         Self {
             rank,
+            cohort: None,
             fair_key,
             route: RouteName::NONE,
             upload: Upload::None,
@@ -34,6 +37,7 @@ impl<'a> Applicant<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrival {
     pub(crate) rank: Rank,
+    pub(crate) cohort: Option<Cohort>,
     /// The fingerprint of its value of `fair_by`, and that of the value's first part.
     pub(crate) flow: u64,
     pub(crate) tenant: u64,

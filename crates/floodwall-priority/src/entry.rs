@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use floodwall_concurrency::__private::slots::{SlotOwner, Waiter};
-use floodwall_core::__private::{PermitOwner, Upload, UploadWatcher};
+use floodwall_core::__private::{Journey, PermitOwner, Upload, UploadWatcher};
 use floodwall_core::{Decision, Outcome, Permit, Rejection, Timestamp, Until, Wait};
 
 use crate::arrival::{Applicant, Arrival, Ask};
@@ -42,6 +42,7 @@ pub(crate) fn admit(
     let route = (shared.hash_of(applicant.route), &applicant.route);
     let arrival = Arrival {
         rank,
+        cohort: applicant.cohort.or_else(Journey::current_cohort),
         flow,
         tenant,
         route: 0,

@@ -35,6 +35,7 @@ mod log;
 mod model;
 mod observer;
 mod queue;
+mod recent_sessions;
 mod record;
 mod routes;
 mod scheduler;

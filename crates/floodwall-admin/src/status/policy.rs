@@ -92,6 +92,12 @@ fn settings(policy: &Policy, rules: &Rules) -> Value {
     if let Some(url) = policy.store.as_mut().and_then(|store| store.url.as_mut()) {
         *url = without_secrets(url);
     }
+    let of_pools = policy
+        .pool
+        .values_mut()
+        .map(|pool| &mut pool.session_secret);
+    let secrets = (policy.admission.iter_mut()).map(|section| &mut section.session_secret);
+    (secrets.chain(of_pools).flatten()).for_each(|secret| *secret = MASK.into());
     for (name, limit) in policy.limit.iter_mut() {
         let is_masked = (rules.limits.get(name)).is_none_or(|rule| rule.keys.are_masked());
         if let Some(overrides) = limit.overrides.as_mut().filter(|_| is_masked) {

@@ -76,6 +76,7 @@ pub struct AdaptiveLimit {
     target_latency: Option<f64>,
     /// How much of what is admitted the most important callers need.
     first_rank_share: f64,
+    journey_share: f64,
     baseline: Option<Baseline>,
     recent: Recent,
     slow: SlowSpell,
@@ -107,6 +108,7 @@ impl AdaptiveLimit {
             ceiling: f64::MAX,
             target_latency: None,
             first_rank_share: 0.0,
+            journey_share: 0.0,
             baseline: None,
             recent: Recent::new(),
             slow: SlowSpell::default(),
@@ -215,6 +217,12 @@ impl AdaptiveLimit {
     /// Tells it how much of what is served the most important callers need, from 0 upward.
     pub fn set_first_rank_share(&mut self, share: f64) {
         self.first_rank_share = share;
+    }
+
+    /// Tells it what share of the waiting requests may be part-way through a journey.
+    #[doc(hidden)]
+    pub fn set_journey_share(&mut self, share: f64) {
+        self.journey_share = share;
     }
 
     /// A request has ended after `latency`. It was one of `in_flight` when it started.

@@ -8,6 +8,9 @@ const HEADROOM: f64 = 1.28;
 /// How fast the target rises as a replica admits less: by 15% for each halving. With less, small
 /// errors in the replicas' baselines would give them very different shares.
 const ELASTICITY: f64 = 0.2;
+/// How much faster it rises for journeys, and how far. Any further, and a probe would leave a queue.
+const JOURNEY_ELASTICITY: f64 = 1.2;
+const MOST_JOURNEY_NEED: f64 = 1.8;
 const SMALLEST_SHARE: f64 = 0.05;
 /// The target rises further once the first rank needs more than this share of what is admitted.
 const CROWDED_FIRST_RANK: f64 = 0.35;
@@ -25,7 +28,8 @@ impl AdaptiveLimit {
         let narrowness = (0.25 / self.limit - 0.15).clamp(0.0, 1.0);
         // So does a service with rare, very slow requests, whose baseline is also less sure.
         let unevenness = (0.05 * self.recent.spread).min(0.75);
-        Some(self.baseline_seconds()? * (HEADROOM * self.need() + narrowness + unevenness))
+        let need = self.need() * self.need_of_journeys();
+        Some(self.baseline_seconds()? * (HEADROOM * need + narrowness + unevenness))
     }
 
     /// `target_latency`, unless it leaves the service no room for a queue.
@@ -53,6 +57,18 @@ impl AdaptiveLimit {
         baseline
             .filter(|_| self.operators_target().is_none())
             .unwrap_or(0.0)
+    }
+
+    /// A journey gets no further than the replica that admits least lets it. Where there are journeys,
+    /// the target therefore rises more steeply, which brings the replicas' shares closer together.
+    fn need_of_journeys(&self) -> f64 {
+        let elasticity = JOURNEY_ELASTICITY * (2.0 * self.journey_share).min(1.0);
+        (self
+            .demand
+            .admitted_share()
+            .max(SMALLEST_SHARE)
+            .powf(-elasticity))
+        .min(MOST_JOURNEY_NEED)
     }
 
     /// How badly this replica needs more of the service, from 1 upward.

@@ -7,6 +7,7 @@ use floodwall_priority::AdmissionConfig;
 
 use super::Reader;
 use super::convert::{count, duration, hold, mode, place, share, wait};
+use super::session::{self, SessionPlan};
 use crate::compile::routes::Scope;
 use crate::policy::diagnostic::Setting;
 use crate::policy::{self, Policy};
@@ -29,6 +30,7 @@ pub(crate) struct PoolPlan {
     pub(crate) config: AdmissionConfig,
     pub(crate) scope: Scope,
     pub(crate) fair_by: Fields,
+    pub(crate) session: Option<SessionPlan>,
 }
 
 pub(crate) struct ClassPlan {
@@ -145,12 +147,16 @@ fn pool(
     let (when, unless) = (section.when.as_ref(), section.unless.as_ref());
     let scope = reader.scope(at, when, unless, Effect::Restricts);
     let fair_by = reader.fields(&at.at("fair_by"), section.fair_by.as_ref());
-    reader.check_body_rule(at, &[&scope], fair_by.iter().any(Field::reads_body));
+    let session = session::read(reader, at, section);
+    let reads_body =
+        fair_by.iter().any(Field::reads_body) || session.iter().any(SessionPlan::reads_body);
+    reader.check_body_rule(at, &[&scope], reads_body);
     PoolPlan {
         name: None,
         config: config(reader, at, section, shares),
         scope,
         fair_by,
+        session,
     }
 }
 

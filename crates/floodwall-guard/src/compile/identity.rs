@@ -26,6 +26,8 @@ pub(super) fn headers(reader: &mut Reader<'_>, policy: &Policy) -> Vec<HeaderNam
     let breakers = policy.breaker.values().map(|breaker| &breaker.key);
     let admission = policy.admission.iter().map(|section| &section.fair_by);
     let admission = admission.chain(policy.pool.values().map(|pool| &pool.fair_by));
+    let admission = admission.chain(policy.admission.iter().map(|section| &section.session));
+    let admission = admission.chain(policy.pool.values().map(|pool| &pool.session));
     let tiers = (policy.tier.values()).flat_map(|tier| [&tier.order_by, &tier.cache_by]);
     let keys = limits.chain(breakers).chain(admission).chain(tiers);
     let selectors = keys.flatten().flat_map(|key| key.iter());

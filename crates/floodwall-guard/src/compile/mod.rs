@@ -21,6 +21,7 @@ mod limits;
 mod patterns;
 mod reader;
 pub(crate) mod routes;
+mod session;
 mod sides;
 #[cfg(feature = "redis")]
 pub(crate) mod store;
@@ -40,6 +41,7 @@ use self::convert::{duration, number};
 pub(crate) use self::limits::{Cost, LimitPlan, LimitSpec};
 use self::reader::Reader;
 use self::routes::{Kind, RouteTable, RuleScope, Scope};
+pub(crate) use self::session::SessionPlan;
 pub(crate) use self::sides::one_sided;
 pub(crate) use self::tiers::DegradePlan;
 use crate::policy::diagnostic::{Diagnostic, Setting};

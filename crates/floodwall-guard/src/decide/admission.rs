@@ -1,5 +1,6 @@
 //! Asks for a slot in the service.
 
+use floodwall_core::__private::Journey;
 use floodwall_core::{Decision, Key, Permit, Rank, Selector, Side};
 use floodwall_http::__private::{SENT, SERVED};
 use floodwall_priority::__private::Applicant;
@@ -15,6 +16,7 @@ pub(super) fn admit(
     plan: &RoutePlan,
     facts: &mut RequestFacts<'_>,
     rank: Option<Rank>,
+    journey: &mut Journey,
     permit: &mut Permit,
 ) -> Result<(), Decision> {
     let Some(live) = &policy.admission else {
@@ -28,6 +30,12 @@ pub(super) fn admit(
     if !pool.fair_by.is_empty() {
         pool.fair_by.prepare(facts.head)?;
     }
+    let mut cohort = journey.cohort();
+    if let Some(session) = &pool.session {
+        let inherited = cohort.or_else(Journey::current_cohort);
+        cohort = Some(session.cohort(facts.head, inherited, policy.clock.utc(now))?);
+        *journey = cohort.into();
+    }
     let upload = match is_served {
         true => (SERVED.upload)(facts.head),
         false => (SENT.upload)(facts.head),
@@ -39,6 +47,7 @@ pub(super) fn admit(
     }
     let applicant = Applicant {
         rank: rank.or_else(Rank::current).unwrap_or_default(),
+        cohort,
         fair_key: key.parts(),
         route: match is_served {
             true => (SERVED.route)(facts.head),

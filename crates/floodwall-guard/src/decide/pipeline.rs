@@ -168,7 +168,9 @@ impl Pipeline {
         request.coalesce(facts.head, self.rank, facts.call)?;
         let permit = &mut self.permit;
         breakers::admit(policy, plan, facts, permit)
-            .and_then(|()| admission::admit(policy, plan, facts, self.rank, permit))
+            .and_then(|()| {
+                admission::admit(policy, plan, facts, self.rank, &mut self.journey, permit)
+            })
             // What the gates have given waits with the request, or is given back.
             .map_err(|decision| decision.after(self.take_gates()).into())
     }

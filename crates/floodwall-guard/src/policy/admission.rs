@@ -57,6 +57,10 @@ pools! {
     max_wait: MaxWait,
     /// A selector whose values share the service's time within a rank.
     fair_by: List<Text>,
+    /// A selector whose values get through an overload each time, so that their journeys finish.
+    session: List<Text>,
+    /// A text that all replicas share, so that callers cannot work out which sessions get through.
+    session_secret: String,
     /// The values of `fair_by` whose share is not 1.
     weights: Table<f64>,
 }

@@ -4,7 +4,7 @@ use floodwall_core::{Clock, ConfigError, Name};
 use floodwall_http::Fields;
 use floodwall_priority::{Admission, AdmissionConfig};
 
-use crate::compile::{AdmissionPlan, PoolPlan, VALID};
+use crate::compile::{AdmissionPlan, PoolPlan, SessionPlan, VALID};
 
 pub(crate) struct LiveAdmission {
     /// The named pools in the order of the file, and then `[admission]`.
@@ -16,6 +16,7 @@ pub(crate) struct LivePool {
     pub(crate) name: Option<Name>,
     pub(crate) admission: Admission,
     pub(crate) fair_by: Fields,
+    pub(crate) session: Option<SessionPlan>,
 }
 
 impl LiveAdmission {
@@ -73,6 +74,7 @@ impl LivePool {
             name: plan.name,
             admission: admission.expect(VALID),
             fair_by: plan.fair_by,
+            session: plan.session,
         }
     }
 

@@ -1,5 +1,7 @@
 //! Everyone who waits, in one line for each rank.
 
+mod cohorts;
+mod cutoff;
 mod rank_queue;
 mod trend;
 
@@ -22,6 +24,8 @@ pub(crate) struct Queue {
     len: usize,
     /// How many waiters have had their turn.
     served: u64,
+    /// The share of recent waiters that may have been part-way through a journey.
+    journey_share: f64,
 }
 
 /// A request in the queue.
@@ -91,6 +95,10 @@ impl Queue {
         self.len == 0
     }
 
+    pub(crate) fn journey_share(&self) -> f64 {
+        self.journey_share
+    }
+
     /// The ranks that have waiters, first rank first, and how many each has.
     pub(crate) fn ranks(&self) -> impl DoubleEndedIterator<Item = (Rank, usize)> + Clone {
         let lengths = self.lines.iter().map(|(rank, line)| (*rank, line.len()));
@@ -107,6 +115,8 @@ impl Queue {
         let line = self.lines.entry(waiting.arrival.rank).or_default();
         line.review(pace.patience, waiting.arrived);
         line.push(id, waiting);
+        let is_journey = f64::from(cohorts::may_be_under_way(&waiting.arrival));
+        self.journey_share += (is_journey - self.journey_share) / 500.0;
         self.len += 1;
     }
 
@@ -170,6 +180,7 @@ impl Queue {
             if stands {
                 line.stand(now);
             }
+            line.cohorts.steer(pace.max_wait, now);
             is_blocked |= line.blocks_later_ranks();
         }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use floodwall_concurrency::__private::slots::WaiterId;
 use floodwall_core::Timestamp;
 
+use super::cohorts::CohortOrder;
 use super::trend::{Snapshot, Tally, Trend};
 use super::{Pace, Waiting};
 use crate::usage::Usage;
@@ -28,6 +29,8 @@ pub(super) struct RankQueue {
     flows: BTreeMap<u64, BTreeSet<WaiterId>>,
     /// Each flow's length and name, to find the longest.
     lengths: BTreeSet<(usize, u64)>,
+    /// While it has waiters, it takes the place of "newest first".
+    pub(super) cohorts: CohortOrder,
     last_served: u64,
     state: State,
     last_shed: Option<Timestamp>,
@@ -90,6 +93,12 @@ impl RankQueue {
             self.calm_down(waiting.arrived);
         }
         self.waiters.insert(id, waiting);
+        if !self.cohorts.is_empty() {
+            self.cohorts.insert(id, &waiting.arrival, waiting.arrived);
+        } else if waiting.arrival.cohort.is_some() {
+            (self.waiters.iter())
+                .for_each(|(id, it)| self.cohorts.insert(*id, &it.arrival, it.arrived));
+        }
         let flow = self.flows.entry(waiting.arrival.flow).or_default();
         self.lengths.remove(&(flow.len(), waiting.arrival.flow));
         flow.insert(id);
@@ -98,6 +107,7 @@ impl RankQueue {
 
     pub(super) fn remove(&mut self, id: WaiterId) -> Option<Waiting> {
         let waiting = self.waiters.remove(&id)?;
+        self.cohorts.remove(id, &waiting.arrival, waiting.arrived);
         let name = waiting.arrival.flow;
         let flow = self.flows.get_mut(&name)?;
         self.lengths.remove(&(flow.len(), name));
@@ -118,7 +128,7 @@ impl RankQueue {
         self.last_served = name;
         self.served += 1;
         match self.is_standing() {
-            true => flow.last().copied(),
+            true => self.cohorts.first(name).or(flow.last().copied()),
             false => flow.first().copied(),
         }
     }
@@ -127,10 +137,11 @@ impl RankQueue {
     pub(super) fn victim(&self, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
         let greedy = self.greedy(usage, now).find(|flow| flow.len() > 1);
         let flow = greedy.or_else(|| self.flows.get(&self.lengths.last()?.1))?;
-        match self.is_standing() {
+        let by_age = match self.is_standing() {
             true => flow.first().copied(),
             false => flow.last().copied(),
-        }
+        }?;
+        Some((self.cohorts.last(self.waiters[&by_age].arrival.flow)).unwrap_or(by_age))
     }
 
     /// A waiter of a standing line that has been there for more than a brief while.
@@ -150,9 +161,15 @@ impl RankQueue {
         let is_crowded =
             self.flows.len() > pace.turns || (!has_several && self.flows.len() > LONGEST_FLOWS);
         let of_all = self.waiters.keys().next().filter(|_| is_crowded);
-        (greedy.filter_map(BTreeSet::first).chain(of_all))
-            .copied()
-            .find(is_stale)
+        let oldest = |flow: &BTreeSet<WaiterId>| match self.cohorts.is_empty() {
+            true => flow.first().copied(),
+            false => (self.cohorts).oldest_newcomer(self.waiters[flow.first()?].arrival.flow),
+        };
+        let stale = greedy
+            .filter_map(oldest)
+            .chain(of_all.copied())
+            .find(is_stale);
+        stale.or_else(|| self.cohorts.past_cutoff())
     }
 
     /// The longest flows that want about as much as any that is short of slots, longest first.

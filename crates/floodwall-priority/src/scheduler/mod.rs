@@ -32,6 +32,7 @@ pub(crate) use self::upkeep::Changes;
 use crate::arrival::{Arrival, Ask};
 use crate::blocking::Blocking;
 use crate::queue::Queue;
+use crate::recent_sessions::RecentSessions;
 use crate::record::{RANKS, SlotRecord, index};
 use crate::routes::Routes;
 use crate::usage::Usage;
@@ -72,6 +73,7 @@ pub(crate) struct Scheduler {
     blocking: Blocking,
     counts: Box<[Counts; RANKS]>,
     delayed: u64,
+    sessions: RecentSessions,
 }
 
 #[derive(Clone, Copy, Default)]

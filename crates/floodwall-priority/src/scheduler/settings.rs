@@ -53,6 +53,7 @@ impl Scheduler {
             blocking: Blocking::default(),
             counts: Box::new([Counts::default(); RANKS]),
             delayed: 0,
+            sessions: Default::default(),
         };
         scheduler.usage.set_weights(weights);
         scheduler.configure();

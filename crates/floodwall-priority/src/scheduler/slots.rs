@@ -17,6 +17,7 @@ impl Scheduler {
     pub(super) fn start(&mut self, arrival: &Arrival, counted: bool) -> SlotRecord {
         self.counts[index(arrival.rank)].admitted += 1;
         self.routes.admitted(arrival.route);
+        self.sessions.served(arrival.cohort, self.now);
         let flow = match counted {
             true => self.usage.start(arrival.flow, arrival.tenant, self.now),
             false => NO_FLOW,

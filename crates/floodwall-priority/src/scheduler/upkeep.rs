@@ -55,6 +55,7 @@ impl Scheduler {
                 adaptive
                     .limit
                     .set_first_rank_share(adaptive.mix.first_rank_share());
+                adaptive.limit.set_journey_share(self.queue.journey_share());
                 adaptive.limit.overdue_after()
             }
             _ if self.config.limit != Limit::Adaptive => Duration::MAX,

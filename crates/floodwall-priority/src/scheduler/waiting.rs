@@ -39,7 +39,8 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn enqueue(&mut self, arrival: Arrival, waiters: &mut Waiters) -> Placement {
+    pub(super) fn enqueue(&mut self, mut arrival: Arrival, waiters: &mut Waiters) -> Placement {
+        self.sessions.favor(&mut arrival.cohort, self.now);
         let rank = arrival.rank;
         self.routes.contend(self.now);
         if self.takes_trial(&arrival) {

@@ -131,6 +131,7 @@ fn other_sections(rng: &mut Rng) -> String {
         "",
         "admission = { limit = 1, max_wait = '0s' }",
         "admission = { limit = 2, max_wait = '3s', queue = 2 }",
+        "admission = { limit = 1, max_wait = '1s', queue = 3, session = 'attr:user' }",
         "admission = { limit = 3, max_wait = '1s', fair_by = 'attr:user' }",
         "admission = { limit = 1, mode = 'observe' }\n\
          pool.b = { when.path = '/b', limit = 1, fair_by = 'attr:user', weights.ann = 2 }",
