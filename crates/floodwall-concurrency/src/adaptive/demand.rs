@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use floodwall_core::Timestamp;
 
-use super::seconds;
+use super::samples::seconds;
 
 /// The shares follow about this many arrivals, or one window's if those are more.
 const MEMORY: f64 = 30.0;

@@ -12,10 +12,12 @@
 //!    cut its limit at once: in a [`probe`], timed by the wall clock, or in a [`backoff`], which the
 //!    shared latency sets off.
 
+mod backing_off;
 mod backoff;
 mod baseline;
 mod demand;
 mod probe;
+mod probing;
 mod rebase;
 mod recent;
 mod samples;
@@ -33,6 +35,7 @@ use self::demand::Demand;
 use self::probe::{Probe, WallClock};
 pub use self::rebase::Workload;
 use self::recent::{Recent, SlowSpell};
+use self::samples::seconds;
 use self::window::Window;
 
 const INITIAL_LIMIT: f64 = 64.0;
@@ -317,8 +320,4 @@ impl AdaptiveLimit {
         self.baseline_seconds()
             .map_or(shortest, |baseline| 1.2 * baseline)
     }
-}
-
-fn seconds(seconds: f64) -> Duration {
-    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
 }

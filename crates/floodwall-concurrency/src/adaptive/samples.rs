@@ -1,5 +1,7 @@
 //! Turns the latencies of some requests into a mean and its uncertainty. Times are in seconds.
 
+use std::time::Duration;
+
 /// How many standard errors make a difference certain enough to act on.
 pub(super) const CERTAIN: f64 = 2.5;
 /// A spread above this comes from rare, very slow requests.
@@ -102,4 +104,8 @@ impl Estimate {
             weight,
         }
     }
+}
+
+pub(super) fn seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
 }

@@ -2,11 +2,11 @@
 
 use floodwall_core::Timestamp;
 
+use super::AdaptiveLimit;
 use super::baseline::Baseline;
-use super::samples::Estimate;
+use super::samples::{Estimate, seconds};
 use super::target::FAR;
 use super::window::{FEWEST_SAMPLES, Window};
-use super::{AdaptiveLimit, seconds};
 
 /// While the limit has room, a wait shorter than this is not worth holding anyone back for.
 const HARMLESS_WAIT: f64 = 0.025;

@@ -18,7 +18,7 @@ const LONGEST_FLOWS: usize = 8;
 /// A flow that wants this share of the most is greedy too.
 const GREEDY: f64 = 0.6;
 
-/// A calm line is first come, first served, and absorbs bursts. A *standing* line, one that has not
+/// A calm queue is first come, first served, and absorbs bursts. A *standing* queue, one that has not
 /// been draining, cannot serve everyone: it serves the newest first and keeps nobody long, so those
 /// who are served are served quickly and the others hear early.
 ///
@@ -144,10 +144,10 @@ impl RankQueue {
         Some((self.cohorts.last(self.waiters[&by_age].arrival.flow)).unwrap_or(by_age))
     }
 
-    /// A waiter of a standing line that has been there for more than a brief while.
+    /// A waiter of a standing queue that has been there for more than a brief while.
     ///
     /// Flows that want much less than the others are spared, and so is a flow's only waiter while
-    /// another flow has several. Their turn is coming, and the line stands through no fault of their
+    /// another flow has several. Their turn is coming, and the queue stands through no fault of their
     /// own. That ends when there are too many flows for a turn to come soon.
     pub(super) fn stale(&self, pace: Pace, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
         if !self.is_standing() {
@@ -189,7 +189,7 @@ impl RankQueue {
         greedy.filter_map(|name| self.flows.get(&name))
     }
 
-    /// Whether a calm line is filling too fast to be served. `all` includes the earlier lines.
+    /// Whether a calm queue is filling too fast to be served. `all` includes the earlier by_rank.
     pub(super) fn is_hopeless(&mut self, all: Tally, pace: Pace, at: Timestamp) -> bool {
         if self.is_standing() || self.is_empty() {
             return false;
@@ -201,7 +201,7 @@ impl RankQueue {
         self.trend.is_hopeless(Snapshot { at, own, all }, pace)
     }
 
-    /// Whether a calm line is keeping its waiters long, in an overload that is already known.
+    /// Whether a calm queue is keeping its waiters long, in an overload that is already known.
     pub(super) fn has_relapsed(&self, pace: Pace, now: Timestamp) -> bool {
         let shed_lately = self
             .last_shed

@@ -1,4 +1,4 @@
-//! Foresees that a line's waiters will not be served in time, long before their time is up.
+//! Foresees that a queue's waiters will not be served in time, long before their time is up.
 
 use std::time::Duration;
 
@@ -9,13 +9,13 @@ use super::Pace;
 /// Fewer slots than this say too little about who gets them, and how fast.
 const ENOUGH_SLOTS: u64 = 8;
 
-/// How a line is doing at one moment.
+/// How a queue is doing at one moment.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Snapshot {
     pub(super) at: Timestamp,
-    /// Those who wait in this line.
+    /// Those who wait in this queue.
     pub(super) own: Tally,
-    /// Those who wait in this line or an earlier one, and the slots that went to any line.
+    /// Those who wait in this queue or an earlier one, and the slots that went to any queue.
     pub(super) all: Tally,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Trend {
 }
 
 impl Trend {
-    /// Whether the line has looked hopeless at two glances running. One is not enough: a burst or a
+    /// Whether the queue has looked hopeless at two glances running. One is not enough: a burst or a
     /// short stall looks the same, and is draining by the next.
     pub(super) fn is_hopeless(&mut self, now: Snapshot, pace: Pace) -> bool {
         let before = *self.last.get_or_insert(now);

@@ -47,7 +47,7 @@ impl Scheduler {
             return Placement::Started(self.start(&arrival, false));
         }
         let (wait, too_late) = self.longest_wait(arrival.ask);
-        let is_doomed = self.queue.stands_before(rank) && !self.shares.is_guaranteed(rank);
+        let is_doomed = self.queue.is_overloaded_before(rank) && !self.shares.is_guaranteed(rank);
         if wait.is_zero() || is_doomed || self.limit == 0 {
             let reason = if wait.is_zero() {
                 too_late
