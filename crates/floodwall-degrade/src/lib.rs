@@ -86,6 +86,6 @@ pub mod __private {
     #[cfg(feature = "deferred")]
     pub mod storage {
         pub use crate::journal::storage::{Claim, Ending, Next, Oldest, Storage, StorageSettings};
-        pub use crate::journal::write::{Lane, Progress, State, StoredWrite, Write};
+        pub use crate::journal::write::{OrderingKey, Progress, State, StoredWrite, Write};
     }
 }

@@ -17,7 +17,7 @@ use super::successes::Route;
 use super::{credentials, lane};
 use crate::handle::{TierHandle, prepared};
 use crate::headers::whole_uri;
-use crate::journal::write::{Lane, Write, encode};
+use crate::journal::write::{OrderingKey, Write, encode};
 use crate::substitute::{Source, Substitute, SubstituteFuture};
 use crate::switches::WRITES;
 use crate::{Degraded, Fallback};
@@ -154,7 +154,7 @@ fn place_of(tier: &TierHandle, request: &mut Head) -> Result<Place, Pause> {
     };
     let scheme = lane::scheme(settings);
     Ok(Place {
-        lane: Lane { key, scheme },
+        lane: OrderingKey { key, scheme },
         caller,
         legacy_key,
     })

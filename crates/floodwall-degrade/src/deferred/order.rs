@@ -9,12 +9,12 @@ use floodwall_core::BoxError;
 use super::deferrals::Setup;
 use super::lane;
 use crate::journal::storage::Oldest;
-use crate::journal::write::Lane;
+use crate::journal::write::OrderingKey;
 
 /// What a write is ordered by.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Place {
-    pub(super) lane: Lane,
+    pub(super) lane: OrderingKey,
     pub(super) caller: u64,
     /// The key that it would have in a file of version 1.
     pub(super) legacy_key: u64,

@@ -15,7 +15,7 @@ use crate::JournalStats;
 
 /// A file or a shared store. A change is durable when its method returns.
 ///
-/// Waiting writes with the same [`Lane`](super::write::Lane) form a queue in the order of their
+/// Waiting writes with the same [`OrderingKey`](super::write::OrderingKey) form a queue in the order of their
 /// positions. A lane is due at some time, and has at most one claim.
 #[async_trait]
 pub trait Storage: Send + Sync + 'static {

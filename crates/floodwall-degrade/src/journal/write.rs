@@ -16,7 +16,7 @@ pub struct Write {
     /// The name of its tier.
     pub tier: Name,
     /// Its queue.
-    pub lane: Lane,
+    pub lane: OrderingKey,
     /// A digest of who sent it.
     pub caller: u64,
     /// When it was accepted, in UTC.
@@ -37,9 +37,9 @@ pub struct Write {
     pub body: Bytes,
 }
 
-/// The writes that run one after another. A collision of digests only orders more than it need.
+/// Names a lane: the writes that run one after another. A collision only orders more than it need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Lane {
+pub struct OrderingKey {
     /// A digest of the caller, or of the value of `order_by`.
     pub key: u64,
     /// A digest of the tier's name and its `order_by` setting.

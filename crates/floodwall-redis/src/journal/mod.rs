@@ -16,8 +16,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use floodwall_core::{BoxError, Name, Timestamp};
 use floodwall_degrade::__private::storage::{
-    Claim, Ending, Lane, Next, Oldest, Progress, State, Storage, StorageSettings, StoredWrite,
-    Write,
+    Claim, Ending, Next, Oldest, OrderingKey, Progress, State, Storage, StorageSettings,
+    StoredWrite, Write,
 };
 use floodwall_degrade::{JournalStats, Selection, SharedJournal};
 use parking_lot::Mutex;
@@ -164,7 +164,7 @@ impl Storage for RedisJournal {
 
     async fn overtake(&self, oldest: Oldest, before: u64) -> Result<(), BoxError> {
         let (key, scheme) = (oldest.subject, oldest.scheme);
-        let lane = record::lane(Lane { key, scheme });
+        let lane = record::lane(OrderingKey { key, scheme });
         let mut script = self.action(scripts::OPERATE, "overtake");
         script.arg([&lane[..], &[record::letter(State::SetAside)]].concat());
         script.arg(&record::position(before)[..]);

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use floodwall_core::Timestamp;
-use floodwall_degrade::__private::storage::{Lane, Oldest, Progress, State, StoredWrite, Write};
+use floodwall_degrade::__private::storage::{
+    Oldest, OrderingKey, Progress, State, StoredWrite, Write,
+};
 
 /// A position, a state with any progress, and a record, as a script gives them.
 pub(super) type Row = (Vec<u8>, Vec<u8>, Vec<u8>);
@@ -64,7 +66,7 @@ pub(super) fn decode((position, progress, record): Row) -> Option<StoredWrite> {
         context: field()?,
         accepted_at: get_time(&mut record)?,
         lifetime: Duration::from_millis(record.try_get_u64().ok()?),
-        lane: Lane { key, scheme },
+        lane: OrderingKey { key, scheme },
         caller,
         body: record,
     };
@@ -94,7 +96,7 @@ pub(super) fn decode_oldest(mut entry: &[u8]) -> Option<Oldest> {
     })
 }
 
-pub(super) fn lane(lane: Lane) -> [u8; 16] {
+pub(super) fn lane(lane: OrderingKey) -> [u8; 16] {
     (u128::from(lane.key) << 64 | u128::from(lane.scheme)).to_be_bytes()
 }
 

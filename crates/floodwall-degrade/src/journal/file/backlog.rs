@@ -7,7 +7,7 @@ use floodwall_core::{Name, Timestamp};
 
 use super::store::RowSummary;
 use crate::journal::storage::Oldest;
-use crate::journal::write::{Lane, State};
+use crate::journal::write::{OrderingKey, State};
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
@@ -15,10 +15,10 @@ pub(super) struct Backlog {
     /// overtaken under its key.
     order: BTreeSet<Oldest>,
     /// The lanes that are lined up or claimed.
-    lanes: HashMap<Lane, Place>,
+    lanes: HashMap<OrderingKey, Place>,
     /// Each tier has its own line, so that one that is off holds up no other.
     tiers: HashMap<Name, TierQueue>,
-    tickets: u64,
+    sequence: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,15 +32,15 @@ enum Place {
 #[derive(Debug, Default)]
 struct TierQueue {
     /// By the time they are due, and then first come, first served.
-    lanes: BTreeMap<(Timestamp, u64), Lane>,
+    lanes: BTreeMap<(Timestamp, u64), OrderingKey>,
     waiting: u64,
 }
 
 /// A lane that is claimed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct LaneClaim {
+pub(super) struct KeyClaim {
     pub(super) tier: Name,
-    pub(super) lane: Lane,
+    pub(super) lane: OrderingKey,
     pub(super) token: u64,
 }
 
@@ -105,7 +105,7 @@ impl Backlog {
         &mut self,
         tier: &Name,
         now: Timestamp,
-    ) -> Result<(LaneClaim, u64), Option<Timestamp>> {
+    ) -> Result<(KeyClaim, u64), Option<Timestamp>> {
         let queue = self.tiers.get_mut(tier).ok_or(None)?;
         let next = queue.lanes.first_entry().ok_or(None)?;
         let &(due, token) = next.key();
@@ -115,11 +115,11 @@ impl Backlog {
         let (tier, lane) = (tier.clone(), next.remove());
         let position = self.first(lane).ok_or(Some(now))?;
         self.lanes.insert(lane, Place::Claimed(token));
-        Ok((LaneClaim { tier, lane, token }, position))
+        Ok((KeyClaim { tier, lane, token }, position))
     }
 
     /// Has the lane be due at `due`, and says whether the claim was still held.
-    pub(super) fn release(&mut self, claim: &LaneClaim, due: Timestamp) -> bool {
+    pub(super) fn release(&mut self, claim: &KeyClaim, due: Timestamp) -> bool {
         let is_held = self.lanes.get(&claim.lane) == Some(&Place::Claimed(claim.token));
         if is_held {
             self.line_up(&claim.tier, claim.lane, due);
@@ -127,23 +127,23 @@ impl Backlog {
         is_held
     }
 
-    fn first(&self, lane: Lane) -> Option<u64> {
+    fn first(&self, lane: OrderingKey) -> Option<u64> {
         let mut kinds = self.oldest(lane.key);
         let first = kinds.find(|kind| kind.scheme == lane.scheme && !kind.is_set_aside)?;
         Some(first.position)
     }
 
     /// Gives the lane a new place, or forgets it if it is empty.
-    fn line_up(&mut self, tier: &Name, lane: Lane, due: Timestamp) {
+    fn line_up(&mut self, tier: &Name, lane: OrderingKey, due: Timestamp) {
         let is_empty = self.first(lane).is_none();
         let queue = self.tiers.entry(tier.clone()).or_default();
         if let Some(Place::LinedUp(place)) = self.lanes.remove(&lane) {
             queue.lanes.remove(&place);
         }
         if !is_empty {
-            self.tickets += 1;
-            queue.lanes.insert((due, self.tickets), lane);
-            (self.lanes).insert(lane, Place::LinedUp((due, self.tickets)));
+            self.sequence += 1;
+            queue.lanes.insert((due, self.sequence), lane);
+            (self.lanes).insert(lane, Place::LinedUp((due, self.sequence)));
         }
     }
 }
@@ -167,7 +167,7 @@ mod tests {
         RowSummary {
             position,
             tier: "t".into(),
-            lane: Lane { key, scheme: 7 },
+            lane: OrderingKey { key, scheme: 7 },
             caller: 9,
             size: 0,
             state: State::Waiting,

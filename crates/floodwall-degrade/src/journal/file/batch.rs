@@ -3,7 +3,7 @@
 use floodwall_core::{BoxError, Timestamp};
 use tokio::sync::oneshot;
 
-use super::backlog::LaneClaim;
+use super::backlog::KeyClaim;
 use super::index::Contents;
 use super::owner::Owner;
 use super::store::{RowSummary, Store};
@@ -14,7 +14,7 @@ pub(super) enum Change {
     /// Adds a write for which the index has reserved room.
     Append(Write),
     /// Records what has become of the write at this position.
-    Finish(LaneClaim, u64, Ending),
+    Finish(KeyClaim, u64, Ending),
 }
 
 /// A reply that is dropped says that its change failed.

@@ -25,7 +25,7 @@ use async_trait::async_trait;
 use floodwall_core::{BoxError, Clock, Name, Timestamp};
 use tokio::sync::Notify;
 
-use self::backlog::LaneClaim;
+use self::backlog::KeyClaim;
 use self::batch::Change;
 use self::index::JournalIndex;
 use self::owner::Owner;
@@ -44,7 +44,7 @@ pub(super) struct FileStorage {
 }
 
 /// Lines a lane up again if its claim is dropped unfinished.
-struct ReleaseOnDrop(Arc<JournalIndex>, LaneClaim);
+struct ReleaseOnDrop(Arc<JournalIndex>, KeyClaim);
 
 impl FileStorage {
     /// Creates the file if there is none, and stands by while another process has it.
@@ -208,7 +208,7 @@ impl Storage for FileStorage {
     }
 
     async fn finish(&self, claim: &Claim, ending: &Ending) -> Result<bool, BoxError> {
-        let lane = LaneClaim {
+        let lane = KeyClaim {
             tier: claim.stored.write.tier.clone(),
             lane: claim.stored.write.lane,
             token: claim.token,

@@ -11,7 +11,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use super::{checksum, open};
 use crate::journal::entry::Selection;
 use crate::journal::error::JournalError;
-use crate::journal::write::{Lane, Progress, State, StoredWrite, Write};
+use crate::journal::write::{OrderingKey, Progress, State, StoredWrite, Write};
 
 const SUMMARY: &str = "position, tier, lane, scheme, caller, size, set_aside";
 const DETAILS: &str = "id, accepted_at, lifetime, method, uri, headers, attrs, context, checksum,
@@ -26,7 +26,7 @@ pub(super) struct Store {
 pub(super) struct RowSummary {
     pub(super) position: u64,
     pub(super) tier: Name,
-    pub(super) lane: Lane,
+    pub(super) lane: OrderingKey,
     pub(super) caller: u64,
     pub(super) size: u64,
     pub(super) state: State,
@@ -200,7 +200,7 @@ fn summary(row: &Row<'_>) -> Result<RowSummary> {
     Ok(RowSummary {
         position: unsigned(row, "position")?,
         tier: text(row, "tier")?.into(),
-        lane: Lane {
+        lane: OrderingKey {
             key: key.cast_unsigned(),
             scheme: row.get::<_, i64>("scheme")?.cast_unsigned(),
         },

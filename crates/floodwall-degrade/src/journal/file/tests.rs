@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::FileStorage;
 use crate::journal::entry::Selection;
 use crate::journal::storage::{Storage, StorageSettings};
-use crate::journal::write::{Lane, Write};
+use crate::journal::write::{OrderingKey, Write};
 
 fn journal() -> (FileStorage, TempDir) {
     let folder = tempfile::tempdir().unwrap();
@@ -24,7 +24,7 @@ fn write() -> Write {
     Write {
         id: "id".into(),
         tier: "all".into(),
-        lane: Lane { key: 1, scheme: 2 },
+        lane: OrderingKey { key: 1, scheme: 2 },
         caller: 1,
         accepted_at: Timestamp::EPOCH,
         lifetime: Duration::MAX,
