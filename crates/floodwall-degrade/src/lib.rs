@@ -85,6 +85,7 @@ pub mod __private {
     /// What floodwall-redis implements.
     #[cfg(feature = "deferred")]
     pub mod storage {
+        pub use crate::journal::storage::TierBacklog;
         pub use crate::journal::storage::{Claim, Ending, Next, Oldest, Storage, StorageSettings};
         pub use crate::journal::write::{OrderingKey, Progress, State, StoredWrite, Write};
     }

@@ -111,7 +111,7 @@ pub fn is_credential_parameter(pair: &str) -> bool {
     #[rustfmt::skip]
     const ENDINGS: [&str; 24] = [
         "accesskey", "accesstoken", "apikey", "apitoken", "authkey", "authorization", "authtoken",
-        "bearer", "bearertoken", "credential", "credentials", "jsessionid", "jwt", "passwd",
+        "bearer", "bearertoken", "credential", "credentials", "sessionid", "jwt", "passwd",
         "password", "phpsessid", "privatetoken", "refreshtoken", "secret", "secretkey",
         "securitytoken", "sessiontoken", "subscriptionkey", "usertoken",
     ];
@@ -119,7 +119,7 @@ pub fn is_credential_parameter(pair: &str) -> bool {
         return false;
     };
     let name = (name.to_lowercase()).replace(|letter: char| !letter.is_alphanumeric(), "");
-    matches!(&*name, "auth" | "idtoken" | "token")
+    matches!(&*name, "auth" | "idtoken" | "otp" | "token" | "xtoken")
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 

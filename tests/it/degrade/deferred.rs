@@ -15,6 +15,7 @@ use super::rig::{Refuser, SECOND, eventually, request};
 use super::shop::{ADA, BOB, Shop, Storage, on_each_storage, tier};
 
 on_each_storage!(
+    a_write_in_flight_gets_no_202_from_a_journal_that_a_reload_has_removed,
     a_write_stays_in_a_tier_that_it_matched_by_its_credentials,
     a_write_that_is_sent_elsewhere_is_set_aside_not_forgotten,
     a_write_runs_later_as_it_was_sent_but_last_in_rank_and_without_credentials,
@@ -307,6 +308,9 @@ async fn credentials_in_a_query_are_left_out_and_any_idempotency_key_is_kept(on:
     let headers = [
         ("x-idempotency-key", "k"),
         ("referer", "/cart?Access%5FToken=s"),
+        ("x-original-uri", "/cart?session_id=s&item=7"),
+        ("x-amzn-oidc-data", "s"),
+        ("x-otp", "s"),
     ];
     let uri = "/a?key=1&access_token=s&author=a%20b&apiKey=s&page_token=2";
     assert_eq!(shop.rig.post(uri, &headers, "").await.status, 202);
@@ -316,6 +320,8 @@ async fn credentials_in_a_query_are_left_out_and_any_idempotency_key_is_kept(on:
     let seen = shop.seen.lock().unwrap();
     assert_eq!(seen[0].headers()["x-idempotency-key"], "k");
     assert_eq!(seen[0].headers()["referer"], "/cart");
+    assert_eq!(seen[0].headers()["x-original-uri"], "/cart?item=7");
+    assert!(seen[0].headers().values().all(|value| value != "s"));
 }
 
 async fn a_write_is_done_only_if_it_has_reached_its_own_route(on: &Storage) {
@@ -340,8 +346,12 @@ async fn a_write_is_done_only_if_it_has_reached_its_own_route(on: &Storage) {
                 .oneshot(request("POST", "/api/reviews", ADA, ""))
                 .await;
             assert_eq!(answer.unwrap().status(), 202);
-            shop.drain().await;
-            let kept = shop.list(Selection::SetAside).await;
+            shop.switch_on();
+            // In a shared journal it waits for a replica that has the route.
+            let has_run =
+                async || (shop.list(Selection::All).await.first()).is_none_or(|it| it.attempts > 0);
+            while !has_run().await {}
+            let kept = shop.list(Selection::All).await;
             assert_eq!(ran.available_permits(), usize::from(runs_whole));
             assert_eq!(kept.len(), usize::from(!runs_whole));
             assert!(
@@ -388,4 +398,30 @@ async fn a_stop_finishes_the_running_write_and_starts_no_other(on: &Storage) {
     assert_eq!((shop.stats().completed, shop.stats().waiting), (1, 1));
     assert_ne!(shop.post(ADA, "may not overtake").await, 200);
     assert_eq!(shop.post(BOB, "has nothing waiting").await, 200);
+}
+
+async fn a_write_in_flight_gets_no_202_from_a_journal_that_a_reload_has_removed(on: &Storage) {
+    let shop = Shop::new(on, |config| config.keep(9));
+    let (arrived, gate) = (Arc::new(Semaphore::new(0)), Arc::new(Semaphore::new(0)));
+    let theirs = (arrived.clone(), gate.clone());
+    let pause = move |request: axum::extract::Request, next: axum::middleware::Next| {
+        let (arrived, gate) = theirs.clone();
+        async move {
+            arrived.add_permits(1);
+            gate.acquire().await.unwrap().forget();
+            next.run(request).await
+        }
+    };
+    let full = Refuser::default();
+    full.refuse(Reason::Overloaded);
+    let app = Router::new()
+        .route("/", post("done"))
+        .layer(GateLayer::new(full, Server::new()))
+        .layer(axum::middleware::from_fn(pause))
+        .layer(shop.rig.degrade.for_server());
+    let sent = tokio::spawn(app.oneshot(request("POST", "/", ADA, "")));
+    arrived.acquire().await.unwrap().forget();
+    shop.rig.degrade.reconfigure(Default::default()).unwrap();
+    gate.add_permits(1);
+    assert_eq!(sent.await.unwrap().unwrap().status(), 503);
 }

@@ -7,6 +7,8 @@ use super::rig::{SECOND, eventually};
 use super::shop::{ADA, BOB, Shop, Storage, on_each_storage, tier};
 
 on_each_storage!(
+    a_callers_unordered_writes_that_hang_leave_room_for_others,
+    a_reload_may_not_stop_a_tier_deferring_while_its_writes_wait,
     a_callers_new_writes_queue_behind_its_waiting_ones,
     a_caller_is_the_same_when_its_other_attrs_change,
     order_holds_when_a_reload_renames_the_tier_or_changes_its_order_by,
@@ -85,7 +87,7 @@ async fn a_callers_writes_in_one_tier_do_not_wait_for_those_in_another(on: &Stor
 
 async fn unordered_writes_wait_for_no_other(on: &Storage) {
     let shop = Shop::new(on, |config| {
-        config.tier(tier().order_by(Unordered)).drain_concurrency(2)
+        config.tier(tier().order_by(Unordered)).drain_concurrency(4)
     });
     for body in ["503", "hang", "a", "b", "c", "d"] {
         shop.defer(ADA, body).await;
@@ -138,4 +140,34 @@ async fn a_write_that_is_set_aside_is_marked_once_a_later_one_has_run(on: &Stora
     assert_eq!(shop.journal().retry(Selection::All).await.unwrap(), 2);
     eventually(|| shop.stats().completed == 3).await;
     assert_eq!((shop.stats().set_aside, shop.stats().bytes), (0, 0));
+}
+
+async fn a_reload_may_not_stop_a_tier_deferring_while_its_writes_wait(on: &Storage) {
+    let shop = Shop::new(on, |config| config);
+    shop.defer(ADA, "old").await;
+    let degrade = &shop.rig.degrade;
+    let reload = |tiers: Vec<Tier>| degrade.reconfigure(degrade.config().tiers(tiers));
+    for tiers in [vec![Tier::new("reviews", 3)], vec![]] {
+        assert!(reload(tiers).unwrap_err().problem().contains("waiting"));
+    }
+    shop.drain().await;
+    reload(vec![]).unwrap();
+}
+
+async fn a_callers_unordered_writes_that_hang_leave_room_for_others(on: &Storage) {
+    let shop = Shop::new(on, |config| config.tier(tier().order_by(Unordered)));
+    for _ in 0..16 {
+        shop.defer(ADA, "hang").await;
+    }
+    shop.switch_on();
+    for started in 1..=4 {
+        eventually(|| shop.bodies().len() == started).await;
+        shop.rig.clock.advance(SECOND);
+    }
+    // Each list lets the drain take a step.
+    for step in 0..80 {
+        shop.list(Selection::All).await;
+        shop.rig.clock.advance(SECOND * u32::from(step % 10 == 0));
+    }
+    assert_eq!(shop.bodies().len(), 4);
 }

@@ -12,6 +12,7 @@ use super::rig::{SECOND, eventually, request};
 use super::shop::{ADA, BOB, Shop, Storage, on_each_storage, tier};
 
 on_each_storage!(
+    without_a_matched_route_each_path_has_its_own_outage,
     a_long_outage_sets_nothing_aside_and_keeps_the_order,
     an_outage_of_one_route_is_an_outage_whatever_else_succeeds,
     an_outage_that_outlasts_expire_after_sets_writes_aside,
@@ -214,4 +215,15 @@ async fn a_queue_that_only_grows_is_shown_until_it_shrinks(on: &Storage) {
     assert!(shop.stats().growing && seconds(&shop) >= 10);
     shop.drain().await;
     shop.until(SECOND, || !shop.stats().growing).await;
+}
+
+async fn without_a_matched_route_each_path_has_its_own_outage(on: &Storage) {
+    let shop = Shop::new(on, |config| config.max_attempts(2));
+    shop.defer(ADA, "500").await;
+    shop.switch_on();
+    while shop.list(Selection::All).await[0].attempts < 5 {
+        shop.rig.clock.advance(SECOND);
+        assert_eq!(shop.rig.post("/likes", BOB, "").await.status, 200);
+        assert_eq!(shop.stats().set_aside, 0);
+    }
 }

@@ -214,3 +214,14 @@ async fn writes_follow_a_deploy_that_swaps_a_link() {
         assert!(adas.eq(["first", "second"]));
     }
 }
+
+#[tokio::test]
+async fn no_write_overtakes_beside_a_release_that_posts_no_notice() {
+    let folder = tempfile::tempdir().unwrap();
+    let old = shop_at(&folder.path().join("j"));
+    old.defer(ADA, "first").await;
+    fs::remove_file(folder.path().join("j-owner")).unwrap();
+    let new = shop_at(&folder.path().join("j"));
+    new.switch_on();
+    assert_eq!(new.post(ADA, "second").await, 503);
+}

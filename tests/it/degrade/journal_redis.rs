@@ -277,7 +277,11 @@ async fn a_write_is_acknowledged_only_once_the_replicas_have_it() {
     let count = |server: &RedisServer| server.run::<u64>("HLEN floodwall:{journal}:writes");
     assert_eq!(count(&copy), count(&master));
     copy.kill();
-    assert_eq!(shop.post(ADA, "not copied").await, 503);
+    let before = count(&master);
+    for _ in 0..2 {
+        assert_eq!(shop.post(ADA, "not copied").await, 503);
+    }
+    assert_eq!((count(&master), shop.stats().available), (before, false));
 }
 
 #[tokio::test]
@@ -293,6 +297,10 @@ async fn waiting_for_the_disk_gives_202_only_where_the_server_can_confirm_it() {
             503
         };
         assert_eq!(shop.post(ADA, "").await, expected);
+        assert_eq!(
+            shop.list(Selection::All).await.len(),
+            usize::from(expected == 202)
+        );
     }
 }
 
@@ -347,6 +355,56 @@ async fn a_reload_keeps_the_shared_journal_and_will_not_abandon_its_writes() {
     guard.apply_toml(&policy("journal_size = '1MiB'")).unwrap();
     let stats = guard.stats().degrade.journal.unwrap();
     assert_eq!((stats.waiting, stats.capacity), (1, 1 << 20));
-    let error = guard.apply_toml("version = 1").unwrap_err();
-    assert!(error.to_string().contains("waiting"), "{error}");
+    let moved = policy("").replace("[store]", "[store]\nprefix = 'other'");
+    for policy in ["version = 1", &moved] {
+        let error = guard.apply_toml(policy).unwrap_err();
+        assert!(error.to_string().contains("waiting"), "{error}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_replica_that_lacks_a_writes_route_leaves_it_for_one_that_has_it() {
+    use axum::Router;
+    use axum::routing::{get, post};
+    use floodwall::http::ForHttp;
+
+    for old_routes in [Router::new(), Router::new().route("/new", get("read"))] {
+        let server = RedisServer::start("");
+        let config = || shop::config().lease_for_tests(SECOND * 100_000_000);
+        let [old, new] = [(); 2].map(|()| replica(server.config(), config()));
+        let [_, app] = [
+            (&old, old_routes),
+            (&new, Router::new().route("/new", post("done"))),
+        ]
+        .map(|(shop, routes)| {
+            let app = routes.layer(shop.rig.degrade.for_server());
+            tokio::spawn(shop.rig.degrade.run_deferred(app.clone()));
+            app
+        });
+        let answer = tower::ServiceExt::oneshot(app, super::rig::request("POST", "/new", ADA, ""));
+        assert_eq!(answer.await.unwrap().status(), 202);
+        old.switch_on();
+        while old.list(Selection::All).await[0].attempts == 0 {}
+        new.drain().await;
+        assert_eq!(new.stats().completed, 1);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_tier_that_a_replica_lacks_is_run_only_once_its_own_replicas_are_gone() {
+    let server = RedisServer::start("");
+    let owner = steady(server.config());
+    owner.defer(ADA, "the owner's").await;
+    let mail = floodwall::degrade::Tier::new("mail", 1).writes(floodwall::degrade::Writes::Defer);
+    let config = DegradeConfig::new()
+        .tier(mail)
+        .lease_for_tests(SECOND * 100_000_000);
+    let other = replica(server.config(), config).drained();
+    for _ in 0..25 {
+        other.rig.clock.advance(SECOND);
+        assert_eq!(other.list(Selection::Waiting).await.len(), 1);
+    }
+    other.until(SECOND, || other.stats().completed == 1).await;
 }

@@ -15,6 +15,7 @@ use tower_service::Service;
 
 /// The gRPC status of a transaction that lost a race, and may win the next.
 const ABORTED: u8 = 10;
+const UNIMPLEMENTED: u8 = 12;
 const UNAVAILABLE: u8 = 14;
 
 #[derive(Debug)]
@@ -28,6 +29,10 @@ pub(super) enum Answer {
     Later(String, Option<Duration>),
     /// The app has failed, perhaps because of the write.
     Failed(String, Option<Duration>),
+    /// The app has no such route, or no such thing: only a matched route tells which.
+    NotFound(String),
+    /// The app has no such method.
+    NoMethod(String),
     /// Another attempt would get the same answer.
     Invalid(String),
 }
@@ -92,6 +97,8 @@ impl Answer {
                 Self::Later(problem, wait)
             }
             Code::Http(400..500) if wait.is_some() => Self::Later(problem, wait),
+            Code::Http(404) => Self::NotFound(problem),
+            Code::Http(405) | Code::Grpc(UNIMPLEMENTED) => Self::NoMethod(problem),
             // The redirects ask for the write to be sent elsewhere, so it has not been done.
             Code::Http(301 | 307 | 308 | 400..500) => Self::Invalid(problem),
             Code::Http(..400) | Code::Grpc(0) => Self::Done,

@@ -28,6 +28,10 @@ impl Context {
         }
     }
 
+    pub(super) fn has_route(&self) -> bool {
+        self.route.is_some()
+    }
+
     /// Whether the router has sent `replay` where it sent the write, as far as can be told when a
     /// deploy may have renamed a route or moved it into a nested router.
     pub(super) fn is_routed_like(&self, replay: &Head) -> bool {

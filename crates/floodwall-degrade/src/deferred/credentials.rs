@@ -58,7 +58,7 @@ pub(super) fn split_headers(headers: &HeaderMap) -> (Vec<u8>, Vec<u8>) {
     });
     let (secret, stored): (Vec<_>, Vec<_>) = lasting.partition(|(name, _)| is_secret(name));
     let stored = stored.into_iter().map(|(name, value)| {
-        let link = value.to_str().ok().filter(|_| name == REFERER);
+        let link = value.to_str().ok().filter(|_| holds_uri(name));
         let link = link.map(|link| without_credentials(link).into_bytes().into());
         (name, link.unwrap_or(Cow::Borrowed(value.as_bytes())))
     });
@@ -66,7 +66,15 @@ pub(super) fn split_headers(headers: &HeaderMap) -> (Vec<u8>, Vec<u8>) {
 }
 
 fn is_secret(name: &HeaderName) -> bool {
-    is_credential(name) && !is_idempotency_header(name.as_str())
+    let mut words = name.as_str().split('-');
+    (is_credential(name) || words.any(|word| matches!(word, "oidc" | "otp" | "totp")))
+        && !is_idempotency_header(name.as_str())
+}
+
+/// Proxies repeat the request's URI under names such as `X-Original-URI`.
+fn holds_uri(name: &HeaderName) -> bool {
+    let last = name.as_str().rsplit('-').next();
+    name == REFERER || matches!(last, Some("uri" | "url" | "path"))
 }
 
 /// The URI without the parameters that are credentials. The others stay byte for byte.

@@ -13,7 +13,7 @@ use super::successes::Successes;
 use crate::config::DegradeConfig;
 use crate::journal::storage::StorageSettings;
 use crate::journal::{Journal, SharedJournal};
-use crate::{JournalStats, Writes};
+use crate::{JournalStats, Tier, Writes};
 
 /// A `Degrade`'s journal, which the settings can replace, and who is draining it.
 #[derive(Default)]
@@ -62,6 +62,7 @@ impl Deferrals {
         let file = config.journal.as_deref().map(|it| Source::File(it.into()));
         let source = file.or_else(|| config.shared_journal.clone().map(Source::Store));
         let mut left = self.setup();
+        (left.iter()).try_for_each(|old| old.check_still_defers(config))?;
         let kept = left.take_if(|old| source.as_ref().is_some_and(|new| old.is_at(new)));
         let journal = match (&kept, &source) {
             (Some(kept), _) => Some(kept.journal.clone()),
@@ -144,6 +145,26 @@ impl Setup {
     /// The number of the lane for an unordered write.
     pub(super) fn next_stripe(&self) -> u64 {
         self.stripes.fetch_add(1, Ordering::Relaxed) % self.concurrency as u64
+    }
+
+    /// The new writes of a tier that no longer defers would overtake its waiting ones. One that is
+    /// gone may have been renamed, as long as some tier defers.
+    fn check_still_defers(&self, config: &DegradeConfig) -> Result<(), ConfigError> {
+        let defers = |tier: &Tier| tier.writes == Writes::Defer;
+        let has_stopped = |name: &&Name| match config.tiers.iter().find(|it| it.name == **name) {
+            Some(tier) => !defers(tier),
+            None => !config.tiers.iter().any(defers),
+        };
+        let mut stopped = self.tiers.iter().filter(has_stopped);
+        match stopped.find(|name| self.journal.storage.has_waiting(name)) {
+            None => Ok(()),
+            Some(name) => Err(ConfigError::new(
+                "journal",
+                format!(
+                    "tier {name:?} still has writes waiting; let them run, or drop them, first"
+                ),
+            )),
+        }
     }
 
     /// A path that is spelt as before stays the same journal, even if a link in it has been swapped.

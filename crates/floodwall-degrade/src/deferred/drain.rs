@@ -13,9 +13,9 @@ use futures_util::stream::FuturesUnordered;
 
 use super::deferrals::Setup;
 use super::growth::Growth;
-use super::pace::{Health, Pace};
+use super::pace::{Health, Pace, SLOW};
 use super::turn::{Ask, Turn};
-use crate::journal::storage::Next;
+use crate::journal::storage::{Next, TierBacklog};
 use crate::substitute::BoxFuture;
 use crate::switches::WRITES;
 use crate::{Degrade, Writes};
@@ -43,15 +43,19 @@ struct TierDrain {
     /// When the journal may next have a write to run.
     due: Timestamp,
     is_claiming: bool,
+    /// Whether this process has had the tier, in which case it may run the writes after a rename.
+    was_own: bool,
+    /// Whether only other processes have it. They may be another service.
+    is_foreign: bool,
     last_claim: Timestamp,
 }
 
 enum Event {
-    Surveyed(Result<Vec<(Name, u64)>, BoxError>),
+    Surveyed(Result<Vec<TierBacklog>, BoxError>),
     /// With the time at which the claim was asked for.
     Claimed(Name, Arc<Setup>, Timestamp, Result<Next, BoxError>),
-    /// With the time at which the turn started.
-    Ended(Name, Timestamp, Health),
+    /// With the time at which the turn started, and its caller.
+    Ended(Name, (Timestamp, u64), Health),
     Swept,
 }
 
@@ -116,7 +120,8 @@ impl Drainer {
     /// Looks at everything afresh.
     fn resume(&mut self, setup: &Setup) {
         for name in &setup.tiers {
-            self.tiers.entry(name.clone()).or_default();
+            let tier = self.tiers.entry(name.clone()).or_default();
+            (tier.was_own, tier.is_foreign) = (true, false);
         }
         for tier in self.tiers.values_mut() {
             tier.pace.resume();
@@ -133,7 +138,9 @@ impl Drainer {
         let mut busy: usize = self.tiers.values().map(TierDrain::busy).sum();
         let stuck_at = self.tiers.values().map(TierDrain::stuck_at).max();
         let mut tiers: Vec<_> = self.tiers.iter_mut().collect();
-        tiers.retain(|(name, tier)| !tier.is_claiming && is_on(&self.degrade, name));
+        tiers.retain(|(name, tier)| {
+            !tier.is_claiming && !tier.is_foreign && is_on(&self.degrade, name)
+        });
         tiers.sort_by_key(|(_, tier)| (tier.busy(), tier.last_claim));
         let mut wake_at = self.next_survey;
         for (name, tier) in tiers {
@@ -162,10 +169,10 @@ impl Drainer {
     fn start_chores(&mut self, setup: &Arc<Setup>, now: Timestamp) {
         if now >= self.next_survey {
             self.next_survey = Timestamp::MAX;
-            let storage = Arc::clone(&setup.journal.storage);
-            (self.events).push(Box::pin(
-                async move { Event::Surveyed(storage.survey().await) },
-            ));
+            let setup = Arc::clone(setup);
+            (self.events).push(Box::pin(async move {
+                Event::Surveyed(setup.journal.storage.survey(&setup.tiers).await)
+            }));
         }
         if now >= self.next_sweep && setup.journal.stats().set_aside > 0 {
             self.next_sweep = Timestamp::MAX;
@@ -202,11 +209,20 @@ impl Drainer {
                 tier.is_claiming = false;
                 match next {
                     Ok(Next::Claimed(claim)) => {
-                        tier.pace.start(now);
+                        let caller = claim.stored.write.caller;
+                        // One caller's writes that hang may not take every place.
+                        let has_share =
+                            tier.pace.slow_writes(caller, now) >= setup.concurrency.div_ceil(2);
+                        let ask = match (may_run, has_share) {
+                            (true, false) => Ok((self.new_ask)()),
+                            (true, true) => Err(SLOW),
+                            (false, _) => Err(Duration::ZERO),
+                        };
+                        tier.pace.start(now, caller);
                         tier.wake();
                         let turn = Turn::new(shared, setup, claim, asked_at);
-                        let turn = turn.take(may_run.then(&self.new_ask));
-                        let ended = async move { Event::Ended(name, now, turn.await) };
+                        let turn = turn.take(ask);
+                        let ended = async move { Event::Ended(name, (now, caller), turn.await) };
                         self.events.push(Box::pin(ended));
                     }
                     Ok(Next::DueIn(wait)) => tier.due = tier.due.min(now + wait),
@@ -217,11 +233,16 @@ impl Drainer {
         }
     }
 
-    fn surveyed(&mut self, waiting: Vec<(Name, u64)>, now: Timestamp) {
-        let waiting: HashMap<_, _> = waiting.into_iter().collect();
-        for name in waiting.keys() {
-            self.tiers.entry(name.clone()).or_default().wake();
+    fn surveyed(&mut self, waiting: Vec<TierBacklog>, now: Timestamp) {
+        for backlog in &waiting {
+            let tier = self.tiers.entry(backlog.tier.clone()).or_default();
+            tier.is_foreign = backlog.is_attended && !tier.was_own;
+            tier.wake();
         }
+        let waiting: HashMap<_, _> = waiting
+            .into_iter()
+            .map(|it| (it.tier, it.waiting))
+            .collect();
         self.tiers.retain(|name, tier| {
             let waiting = waiting.get(name).copied().unwrap_or(0);
             if tier.growth.observe(waiting, now) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use floodwall_core::Timestamp;
 
 /// A write that has run this long may have hung, and no longer keeps the next from starting.
-const SLOW: Duration = Duration::from_secs(1);
+pub(super) const SLOW: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// Failures can be the fault of a few writes, which each back off, so the tier pauses only briefly.
@@ -30,8 +30,8 @@ pub(super) enum Health {
 pub(super) struct Pace {
     /// How many may run beside the first.
     extra: usize,
-    /// When each running write started, oldest first.
-    running: Vec<Timestamp>,
+    /// When each running write started, and its caller, oldest first.
+    running: Vec<(Timestamp, u64)>,
     paused_until: Timestamp,
     pause: Duration,
     failures: u32,
@@ -45,19 +45,32 @@ impl Pace {
     /// When the next write may start.
     pub(super) fn ready_at(&self) -> Timestamp {
         let blocking = self.running.iter().rev().nth(self.extra);
-        (blocking.map_or(Timestamp::EPOCH, |&started| started + SLOW)).max(self.paused_until)
+        (blocking.map_or(Timestamp::EPOCH, |&(started, _)| started + SLOW)).max(self.paused_until)
     }
 
     /// When all that are running count as slow.
     pub(super) fn stuck_at(&self) -> Timestamp {
-        (self.running.last()).map_or(Timestamp::EPOCH, |&started| started + SLOW)
+        (self.running.last()).map_or(Timestamp::EPOCH, |&(started, _)| started + SLOW)
     }
 
-    pub(super) fn start(&mut self, now: Timestamp) {
-        self.running.push(now);
+    /// How many of the caller's running writes are slow.
+    pub(super) fn slow_writes(&self, caller: u64, now: Timestamp) -> usize {
+        let is_slow =
+            |&&(started, whose): &&(Timestamp, u64)| whose == caller && started + SLOW <= now;
+        self.running.iter().filter(is_slow).count()
     }
 
-    pub(super) fn end(&mut self, started: Timestamp, health: Health, most: usize, now: Timestamp) {
+    pub(super) fn start(&mut self, now: Timestamp, caller: u64) {
+        self.running.push((now, caller));
+    }
+
+    pub(super) fn end(
+        &mut self,
+        started: (Timestamp, u64),
+        health: Health,
+        most: usize,
+        now: Timestamp,
+    ) {
         if let Some(at) = self.running.iter().position(|&other| other == started) {
             self.running.remove(at);
         }
@@ -93,8 +106,8 @@ mod tests {
     fn pauses(health: Health, turns: usize) -> Vec<u128> {
         let (mut pace, mut now) = (Pace::default(), Timestamp::from_nanos(1));
         let turn = |_| {
-            pace.start(now);
-            pace.end(now, health, 8, now);
+            pace.start(now, 0);
+            pace.end((now, 0), health, 8, now);
             let pause = pace.ready_at().since(now);
             now += pause;
             pause.as_millis()

@@ -24,7 +24,6 @@ pub struct Replayed {
     id: Arc<str>,
     tier: Name,
     accepted_at: SystemTime,
-    position: u64,
 }
 
 impl Replayed {
@@ -41,11 +40,6 @@ impl Replayed {
     /// When the caller sent the write.
     pub fn accepted_at(&self) -> SystemTime {
         self.accepted_at
-    }
-
-    /// Its place in the journal, where later writes have higher numbers.
-    pub fn position(&self) -> u64 {
-        self.position
     }
 }
 
@@ -75,7 +69,6 @@ pub(super) fn to_request(
         id: write.id.as_str().into(),
         tier: write.tier.clone(),
         accepted_at: write.accepted_at.into(),
-        position: stored.position,
     };
     let body = Full::new(write.body.clone());
     request.extension(replayed).body(body).ok()

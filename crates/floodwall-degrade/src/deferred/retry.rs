@@ -52,7 +52,9 @@ impl Attempt<'_> {
         let attempts = before.attempts.saturating_add(1);
         match answer {
             Answer::Done => (Ending::Done, Health::Good),
-            Answer::Invalid(problem) => (self.set_aside(attempts, problem), Health::Good),
+            Answer::Invalid(problem) | Answer::NotFound(problem) | Answer::NoMethod(problem) => {
+                (self.set_aside(attempts, problem), Health::Good)
+            }
             Answer::NoRoom => (Ending::Released(Duration::ZERO), Health::Full),
             Answer::Refused(wait) => {
                 let wait = self.until_expiry(wait.unwrap_or_default().max(FIRST_RETRY));

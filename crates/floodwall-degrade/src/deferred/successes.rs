@@ -9,7 +9,7 @@ use quick_cache::sync::Cache;
 /// A route that is forgotten counts as down, which sets nothing aside.
 const MAX_ROUTES: usize = 1024;
 
-/// A tier, a method, and axum's route or the gRPC method. Other paths count as one route.
+/// A tier, a method, and axum's route. For gRPC, or without a matched route, it is the path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Route(u64);
 
@@ -18,9 +18,14 @@ pub(super) struct Successes(Cache<Route, Timestamp>);
 
 impl Route {
     pub(super) fn of(tier: &str, request: &Head, is_grpc: bool) -> Self {
-        let path = is_grpc.then(|| request.uri().path());
+        let route = request.route().filter(|_| !is_grpc);
         let mut hasher = DefaultHasher::new();
-        (tier, request.method(), path.or(request.route())).hash(&mut hasher);
+        (
+            tier,
+            request.method(),
+            route.unwrap_or(request.uri().path()),
+        )
+            .hash(&mut hasher);
         Self(hasher.finish())
     }
 }

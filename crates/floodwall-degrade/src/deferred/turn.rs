@@ -30,6 +30,8 @@ use crate::substitute::BoxFuture;
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long to leave the storage alone after it has failed.
 const STORAGE_RETRY: Duration = Duration::from_millis(250);
+/// How long a write that may have met an older release waits for a replica that knows its route.
+const DEPLOY_TIME: Duration = Duration::from_secs(15 * 60);
 const MISROUTED: &str = "it did not reach its route: give run_deferred the whole router";
 
 /// One call of the app.
@@ -59,13 +61,13 @@ impl Turn {
         }
     }
 
-    /// Without `ask`, the write is handed back unrun.
-    pub(super) async fn take(self, ask: Option<Ask>) -> Health {
+    /// Given a delay in place of `ask`, it hands the write back unrun, to be due after that.
+    pub(super) async fn take(self, ask: Result<Ask, Duration>) -> Health {
         let ended = match ask {
-            Some(ask) => self.while_claimed(self.run(ask)).await,
-            None => None,
+            Ok(ask) => (self.while_claimed(self.run(ask)).await).ok_or(Duration::ZERO),
+            Err(delay) => Err(delay),
         };
-        let (ending, health) = ended.unwrap_or((Ending::Released(Duration::ZERO), Health::Unknown));
+        let (ending, health) = ended.unwrap_or_else(|it| (Ending::Released(it), Health::Unknown));
         self.record(&ending).await;
         health
     }
@@ -129,12 +131,15 @@ impl Turn {
             Ok(ahead) if !ahead.has_waiting => ahead,
             _ => return (Ending::Released(FIRST_RETRY), Health::Unknown),
         };
+        let has_route = context.as_ref().is_some_and(Context::has_route);
+        let is_shared = setup.journal.storage.is_shared();
         let Some((request, arrival)) = self.request(context) else {
             let unreadable =
                 (self.attempt()).set_aside(stored.progress.attempts, "unreadable".into());
             return (unreadable, Health::Unknown);
         };
         let started = setup.journal.now();
+        let may_be_new = is_shared && started.since(stored.progress.queued_at) < DEPLOY_TIME;
         let answer = match (self.call(ask, request).await, arrival.route()) {
             (Answer::Done, Some(route)) => {
                 setup.successes.note(route, started);
@@ -142,7 +147,13 @@ impl Turn {
             }
             // Something else has answered, such as a fallback outside the layer.
             (Answer::Done, None) => Answer::Invalid(MISROUTED.into()),
+            // Another replica may run a release that has the route.
+            _ if arrival.was_misrouted() && is_shared => Answer::Later(MISROUTED.into(), None),
             _ if arrival.was_misrouted() => Answer::Invalid(MISROUTED.into()),
+            (Answer::NotFound(problem), route) if may_be_new && (route.is_none() || !has_route) => {
+                Answer::Later(problem, None)
+            }
+            (Answer::NoMethod(problem), _) if may_be_new => Answer::Later(problem, None),
             (answer, _) => answer,
         };
         if matches!(answer, Answer::Done)

@@ -134,7 +134,7 @@ impl Journal {
     pub async fn discard(&self, selection: Selection) -> Result<u64, JournalError> {
         let keeps_state = !matches!(selection, Selection::All | Selection::Id(_));
         let (mut after, mut chosen) = (0, Vec::new());
-        self.named(self.storage.survey().await)?;
+        self.named(self.storage.survey(&[]).await)?;
         let stats = self.stats();
         // New writes must not keep this from ending.
         let most = (stats.waiting + stats.set_aside) as usize;

@@ -59,7 +59,11 @@ pub trait Storage: Send + Sync + 'static {
     async fn overtake(&self, oldest: Oldest, before: u64) -> Result<(), BoxError>;
 
     /// How many writes wait in each tier that has any. It brings [`stats`](Self::stats) up to date.
-    async fn survey(&self) -> Result<Vec<(Name, u64)>, BoxError>;
+    /// Other processes hear that this one runs the writes of `own_tiers`.
+    async fn survey(&self, own_tiers: &[Name]) -> Result<Vec<TierBacklog>, BoxError>;
+
+    /// Whether the tier has writes waiting, as far as is known without asking.
+    fn has_waiting(&self, tier: &Name) -> bool;
 
     /// Claims the tier's lane that has been due longest. In a shared store that lasts for `lease`.
     async fn claim(&self, tier: &Name, lease: Duration) -> Result<Next, BoxError>;
@@ -99,6 +103,17 @@ pub struct StorageSettings {
     pub wait_aof: bool,
     /// How many of a store's replicas an append waits for.
     pub wait_replicas: u32,
+}
+
+/// The writes that wait in one tier.
+#[derive(Clone, Debug)]
+pub struct TierBacklog {
+    /// The tier's name.
+    pub tier: Name,
+    /// How many there are.
+    pub waiting: u64,
+    /// Whether a process that has the tier has been heard from lately, in a shared store.
+    pub is_attended: bool,
 }
 
 /// The first of a subject's writes under one scheme.

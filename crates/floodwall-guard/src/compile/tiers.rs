@@ -21,6 +21,31 @@ pub(crate) struct DegradePlan {
 
 #[cfg(feature = "redis")]
 impl DegradePlan {
+    /// Refuses a new `prefix` while writes wait under the old one.
+    pub(crate) fn check_prefix(
+        &self,
+        [old, new]: [&Policy; 2],
+        degrade: &floodwall_degrade::Degrade,
+    ) -> Result<(), floodwall_core::ConfigError> {
+        let prefix = |policy: &Policy| {
+            let is_shared = policy.degrade.as_ref()?.shared_journal == Some(true);
+            let prefix = policy.store.as_ref().filter(|_| is_shared)?.prefix.clone();
+            Some(prefix.unwrap_or_else(|| "floodwall".into()))
+        };
+        let waiting = degrade.journal().map_or(0, |it| it.stats().waiting);
+        match prefix(old).zip(prefix(new)) {
+            Some((old, new)) if self.shares_journal && old != new && waiting > 0 => {
+                Err(floodwall_core::ConfigError::new(
+                    "prefix",
+                    format!(
+                        "{old:?} still has writes waiting ({waiting}); let them run, or drop them, first"
+                    ),
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Puts the journal in the policy's store, if it is to be shared.
     pub(crate) fn use_store(&mut self, store: Option<&floodwall_redis::RedisStore>) {
         if let Some(store) = store.filter(|_| self.shares_journal) {

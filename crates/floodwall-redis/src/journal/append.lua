@@ -70,5 +70,6 @@ end
 call('HSET', CALLERS, unpack(totals))
 for tier, added in pairs(by_tier) do
   add(TIERS, tier, added)
+  call('HSET', META, 'attended:' .. tier, whole(now))
 end
 return { table.concat(kept), math.max(clock - (call('HGET', META, 'busy_since') or 0), 0) }

@@ -35,7 +35,7 @@ const WAIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Appender {
     pub(super) link: Link,
-    pub(super) fitness: Fitness,
+    fitness: Fitness,
     pub(super) settings: Mutex<StorageSettings>,
     pub(super) changed: Notify,
     queue: Mutex<Queue>,
@@ -50,6 +50,7 @@ struct Queue {
     bytes: usize,
     is_sending: bool,
     is_refusing: bool,
+    is_retired: bool,
 }
 
 /// A record, and who is told when it may be acknowledged.
@@ -71,8 +72,17 @@ impl Appender {
         }
     }
 
-    pub(super) fn is_busy(&self) -> bool {
-        self.queue.lock().is_sending || self.calls.available_permits() < MAX_CALLS as usize
+    /// Takes no more writes from now on, unless some are `waiting` or on their way.
+    pub(super) fn retire(&self, waiting: u64) -> Result<(), u64> {
+        let mut queue = self.queue.lock();
+        let is_busy = queue.is_sending || self.calls.available_permits() < MAX_CALLS as usize;
+        queue.is_retired = waiting == 0 && !is_busy;
+        queue.is_retired.then_some(()).ok_or(waiting.max(1))
+    }
+
+    pub(super) async fn check_fitness(&self) -> Result<(), BoxError> {
+        let settings = *self.settings.lock();
+        self.fitness.check(&self.link, settings).await
     }
 
     /// Says, once it knows, whether the record is kept.
@@ -97,7 +107,7 @@ impl Appender {
         script: impl FnOnce() -> Cmd,
     ) -> Result<T, BoxError> {
         let (link, settings) = (&self.link, *self.settings.lock());
-        self.fitness.check(link).await?;
+        self.check_fitness().await?;
         if !self.waits() {
             return link.run(&script()).await;
         }
@@ -132,6 +142,9 @@ impl Appender {
     /// It says whether a sender must be started.
     fn enqueue(&self, queued: Queued) -> bool {
         let mut queue = self.queue.lock();
+        if queue.is_retired {
+            return false;
+        }
         if queue.bytes + queued.0.len() <= MAX_QUEUED || queue.records.is_empty() {
             queue.bytes += queued.0.len();
             queue.records.push_back(queued);
@@ -185,11 +198,8 @@ impl Appender {
         let (kept, busy_for) = match self.run_durably::<(String, u64)>(script).await {
             Ok(reply) => reply,
             Err(error) => {
-                // Those behind would each wait as long for the same answer.
-                let mut queue = self.queue.lock();
-                let behind = (mem::take(&mut queue.records), mem::take(&mut queue.bytes));
-                drop((queue, behind));
-                return self.note_refusal(&error.to_string());
+                self.note_refusal(&error.to_string());
+                return self.give_up(batch).await;
             }
         };
         match kept.len() == batch.len() && !kept.contains('0') {
@@ -203,6 +213,26 @@ impl Appender {
             }
         }
         self.changed.notify_waiters();
+    }
+
+    /// Refuses the batch, and those behind it, which would each wait as long for the same answer.
+    async fn give_up(&self, batch: Vec<Queued>) {
+        let behind = {
+            let mut queue = self.queue.lock();
+            queue.bytes = 0;
+            mem::take(&mut queue.records)
+        };
+        drop(behind);
+        // The store may have writes that its disk or replicas did not confirm.
+        if self.waits() && self.link.known.lock().stats.available {
+            let mut script = self.link.script(scripts::OPERATE);
+            script.arg("withdraw");
+            batch
+                .iter()
+                .for_each(|(record, _)| _ = script.arg(&record[..]));
+            let _ = self.link.run::<u64>(&script).await;
+            self.fitness.forget().await;
+        }
     }
 
     /// One batch fitting is no recovery while the journal hovers at a limit.

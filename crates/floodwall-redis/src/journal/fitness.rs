@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use floodwall_core::BoxError;
+use floodwall_degrade::__private::storage::StorageSettings;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -24,6 +25,8 @@ pub(super) struct Fitness {
 
 #[derive(Clone, Debug, PartialEq)]
 struct Findings {
+    /// What the server was checked against.
+    settings: StorageSettings,
     durability: &'static str,
     /// Why no write may be acknowledged.
     obstacle: Option<String>,
@@ -31,13 +34,19 @@ struct Findings {
 
 impl Fitness {
     /// It asks the server unless it has lately, and logs what has changed.
-    pub(super) async fn check(&self, link: &Link) -> Result<(), BoxError> {
+    pub(super) async fn check(
+        &self,
+        link: &Link,
+        settings: StorageSettings,
+    ) -> Result<(), BoxError> {
         let mut last = self.last.lock().await;
-        let is_fresh = |(until, _): &&(Instant, _)| Instant::now() < *until;
+        let is_fresh = |(until, known): &&(Instant, Findings)| {
+            Instant::now() < *until && known.settings == settings
+        };
         let findings = match last.as_ref().filter(is_fresh) {
             Some((_, findings)) => findings,
             None => {
-                let found = Findings::ask(link).await.inspect_err(|error| {
+                let found = Findings::ask(link, settings).await.inspect_err(|error| {
                     if !self.has_failed.swap(true, Relaxed) {
                         tracing::error!(%error, "the shared journal cannot be reached");
                     }
@@ -59,10 +68,17 @@ impl Fitness {
         };
         (findings.obstacle.clone()).map_or(Ok(()), |obstacle| Err(obstacle.into()))
     }
+
+    /// Has the next check ask the server.
+    pub(super) async fn forget(&self) {
+        if let Some((until, _)) = &mut *self.last.lock().await {
+            *until = Instant::now();
+        }
+    }
 }
 
 impl Findings {
-    async fn ask(link: &Link) -> Result<Self, BoxError> {
+    async fn ask(link: &Link, settings: StorageSettings) -> Result<Self, BoxError> {
         let mut inspect = link.script(scripts::INSPECT);
         let (denied, info): (String, String) = link.run(inspect.arg(&scripts::COMMANDS)).await?;
         let field = |name: &str| {
@@ -83,9 +99,23 @@ impl Findings {
             )),
             None => (!denied.is_empty()).then(|| format!("the store's ACL user needs {denied}")),
         };
+        let version = field("redis_version").map(|version| {
+            let numbers = version.split('.').map(|it| it.parse().unwrap_or(0));
+            numbers.collect::<Vec<u32>>()
+        });
+        let lacks_wait_aof = durability == "memory" || version.is_some_and(|it| it < vec![7, 2]);
+        let replicas = field("connected_slaves").and_then(|count| count.parse::<u32>().ok());
+        let cannot_confirm = match replicas.filter(|&count| count < settings.wait_replicas) {
+            Some(count) => Some(format!(
+                "the store has {count} replicas, fewer than `journal_wait_replicas`"
+            )),
+            None => (settings.wait_aof && lacks_wait_aof)
+                .then(|| "`journal_wait_aof` needs appendonly, on Redis 7.2 or Valkey".into()),
+        };
         Ok(Self {
+            settings,
             durability,
-            obstacle,
+            obstacle: obstacle.or(cannot_confirm),
         })
     }
 

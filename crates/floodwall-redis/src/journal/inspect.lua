@@ -13,7 +13,7 @@ for index = 2, redis.acl_check_cmd and #ARGV or 0 do
     denied[#denied + 1] = '+' .. ARGV[index]
   end
 end
-for _, section in ipairs({ 'persistence', 'memory' }) do
+for _, section in ipairs({ 'server', 'persistence', 'memory', 'replication' }) do
   local text = redis.pcall('INFO', section)
   info[#info + 1] = type(text) == 'string' and text or ''
 end

@@ -9,12 +9,14 @@ mod link;
 mod record;
 mod scripts;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use floodwall_core::{BoxError, Name, Timestamp};
+use floodwall_degrade::__private::storage::TierBacklog;
 use floodwall_degrade::__private::storage::{
     Claim, Ending, Next, Oldest, OrderingKey, Progress, State, Storage, StorageSettings,
     StoredWrite, Write,
@@ -39,6 +41,8 @@ struct RedisJournal {
     appender: Arc<Appender>,
     /// Until when no write can have been acknowledged.
     idle_until: Mutex<Option<Instant>>,
+    /// The tiers that had writes waiting at the last survey, or have got some from this node since.
+    busy_tiers: Mutex<HashSet<Name>>,
 }
 
 impl From<&RedisStore> for SharedJournal {
@@ -63,6 +67,7 @@ impl RedisJournal {
             path: link.prefix().into(),
             appender: Arc::new(Appender::new(link)),
             idle_until: Mutex::new(None),
+            busy_tiers: Mutex::default(),
         }
     }
 
@@ -125,14 +130,13 @@ impl Storage for RedisJournal {
     }
 
     fn retire(&self) -> Result<(), u64> {
-        match self.stats().waiting.max(self.appender.is_busy().into()) {
-            0 => Ok(()),
-            waiting => Err(waiting),
-        }
+        self.appender.retire(self.stats().waiting)
     }
 
     async fn append(&self, write: Write) -> bool {
-        self.appender.append(record::encode(&write)).await
+        let is_kept = self.appender.append(record::encode(&write)).await;
+        self.busy_tiers.lock().extend(is_kept.then_some(write.tier));
+        is_kept
     }
 
     async fn import(&self, stored: StoredWrite) -> Result<(), BoxError> {
@@ -172,12 +176,26 @@ impl Storage for RedisJournal {
         Ok(())
     }
 
-    async fn survey(&self) -> Result<Vec<(Name, u64)>, BoxError> {
+    async fn survey(&self, own_tiers: &[Name]) -> Result<Vec<TierBacklog>, BoxError> {
         // Writes that are there still run on a server that is not fit for more.
-        let _ = self.appender.fitness.check(self.link()).await;
-        let script = self.link().script(scripts::SURVEY);
-        let tiers: Vec<(String, u64)> = self.link().run(&script).await?;
-        Ok((tiers.into_iter().map(|(name, count)| (name.into(), count))).collect())
+        let _ = self.appender.check_fitness().await;
+        let mut script = self.link().script(scripts::SURVEY);
+        own_tiers
+            .iter()
+            .for_each(|tier| _ = script.arg(tier.as_str()));
+        let tiers: Vec<(String, u64, bool)> = self.link().run(&script).await?;
+        let backlog = |(tier, waiting, is_attended): (String, _, _)| TierBacklog {
+            tier: tier.into(),
+            waiting,
+            is_attended,
+        };
+        let tiers: Vec<_> = tiers.into_iter().map(backlog).collect();
+        *self.busy_tiers.lock() = tiers.iter().map(|it| it.tier.clone()).collect();
+        Ok(tiers)
+    }
+
+    fn has_waiting(&self, tier: &Name) -> bool {
+        self.stats().waiting > 0 && self.busy_tiers.lock().contains(tier)
     }
 
     async fn claim(&self, tier: &Name, lease: Duration) -> Result<Next, BoxError> {

@@ -62,10 +62,15 @@ elseif action == 'retry' then
       count = count + 1
     end
   end
-elseif action == 'discard' then
-  -- Each argument is a position, and then the state that the write must be in, if any.
+elseif action == 'discard' or action == 'withdraw' then
+  -- Each argument is a position, and then the state that the write must be in, if any. To withdraw
+  -- a write that was not acknowledged, it is the record.
   for argument = 3, #ARGV do
-    local write, state = load(ARGV[argument]:sub(1, 8)), ARGV[argument]:sub(9)
+    local which = ARGV[argument]
+    if action == 'withdraw' then
+      which = pack('>d', tonumber(call('ZSCORE', IDS, parse(which).id)) or 0)
+    end
+    local write, state = load(which:sub(1, 8)), which:sub(9)
     if write and (state == '' or state == write.state) then
       local was_first = first(ORDER, write.lane .. WAITING) == write.lane .. WAITING .. write.at
       delete(write)

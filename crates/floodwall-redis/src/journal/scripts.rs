@@ -5,7 +5,7 @@
 /// The names after `PREFIX:{journal}:`. The tag puts them all in one slot of a cluster.
 #[rustfmt::skip]
 pub(super) const KEYS: [&str; 10] = [
-    // A hash: `version`, the last `position`, `bytes`, `waiting` and `busy_since`.
+    // A hash: `version`, the last `position`, `bytes`, `waiting`, `busy_since` and `attended:TIER`.
     "meta",
     // Hashes by position: each write's record, and its state and progress once it has any.
     "writes", "progress",
@@ -57,4 +57,4 @@ pub(super) const CLAIMS: &str = script!(include_str!("states.lua"), include_str!
 pub(super) const INSPECT: &str = script!(include_str!("inspect.lua"));
 pub(super) const OLDEST: &str = script!(include_str!("oldest.lua"));
 pub(super) const OPERATE: &str = script!(include_str!("states.lua"), include_str!("operate.lua"));
-pub(super) const SURVEY: &str = script!("return call('HGETALL', TIERS)\n");
+pub(super) const SURVEY: &str = script!(include_str!("survey.lua"));

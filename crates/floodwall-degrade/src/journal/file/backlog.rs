@@ -6,7 +6,7 @@ use std::iter;
 use floodwall_core::{Name, Timestamp};
 
 use super::store::RowSummary;
-use crate::journal::storage::Oldest;
+use crate::journal::storage::{Oldest, TierBacklog};
 use crate::journal::write::{OrderingKey, State};
 
 #[derive(Debug, Default)]
@@ -95,9 +95,14 @@ impl Backlog {
         (self.order.range(oldest..end).map(|entry| entry.position)).collect()
     }
 
-    pub(super) fn waiting_by_tier(&self) -> Vec<(Name, u64)> {
+    pub(super) fn waiting_by_tier(&self) -> Vec<TierBacklog> {
         let tiers = self.tiers.iter().filter(|(_, queue)| queue.waiting > 0);
-        (tiers.map(|(name, queue)| (name.clone(), queue.waiting))).collect()
+        (tiers.map(|(name, queue)| TierBacklog {
+            tier: name.clone(),
+            waiting: queue.waiting,
+            is_attended: false,
+        }))
+        .collect()
     }
 
     /// Claims the tier's next lane and gives its first position, or says when one is due.

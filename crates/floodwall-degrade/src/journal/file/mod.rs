@@ -33,7 +33,7 @@ use self::store::{RowSummary, Store};
 use self::writer::Writer;
 use super::entry::Selection;
 use super::error::{JournalError, Problem};
-use super::storage::{Claim, Ending, Next, Oldest, Storage, StorageSettings};
+use super::storage::{Claim, Ending, Next, Oldest, Storage, StorageSettings, TierBacklog};
 use super::write::{Progress, State, StoredWrite, Write};
 use crate::JournalStats;
 
@@ -179,8 +179,13 @@ impl Storage for FileStorage {
         overtaken.await.map(drop)
     }
 
-    async fn survey(&self) -> Result<Vec<(Name, u64)>, BoxError> {
+    async fn survey(&self, _: &[Name]) -> Result<Vec<TierBacklog>, BoxError> {
         Ok(self.index.lock().backlog.waiting_by_tier())
+    }
+
+    fn has_waiting(&self, tier: &Name) -> bool {
+        let tiers = self.index.lock().backlog.waiting_by_tier();
+        tiers.iter().any(|backlog| backlog.tier == *tier)
     }
 
     async fn claim(&self, tier: &Name, _: Duration) -> Result<Next, BoxError> {

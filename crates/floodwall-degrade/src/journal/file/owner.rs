@@ -97,8 +97,10 @@ impl Owner {
     /// Whether a process that has the file, or had it last, may have writes of these subjects.
     pub(super) fn others_may_have(&self, subjects: &[u64]) -> bool {
         let files = self.earlier_files().into_iter().chain([self.path.clone()]);
-        let mut notices = files.filter_map(|file| Posted::read(&file));
-        notices.any(|posted| subjects.iter().any(|&subject| posted.may_have(subject)))
+        let notices: Vec<_> = files.filter_map(|file| Posted::read(&file)).collect();
+        // A release from before there were notices may have anybody's.
+        (notices.is_empty() && self.is_standing_by())
+            || (notices.iter()).any(|posted| subjects.iter().any(|&it| posted.may_have(it)))
     }
 
     /// Tells other processes which subjects now have writes waiting.
