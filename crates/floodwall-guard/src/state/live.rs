@@ -77,6 +77,13 @@ impl LivePolicy {
         .map_err(|error| failed("store", error))?;
         #[cfg(feature = "redis")]
         compiled.degrade.use_store(store.store());
+        #[cfg(feature = "redis")]
+        if let Some(old) = old {
+            (compiled
+                .degrade
+                .check_prefix([&old.policy, &compiled.policy], &resources.degrade))
+            .map_err(|error| failed("store", error))?;
+        }
         let (degrade, config) = (&resources.degrade, compiled.degrade.config.clone());
         (resources
             .traffic
