@@ -18,16 +18,16 @@ pub(super) struct Backoff {
     /// Answers a second before it began, and the most since.
     pub(super) usual_throughput: f64,
     pub(super) best_throughput: f64,
-    plateau: Plateau,
+    pub(super) plateau: Plateau,
     pub(super) last: Option<Estimate>,
-    lowest: Option<Estimate>,
+    pub(super) lowest: Option<Estimate>,
     /// While callers time out, how many answers in a row have been prompt.
     pub(super) prompt_answers: Option<u32>,
 }
 
 /// The windows since latency last fell.
 #[derive(Clone, Copy, Debug, Default)]
-struct Plateau {
+pub(super) struct Plateau {
     began: Timestamp,
     highest: f64,
     windows: u32,

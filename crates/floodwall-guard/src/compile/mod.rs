@@ -37,7 +37,7 @@ use floodwall_http::{BodyReader, BodyReaderConfig, ClientIp, ClientIpConfig};
 pub(crate) use self::admission::{AdmissionPlan, ClassPlan, PoolPlan};
 pub(crate) use self::breakers::BreakerPlan;
 pub(crate) use self::chain::ChainPlan;
-use self::convert::{duration, number};
+use self::convert::{duration, mode, number};
 pub(crate) use self::limits::{Cost, LimitPlan, LimitSpec};
 use self::reader::Reader;
 use self::routes::{Kind, RouteTable, RuleScope, Scope};

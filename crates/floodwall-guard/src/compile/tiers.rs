@@ -5,7 +5,7 @@ use floodwall_core::__private::Effect;
 use floodwall_core::{Name, Rank};
 use floodwall_degrade::{Cause, DegradeConfig, Fallback, Reads, Tier, Unordered, Writes};
 
-use super::convert::{duration, number, place};
+use super::convert::{duration, mode, number, place};
 use super::{Reader, identity};
 use crate::compile::routes::Scope;
 use crate::policy::diagnostic::{Diagnostic, Setting, likely};
@@ -144,7 +144,7 @@ fn tier(
     set!(tier from section:
         writes: writes, expire_after: duration, max_stale: duration, public, timeout: duration,
     );
-    set!(tier from section: coalesce, mode: super::mode);
+    set!(tier from section: coalesce, mode: mode);
     tier = tier.reads(section.reads.iter().flat_map(|list| list.iter()).map(reads));
     if let Some(read_when) = &section.read_when {
         reader.not_empty(&at.at("read_when"), read_when);

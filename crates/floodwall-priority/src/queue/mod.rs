@@ -8,10 +8,9 @@ mod trend;
 mod waiting;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use floodwall_concurrency::__private::slots::WaiterId;
-use floodwall_core::{Rank, Reason, Timestamp};
+use floodwall_core::{Rank, Timestamp};
 
 pub(crate) use self::pace::Pace;
 use self::rank_queue::RankQueue;
@@ -130,7 +129,7 @@ impl Queue {
             served: self.served,
         };
         let mut is_blocked = false;
-        for (rank, queue) in &mut self.lines {
+        for (rank, queue) in &mut self.by_rank {
             all.waiting += queue.len();
             queue.review(pace.patience, now);
             let stands = match entitlement(*rank) {
@@ -149,14 +148,14 @@ impl Queue {
     /// The service has fallen idle, so whatever was shed was a burst.
     #[inline]
     pub(crate) fn forget_overload(&mut self, now: Timestamp) {
-        self.lines
+        self.by_rank
             .values_mut()
             .for_each(|queue| queue.forget_overload(now));
     }
 
     /// A waiter that a standing queue has kept for long enough.
     pub(crate) fn stale(&self, pace: Pace, usage: &Usage, now: Timestamp) -> Option<WaiterId> {
-        self.lines
+        self.by_rank
             .values()
             .find_map(|queue| queue.stale(pace, usage, now))
     }
