@@ -11,6 +11,8 @@ pub struct Deadline {
     at: Instant,
     /// Whether a call that the request made has failed for lack of time.
     is_missed: bool,
+    /// Whether a client layer has put it on a call.
+    is_passed_on: bool,
 }
 
 thread_local! {
@@ -21,8 +23,11 @@ impl Deadline {
     /// There is none if `timeout` is longer than the clock can tell.
     pub(crate) fn after(timeout: Duration) -> Option<Self> {
         let at = Instant::now().checked_add(timeout)?;
-        let is_missed = false;
-        Some(Self { at, is_missed })
+        Some(Self {
+            at,
+            is_missed: false,
+            is_passed_on: false,
+        })
     }
 
     /// That of the request which this task is working on.
@@ -37,21 +42,37 @@ impl Deadline {
         CURRENT.set(CURRENT.get().map(|it| Self { is_missed, ..it }));
     }
 
+    /// The time that the current request has left, for a call that will be held to it.
+    pub fn pass_on() -> Option<Duration> {
+        let (deadline, is_passed_on) = (CURRENT.get()?, true);
+        CURRENT.set(Some(Self {
+            is_passed_on,
+            ..deadline
+        }));
+        Some(deadline.time_left())
+    }
+
     /// The time until then, which stops at zero.
     pub fn time_left(self) -> Duration {
         self.at.saturating_duration_since(Instant::now())
     }
 
-    /// Whether a failure of the request now would be for lack of time.
-    pub fn has_run_out(self) -> bool {
-        self.is_missed || self.has_passed()
+    /// Whether a call that the request made has failed for lack of time.
+    pub fn is_missed(self) -> bool {
+        self.is_missed
     }
 
-    /// Whether no time is left to speak of.
-    pub fn has_passed(self) -> bool {
+    /// Whether any call has been held to it.
+    pub fn is_passed_on(self) -> bool {
+        self.is_passed_on
+    }
+
+    /// Whether it ends about now. A call that fails much later has failed for another reason.
+    pub fn is_ending(self) -> bool {
         // A timeout is rounded down when it is passed on, so it can end a little before this one.
-        const ROUNDING: Duration = Duration::from_millis(1);
-        self.time_left() <= ROUNDING
+        const EARLY: Duration = Duration::from_millis(1);
+        const LATE: Duration = Duration::from_millis(100);
+        self.time_left() <= EARLY && self.at.elapsed() <= LATE
     }
 
     pub(crate) fn or_earlier(self, other: Option<Self>) -> Self {
@@ -86,9 +107,14 @@ pub struct DeadlineScope<'a> {
 impl Drop for DeadlineScope<'_> {
     #[cold]
     fn drop(&mut self) {
-        if CURRENT.replace(self.outer).is_some_and(|it| it.is_missed) {
-            self.own.iter_mut().for_each(|own| own.is_missed = true);
-            Deadline::note_missed();
+        let Some(learnt) = CURRENT.replace(self.outer) else {
+            return;
+        };
+        let mut outer = self.outer;
+        for deadline in self.own.as_deref_mut().into_iter().chain(&mut outer) {
+            deadline.is_missed |= learnt.is_missed;
+            deadline.is_passed_on |= learnt.is_passed_on;
         }
+        CURRENT.set(outer);
     }
 }

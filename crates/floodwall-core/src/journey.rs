@@ -88,6 +88,11 @@ impl Journey {
         })
     }
 
+    /// Makes this journey current if none is, for a request that is meant to have no rank.
+    pub fn enter_unranked(&mut self) -> Option<JourneyScope<'_>> {
+        (CURRENT.get().is_none()).then(|| self.replace_current(Rank::current()))
+    }
+
     /// Makes `rank` and this journey current, whatever is so now.
     pub(crate) fn replace_current(&mut self, rank: Option<Rank>) -> JourneyScope<'_> {
         JourneyScope {

@@ -35,8 +35,10 @@ pub struct TierRequest {
     role: Role,
     grpc: Option<Flavor>,
     is_head: bool,
-    is_replay: bool,
+    is_deferred: bool,
     was_observed: bool,
+    /// Whether the app has had it, and has not said what came of that.
+    is_unsettled: bool,
     /// The status with which the service failed, if it gave one.
     failure: Option<StatusCode>,
     /// When the tier's timeout is up, or else never.
@@ -57,17 +59,18 @@ pub struct TierRequest {
 }
 
 impl TierRequest {
-    /// `is_replay` is whether the request is a deferred write that is being run.
+    /// `is_deferred` is whether the request is a deferred write that is being run.
     #[inline]
-    pub fn new(tier: TierHandle, side: Side, is_replay: bool) -> Self {
+    pub fn new(tier: TierHandle, side: Side, is_deferred: bool) -> Self {
         Self {
             tier,
             side,
             role: Role::Neither,
             grpc: None,
             is_head: false,
-            is_replay,
+            is_deferred,
             was_observed: false,
+            is_unsettled: false,
             failure: None,
             deadline: Timestamp::MAX,
             timer: None,
@@ -85,7 +88,7 @@ impl TierRequest {
     /// The rank to serve it at, unless it is in no tier.
     #[inline]
     pub fn rank(&self) -> Option<Rank> {
-        match self.is_replay {
+        match self.is_deferred {
             true => Some(Rank::LAST),
             false => self.tier.rank(),
         }
@@ -101,7 +104,7 @@ impl TierRequest {
         may_be_grpc: bool,
     ) -> Result<Option<Rejection>, Pause> {
         #[cfg(feature = "deferred")]
-        if self.is_replay
+        if self.is_deferred
             && let Some(refusal) = crate::deferred::arrival::arrive(&self.tier, request)
         {
             return Ok(Some(refusal));
@@ -144,14 +147,17 @@ impl TierRequest {
     /// Notes that the request goes to the app. From now on it cannot be deferred.
     #[inline]
     pub fn reaches_app(&mut self) {
+        self.is_unsettled = true;
         self.coalesced.iter().for_each(|read| read.admitted());
         #[cfg(feature = "deferred")]
         self.write.iter_mut().for_each(|write| write.reaches_app());
     }
 
-    /// Has gates further in say whether they refused this very request, if it could be deferred.
+    /// Notes that the request goes on to a service that may have gates. If it could be deferred, they
+    /// are to say whether they refused this very request.
     #[cfg_attr(not(feature = "deferred"), expect(unused_variables))]
-    pub(crate) fn mark_unserved(&self, request: &mut Head) {
+    pub(crate) fn goes_on(&mut self, request: &mut Head) {
+        self.is_unsettled = true;
         #[cfg(feature = "deferred")]
         if self.write.is_some() {
             request.extensions_mut().insert(Unserved);
@@ -197,6 +203,7 @@ impl TierRequest {
         };
         match (refusal, response) {
             (Some(refusal), response) => {
+                self.is_unsettled = false;
                 self.check_unserved(response.map(Response::extensions_mut));
                 self.refused(&refusal);
             }
@@ -206,7 +213,7 @@ impl TierRequest {
                 self.degrade(Some(Cause::Error), None);
             }
             (None, Some(response)) => {
-                self.substitute = None;
+                (self.substitute, self.is_unsettled) = (None, false);
                 self.served();
                 #[cfg(feature = "deferred")]
                 self.write.iter().for_each(|write| write.answered(response));
@@ -407,7 +414,7 @@ impl TierRequest {
         cause: Cause,
         refusal: Option<&Rejection>,
     ) -> Option<SubstituteFuture> {
-        if !self.tier.degrades_on(cause) || self.is_replay {
+        if !self.tier.degrades_on(cause) || self.is_deferred {
             return None;
         }
         let settings = self.tier.settings();
@@ -457,7 +464,7 @@ impl TierRequest {
 
     /// Counts a request whose refusal or failure stands.
     fn give_up(&self) {
-        match (self.was_refused, self.is_replay) {
+        match (self.was_refused, self.is_deferred) {
             // A deferred write that finds no room stays in the journal. No caller has been refused.
             (true, true) => {}
             (true, false) => self.tier.count(Count::Refused),
@@ -490,7 +497,7 @@ impl TierRequest {
         let settings = self.tier.settings();
         self.role = Role::of(request, settings, self.side, self.grpc.is_some())?;
         // gRPC-Web's status is inside the body, where neither the cache nor the journal looks.
-        let is_readable = self.grpc != Some(Flavor::Web) && !self.is_replay && self.tier.acts();
+        let is_readable = self.grpc != Some(Flavor::Web) && !self.is_deferred && self.tier.acts();
         match self.role {
             Role::Read if settings.shares_answers() && is_readable => {
                 let cache = &self.tier.shared().cache;
@@ -553,6 +560,17 @@ impl TierRequest {
 impl std::fmt::Debug for TierRequest {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("TierRequest").finish_non_exhaustive()
+    }
+}
+
+/// A write that failed or was dropped may have taken effect, so later reads share no earlier call.
+impl Drop for TierRequest {
+    #[inline]
+    fn drop(&mut self) {
+        if let (Some(resource), Role::Write, true) = (&self.resource, self.role, self.is_unsettled)
+        {
+            self.tier.shared().cache.note_write(resource);
+        }
     }
 }
 

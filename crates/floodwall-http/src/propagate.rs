@@ -5,7 +5,7 @@ use floodwall_core::__private::Deadline;
 use floodwall_core::{Call, Decision, Gate, GateLayer, Mechanism, Permit, Reason, Rejection, Side};
 
 use crate::protocol::grpc::Flavor;
-use crate::protocol::{Warning, timeout, withhold_headers};
+use crate::protocol::{Warning, is_withheld, timeout, withhold_headers};
 use crate::{Head, HostPattern};
 
 /// A client's layer that passes on the current [`CallContext`](floodwall_core::CallContext).
@@ -74,7 +74,7 @@ impl Propagate {
         if !self.sends_deadline {
             return Ok(call);
         }
-        let inherited = Deadline::current().map(Deadline::time_left);
+        let inherited = Deadline::pass_on();
         let Some(left) = inherited.into_iter().chain(call.timeout()).min() else {
             return Ok(call);
         };
@@ -83,7 +83,7 @@ impl Propagate {
         if left.is_zero() || (!is_grpc && left < Duration::from_millis(1)) {
             return Err(Rejection::new(Reason::DeadlineTooShort));
         }
-        if is_grpc || is_named {
+        if is_grpc || !is_withheld(request) {
             timeout::write(request.headers_mut(), is_grpc, left);
         }
         Ok(call.with_timeout(Some(left)))

@@ -1,5 +1,6 @@
 //! Spending capacity on work that finishes: shared reads, chains of services and sessions.
 
+mod beside;
 mod chain;
 mod coalescing;
 mod deadlines;

@@ -127,6 +127,11 @@ impl Cache {
         self.remove(resource, &resource.0);
     }
 
+    /// Keeps the copies of a URI, but has no read that is under way recorded or joined.
+    pub(crate) fn note_write(&self, resource: &Resource) {
+        self.stamp(resource).fetch_add(1, Ordering::AcqRel);
+    }
+
     pub(crate) fn stats(&self) -> CacheStats {
         let [recorded, hits, misses] = self.counts.totals();
         let copies = (self.table.iter()).filter(|(_, entry)| matches!(entry, Entry::Copies(..)));

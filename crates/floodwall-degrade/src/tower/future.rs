@@ -100,7 +100,7 @@ where
         });
         match started {
             Ok(tier) => {
-                tier.mark_unserved(head);
+                tier.goes_on(head);
                 let (rank, mut journey, mut permit) =
                     (tier.rank(), Journey::default(), Permit::empty());
                 permit.start(call, rank);

@@ -92,7 +92,10 @@ impl Pipeline {
     /// Runs the app's `work` with the request's rank, cohort and deadline current.
     #[inline]
     pub(crate) fn in_scope<T>(&mut self, rank: Option<Rank>, work: impl FnOnce() -> T) -> T {
-        let _journey = self.journey.enter(rank);
+        let _journey = match rank {
+            None if self.tier.is_none() => self.journey.enter_unranked(),
+            _ => self.journey.enter(rank),
+        };
         let _deadline = self.permit.enter_deadline();
         work()
     }
@@ -150,6 +153,7 @@ impl Pipeline {
         // The tier is found first, since nothing may be charged while a body is awaited.
         if self.stage == Stage::Match {
             let Some(tier) = tier::find(policy, plan, facts)? else {
+                self.rank = rank::sent(policy, facts, &mut self.journey);
                 return Ok(());
             };
             policy.one_sided.used_on(side);

@@ -2,6 +2,7 @@
 
 use floodwall_core::__private::Journey;
 use floodwall_core::{Rank, Rejection, Side, Unready};
+use floodwall_http::RankTrust;
 
 use super::facts::{Caller, RequestFacts};
 use crate::compile::routes::{Kind, RoutePlan};
@@ -20,7 +21,6 @@ pub(super) fn propagate(
 }
 
 /// The rank that a trusted caller sent, or else the tier's with the priority of the request's class.
-/// A cohort that came with the rank goes into `journey`.
 #[inline]
 pub(super) fn find(
     policy: &LivePolicy,
@@ -29,7 +29,29 @@ pub(super) fn find(
     of_tier: Option<Rank>,
     journey: &mut Journey,
 ) -> Result<Option<Rank>, Unready> {
-    let trust = (policy.chain.trust.as_ref()).filter(|_| facts.call.side() == Side::Server);
+    let sent = sent(policy, facts, journey);
+    if facts.is_deferred {
+        return Ok(of_tier);
+    }
+    if sent.is_some() {
+        return Ok(sent);
+    }
+    let Some(class) = policy.routes.first(Kind::Class, plan, facts.head)? else {
+        // In a chain, even a request that nothing ranks has its calls share their fate.
+        let is_in_chain = trust(policy, facts).is_some_and(|trust| !trust.peers().is_empty());
+        return Ok(of_tier.or_else(|| is_in_chain.then(|| Rank::current().unwrap_or_default())));
+    };
+    let level = of_tier.or_else(Rank::current).unwrap_or_default().level();
+    Ok(Some(Rank::clamped(level, policy.classes[class])))
+}
+
+/// The rank that a trusted caller sent. The cohort that came with it goes into `journey`.
+#[inline]
+pub(super) fn sent(
+    policy: &LivePolicy,
+    facts: &mut RequestFacts<'_>,
+    journey: &mut Journey,
+) -> Option<Rank> {
     let may_have_rank = !matches!(
         facts.caller,
         Caller::Layer {
@@ -37,19 +59,14 @@ pub(super) fn find(
             ..
         }
     );
-    let sent = trust.and_then(|trust| trust.read_with_cohort(facts.head, may_have_rank));
-    if facts.is_deferred {
-        return Ok(of_tier);
-    }
-    if let Some((rank, cohort)) = sent {
+    let (rank, cohort) = trust(policy, facts)?.read_with_cohort(facts.head, may_have_rank)?;
+    if !facts.is_deferred {
         *journey = cohort.into();
-        return Ok(Some(rank));
     }
-    let Some(class) = policy.routes.first(Kind::Class, plan, facts.head)? else {
-        // In a chain, even a request that nothing ranks has its calls share their fate.
-        let is_in_chain = trust.is_some_and(|trust| !trust.peers().is_empty());
-        return Ok(of_tier.or_else(|| is_in_chain.then(|| Rank::current().unwrap_or_default())));
-    };
-    let level = of_tier.or_else(Rank::current).unwrap_or_default().level();
-    Ok(Some(Rank::clamped(level, policy.classes[class])))
+    Some(rank)
+}
+
+#[inline]
+fn trust<'p>(policy: &'p LivePolicy, facts: &RequestFacts<'_>) -> Option<&'p RankTrust> {
+    (policy.chain.trust.as_ref()).filter(|_| facts.call.side() == Side::Server)
 }

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use floodwall_core::__private::{Cohort, Journey, note_rank_read};
 use floodwall_core::{Call, Decision, Gate, GateLayer, Mechanism, Permit, Rank, Side};
+use http::HeaderValue;
 
 use crate::protocol::Warning;
 use crate::{COHORT_HEADER, Head, IpRange, RANK_HEADER};
@@ -60,7 +61,8 @@ impl RankTrust {
         head: &mut Head,
         may_have_rank: bool,
     ) -> Option<(Rank, Option<Cohort>)> {
-        if may_have_rank && head.headers().contains_key(RANK_HEADER) {
+        let has = |name| head.headers().contains_key(name);
+        if may_have_rank && (has(RANK_HEADER) || has(COHORT_HEADER)) {
             return self.read_sent(head);
         }
         if !self.0.peers.is_empty() && self.0.absent.is_due() {
@@ -110,9 +112,9 @@ impl RankTrust {
 
 fn last_rank(head: &Head) -> Option<Rank> {
     let mut copies = head.headers().get_all(RANK_HEADER).into_iter();
-    copies.try_fold(Rank::FIRST, |last, copy| {
-        Some(last.max(copy.to_str().ok()?.trim().parse().ok()?))
-    })
+    let parse = |copy: &HeaderValue| copy.to_str().ok()?.trim().parse::<Rank>().ok();
+    let first = parse(copies.next()?)?;
+    copies.try_fold(first, |last, copy| Some(last.max(parse(copy)?)))
 }
 
 fn only_cohort(head: &Head) -> Option<Cohort> {

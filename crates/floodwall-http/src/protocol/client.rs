@@ -30,6 +30,11 @@ pub(crate) fn withhold_headers(request: &mut Head) {
     request.extensions_mut().insert(Withheld);
 }
 
+/// Whether this layer, or one further out, has withheld them.
+pub(crate) fn is_withheld(request: &Head) -> bool {
+    request.extensions().get::<Withheld>().is_some()
+}
+
 /// The value of [`RANK_HEADER`] for `rank`. It allocates nothing.
 #[inline]
 pub fn rank_value(rank: Rank) -> HeaderValue {
@@ -105,7 +110,7 @@ where
     fn begin(&mut self, request: &mut Request<ReqBody>) -> Call {
         match Rank::current() {
             _ if !self.sends_rank => {}
-            Some(_) if request.extensions().get::<Withheld>().is_some() => {}
+            Some(_) if is_withheld(Head::of(request)) => {}
             Some(rank) => send_rank(rank, request.headers_mut()),
             None => lost_rank::called_without(),
         }

@@ -23,8 +23,8 @@ use floodwall_core::Mechanism;
 
 pub use self::body::{ResponseBody, Tap};
 pub use self::classify::{Fault, Substituted, code_of, is_ours};
-pub(crate) use self::client::withhold_headers;
 pub use self::client::{COHORT_HEADER, HttpClient, RANK_HEADER, rank_value};
+pub(crate) use self::client::{is_withheld, withhold_headers};
 pub(crate) use self::lost_rank::Warning;
 pub use self::one_sided::OneSided;
 pub use self::prepaid::{DEFERRED_ID_HEADER, Prepaid};

@@ -8,6 +8,7 @@ use super::grpc::Flavor;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Survey {
     pub(super) grpc: Option<Flavor>,
+    /// Whether it has a rank, or the cohort that goes with one.
     pub(super) has_rank: bool,
     pub(super) may_have_timeout: bool,
 }
@@ -21,7 +22,7 @@ impl Survey {
             if *name == CONTENT_TYPE {
                 content_type = content_type.or(Some(value));
             } else if let Some(ours) = name.as_str().strip_prefix("floodwall-") {
-                has_rank |= ours == "rank";
+                has_rank |= matches!(ours, "rank" | "cohort");
                 has_timeout |= ours == "timeout-ms";
             }
         }

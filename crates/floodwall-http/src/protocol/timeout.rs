@@ -45,12 +45,12 @@ pub(super) fn mark_missed(response: &mut HeaderMap) {
     let _ = response.try_insert(TIMEOUT_HEADER, HeaderValue::from_static("0"));
 }
 
-/// Ends `permit` as abandoned if its request has failed for lack of its caller's time.
+/// Ends `permit` as abandoned if its request has failed since a call ran out of its caller's time.
 ///
 /// Callers choose their deadlines. If such failures counted, any caller could open a circuit for all.
 pub(super) fn excuse_request<B>(response: Option<&mut Response<B>>, permit: &mut Permit) {
-    let has_run_out = permit.deadline().is_some_and(Deadline::has_run_out);
-    if has_run_out && (response.as_deref()).is_none_or(|it| has_failed(it, Side::Server)) {
+    let is_missed = permit.deadline().is_some_and(Deadline::is_missed);
+    if is_missed && (response.as_deref()).is_none_or(|it| has_failed(it, Side::Server)) {
         (response.into_iter()).for_each(|response| mark_missed(response.headers_mut()));
         *permit = Permit::empty();
     }
@@ -64,7 +64,8 @@ pub(super) fn excuse_call<B>(
     permit: &mut Permit,
 ) {
     let is_marked = response.is_some_and(|it| it.headers().contains_key(TIMEOUT_HEADER));
-    if (is_marked || deadline.has_passed())
+    if deadline.is_passed_on()
+        && (is_marked || deadline.is_ending())
         && response.is_none_or(|it| has_failed(it, Side::Client))
     {
         Deadline::note_missed();
