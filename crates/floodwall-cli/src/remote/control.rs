@@ -150,8 +150,7 @@ pub(crate) struct KeyOfLimit {
 
 pub(crate) fn run(command: Command, out: &mut dyn Write) -> Result<()> {
     let (control, Term { lasting, service }) = command.into_control();
-    let done = service.apply(control.ttl(lasting))?;
-    Ok(writeln!(out, "Done: {done}.")?)
+    service.apply(control.ttl(lasting), out)
 }
 
 impl Command {

@@ -6,6 +6,8 @@ pub(crate) mod status;
 mod transport;
 mod writes;
 
+use std::io::Write;
+
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use floodwall_admin::{Applied, Control};
@@ -41,7 +43,8 @@ pub(crate) struct Nodes {
 }
 
 impl Nodes {
-    fn apply(&self, control: Control) -> Result<String> {
+    /// Says what was done. It is an error if a node of the fleet has not applied it.
+    fn apply(&self, control: Control, out: &mut dyn Write) -> Result<()> {
         // A node of release 0.1.0 refuses a control that has either field.
         let user = || {
             ["USER", "USERNAME"]
@@ -50,7 +53,13 @@ impl Nodes {
         };
         let by = self.by.clone().or_else(|| user().filter(|_| self.fleet));
         let control = by.into_iter().fold(control.fleet(self.fleet), Control::by);
-        self.service.apply(&control)
+        let applied = self.service.apply(&control)?;
+        writeln!(out, "{}", done(&applied))?;
+        ensure!(
+            applied.applied == applied.nodes,
+            "not every node has applied it"
+        );
+        Ok(())
     }
 }
 
@@ -59,11 +68,9 @@ impl Service {
         self.call(Method::GET, route, String::new())
     }
 
-    fn apply(&self, control: &Control) -> Result<String> {
+    fn apply(&self, control: &Control) -> Result<Applied> {
         let answer = self.call(Method::POST, "control", serde_json::to_string(control)?)?;
-        let applied: Applied = serde_json::from_value(answer)
-            .context("the answer is not that of floodwall's admin router")?;
-        Ok(printable(&applied.to_string()))
+        serde_json::from_value(answer).context("the answer is not that of floodwall's admin router")
     }
 
     fn call(&self, method: Method, route: &str, json: String) -> Result<Value> {
@@ -119,6 +126,10 @@ impl Service {
             in_address.or_else(|| self.token.clone()),
         ))
     }
+}
+
+fn done(applied: &Applied) -> String {
+    format!("Done: {}.", printable(&applied.to_string()))
 }
 
 /// Leaves out the token, and the address that can hold it.

@@ -27,6 +27,6 @@ impl Service {
 
     /// Gives a line that says what was done.
     pub(crate) fn change_writes(&self, control: &Control) -> Result<String> {
-        Ok(format!("Done: {}.", self.apply(control)?))
+        Ok(super::done(&self.apply(control)?))
     }
 }
