@@ -14,7 +14,9 @@ pub(crate) struct Heartbeat {
     pub(crate) nodes: AtomicU32,
     pub(crate) is_running: AtomicBool,
     /// Whether the node has said goodbye, and so must not report again.
-    pub(crate) has_left: tokio::sync::Mutex<bool>,
+    pub(crate) has_left: AtomicBool,
+    /// Held while reporting, so that no report overtakes the goodbye.
+    pub(crate) reporting: tokio::sync::Mutex<()>,
 }
 
 impl Heartbeat {
@@ -38,6 +40,7 @@ impl Default for Heartbeat {
             nodes: AtomicU32::new(1),
             is_running: AtomicBool::new(false),
             has_left: false.into(),
+            reporting: ().into(),
         }
     }
 }

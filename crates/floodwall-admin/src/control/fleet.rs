@@ -29,11 +29,15 @@ impl Admin {
             done => done?,
         };
         let untold =
-            |why| format!("{done} on this node, but the others may not have been told: {why}");
-        let changes = changes
-            .ok_or_else(|| ControlError::invalid(untold("name the key by its text".into())))?;
+            || format!("{done} on this node only: to tell the others, name the key by its text");
+        let changes = changes.ok_or_else(|| ControlError::invalid(untold()))?;
         let reach = keeper.share(changes, control.lasting, &by).await;
-        let reach = reach.map_err(|why| ControlError::failed(untold(why)))?;
+        let unsure = |why| {
+            format!(
+                "the store may not have taken the control ({why}); see the status, and send it again"
+            )
+        };
+        let reach = reach.map_err(|why| ControlError::failed(unsure(why)))?;
         Ok(Applied {
             done,
             nodes: Some(reach.nodes),

@@ -19,6 +19,9 @@ pub(super) struct Entry {
     /// When it ends, in milliseconds since 1970.
     pub(super) until: Option<u64>,
     pub(super) by: String,
+    /// When it was made, likewise.
+    #[serde(default)]
+    pub(super) at: u64,
 }
 
 /// What a control does.

@@ -87,6 +87,7 @@ pub(super) fn save(path: &Path, overrides: &[Kept], clock: &Clock) -> Result<(),
             change: Change::Set(kept.target.clone(), kept.setting.value.clone()),
             until: until.map(|until| until.since(Timestamp::EPOCH).as_millis() as u64),
             by: kept.by.clone(),
+            at: kept.at,
         });
     }
     let write = || -> io::Result<()> {
@@ -112,6 +113,7 @@ impl Kept {
             change: Change::Set(target, value),
             until,
             by,
+            at,
         } = entry
         else {
             return None;
@@ -124,6 +126,7 @@ impl Kept {
             setting,
             by,
             is_fleet,
+            at,
             state,
         })
     }

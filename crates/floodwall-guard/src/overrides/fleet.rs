@@ -16,6 +16,10 @@ const MAX_ENTRIES: usize = 1000;
 /// How long an entry that is carried out once waits for the nodes.
 const DELIVERY_TIME: Duration = Duration::from_secs(60);
 
+/// How long the overrides from the file outlast a store that is found empty, as running nodes may be
+/// about to put them back.
+const RESTORE_TIME: Duration = Duration::from_secs(5);
+
 struct Link(Weak<Shared>);
 
 impl OverrideKeeper {
@@ -102,13 +106,30 @@ impl OverrideKeeper {
                         change,
                         until,
                         by: by.to_owned(),
+                        at: now.as_millis() as u64,
                     },
                     now,
                 )?;
             }
             serde_json::to_string(&entries).map_err(|error| error.to_string())
         };
-        self.store()?.change(change).await
+        let reach = self.store()?.change(change).await;
+        if reach.is_err() {
+            // The fleet still has what this node has cleared.
+            let is_cleared = |kept: &Kept| {
+                (changes.iter()).any(|(_, change)| matches!(change, Change::Clear(target) if target.covers(&kept.target)))
+            };
+            let bring_back = |state: &mut KeeperState| {
+                let cleared = state
+                    .table
+                    .overrides
+                    .iter_mut()
+                    .filter(|kept| is_cleared(kept));
+                cleared.for_each(|kept| kept.state = State::Behind);
+            };
+            self.0.change(bring_back).ok();
+        }
+        reach
     }
 
     fn store(&self) -> Result<FleetOverrides, String> {
@@ -136,6 +157,22 @@ impl Follower for Link {
             .change(|state| is_done = adopt(state, &keeper, &entries, since_1970))
             .ok();
         is_done
+    }
+
+    fn merge(&self, lost: &str, later: &str, since_1970: Duration) -> Option<String> {
+        let mut entries = raw_entries(lost)?;
+        for raw in raw_entries(later)? {
+            match Entry::deserialize(&raw) {
+                Ok(entry) => add(&mut entries, entry, since_1970).ok()?,
+                Err(_) => entries.push(raw),
+            }
+        }
+        serde_json::to_string(&entries).ok()
+    }
+
+    fn has_any(&self) -> bool {
+        (self.0.upgrade())
+            .is_some_and(|keeper| keeper.in_force.lock().iter().any(|kept| kept.is_fleet))
     }
 }
 
@@ -167,14 +204,27 @@ fn adopt(
             .is_some_and(|until| Duration::from_millis(until) <= since_1970);
         match &entry.change {
             _ if has_expired => {}
-            // It was restored from the file, behind any override of the node's own.
-            Change::Set(..) if table.overrides.iter().any(|kept| kept.id == entry.id) => {}
+            // It was restored from the file, and keeps its place behind any of the node's own.
+            Change::Set(..) if table.overrides.iter().any(|kept| kept.id == entry.id) => {
+                let restored = table.overrides.iter_mut().find(|kept| kept.id == entry.id);
+                if let Some((restored, read)) =
+                    restored.zip(Kept::read(entry, true, now, since_1970))
+                {
+                    restored.setting = read.setting;
+                }
+            }
             Change::Set(target, _) => {
                 table.make_way(target, State::Dismissed);
                 new_ids.push(entry.id);
                 table
                     .overrides
                     .extend(Kept::read(entry, true, now, since_1970));
+            }
+            // The node may have been restarting, with an override of its own in its file.
+            Change::Clear(target) if seen.is_none() => {
+                table.remove(|kept| {
+                    !kept.is_fleet && kept.at < entry.at && target.covers(&kept.target)
+                });
             }
             // What was to be done once was meant for the nodes that were running then.
             _ if seen.is_none() => {}
@@ -191,7 +241,13 @@ fn adopt(
     state
         .done_here
         .drain(..state.done_here.len().saturating_sub(MAX_ENTRIES));
-    table.remove(|kept| kept.is_fleet && !ids.contains(&kept.id));
+    if seen.is_none() && raw.is_empty() {
+        for kept in table.overrides.iter_mut().filter(|kept| kept.is_fleet) {
+            kept.setting.until = kept.setting.until.min(now + RESTORE_TIME);
+        }
+    } else {
+        table.remove(|kept| kept.is_fleet && !ids.contains(&kept.id));
+    }
     table.enforce(now, true);
     keeper.awaits_fleet.store(false, Relaxed);
     let is_in_force = |id: &u32| {

@@ -29,7 +29,7 @@ pub(super) struct Shared {
     pub(super) clock: Clock,
     state: Mutex<KeeperState>,
     /// A copy of the table, since a breaker's listener may ask for it while the state is locked.
-    in_force: Mutex<Vec<Kept>>,
+    pub(super) in_force: Mutex<Vec<Kept>>,
     file: Mutex<Option<PathBuf>>,
     rules_have_changed: AtomicBool,
     /// Whether there is a store whose overrides have yet to be read.
@@ -92,7 +92,11 @@ impl OverrideKeeper {
         ttl: Option<Duration>,
         by: String,
     ) -> Result<(), String> {
-        let setting = Expiring::new(value, ttl, self.0.clock.now());
+        let now = self.0.clock.now();
+        let (setting, at) = (
+            Expiring::new(value, ttl, now),
+            self.0.clock.utc(now).as_nanos() / 1_000_000,
+        );
         self.0.change(|state| {
             state.table.make_way(&target, State::Behind);
             let (id, is_fleet) = (fastrand::u32(..), false);
@@ -102,6 +106,7 @@ impl OverrideKeeper {
                 setting,
                 by,
                 is_fleet,
+                at,
                 state: State::SetElsewhere,
             });
         })

@@ -4,11 +4,17 @@
 //! of the fleet's, which comes back when that ends. An override whose rule is missing, or which does
 //! not fit the policy, waits for a reload that changes that.
 
+use std::time::Duration;
+
 use floodwall_core::__private::Expiring;
 use floodwall_core::Timestamp;
 
 use super::entry::{Target, Value};
 use super::rules::AllRules;
+
+/// How long before the end of a node's own override the fleet's is put in its place, so that no
+/// request falls between the two.
+const HANDOVER: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub(super) struct Table {
@@ -29,6 +35,8 @@ pub struct Kept {
     pub by: String,
     /// Whether it is the fleet's, or else this node's own.
     pub is_fleet: bool,
+    /// When it was made, in milliseconds since 1970.
+    pub(super) at: u64,
     pub(super) state: State,
 }
 
@@ -57,6 +65,7 @@ impl Table {
     /// Brings the rules in line with the overrides. `has_changed` says that the rules have.
     pub(super) fn enforce(&mut self, now: Timestamp, mut has_changed: bool) {
         self.remove(|kept| kept.setting.has_expired(now));
+        self.hand_over(now + HANDOVER);
         // One override can rest on another, as a percentage does on its parent's rate.
         loop {
             let (rules, mut has_set) = (&self.rules, false);
@@ -89,6 +98,23 @@ impl Table {
                 return;
             }
             has_changed = true;
+        }
+    }
+
+    /// Has the fleet's overrides replace those of the node's own that end by `soon`.
+    fn hand_over(&mut self, soon: Timestamp) {
+        let ending =
+            (self.overrides.iter()).filter(|own| !own.is_fleet && own.setting.has_expired(soon));
+        for target in ending.map(|own| own.target.clone()).collect::<Vec<_>>() {
+            let is_next = |kept: &Kept| {
+                kept.is_fleet
+                    && kept.state == State::Behind
+                    && kept.target == target
+                    && !kept.setting.has_expired(soon)
+            };
+            if self.overrides.iter().any(is_next) {
+                self.make_way(&target, State::New);
+            }
         }
     }
 

@@ -5,16 +5,17 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use super::notifications::Notifications;
 use super::overrides::Beat;
-use super::{Setup, StoreState};
+use super::{Setup, StoreState, slots};
 use crate::Health;
 use crate::client::{Failure, Server};
+use crate::slots::Slots;
 
 /// A node counts for this many heartbeats after its last.
 const MISSED_BEATS: u32 = 5;
@@ -30,9 +31,16 @@ const EVICTION_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a node that stops tries to say so.
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(300);
 
-/// The task's hold on the store. If its runtime ends, the next request starts another.
+/// How long a node whose runtime has ended waits to see whether its process ends too.
+const RESTART_DELAY: Duration = Duration::from_millis(500);
+/// How often a node that has yet to read the overrides asks, at least.
+const FIRST_READ_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The task's hold on the store. If its runtime ends, a thread or the next request starts another.
 struct Running {
     store: Weak<StoreState>,
+    slots: Arc<Slots>,
+    has_own_thread: bool,
     /// Where this node counts, and as who. It says goodbye there when the task ends.
     counted: Option<(Arc<Setup>, Uuid)>,
     notifications: Option<Notifications>,
@@ -68,9 +76,15 @@ impl StoreState {
     /// The same, but with no runtime at hand it makes one, on a thread that ends with the store.
     pub(super) fn start_heartbeat_anywhere(self: &Arc<Self>) {
         self.start_heartbeat();
+        self.start_heartbeat_on_thread(Duration::ZERO);
+    }
+
+    fn start_heartbeat_on_thread(self: &Arc<Self>, delay: Duration) {
         if !self.heartbeat.is_running.swap(true, Relaxed) {
-            let running = Running::new(self);
-            let run = || {
+            let mut running = Running::new(self);
+            running.has_own_thread = true;
+            let run = move || {
+                thread::sleep(delay);
                 let runtime = runtime::Builder::new_current_thread().enable_all().build();
                 runtime.map(|runtime| runtime.block_on(running.run()))
             };
@@ -85,9 +99,12 @@ impl StoreState {
 
     /// Stops counting as a node, for good.
     pub(crate) async fn leave(&self) {
-        let (setup, mut has_left) = (self.setup.load_full(), self.heartbeat.has_left.lock().await);
-        *has_left = true;
-        say_goodbye(&setup, self.heartbeat.id(&setup.config)).await;
+        let (setup, _reporting) = (
+            self.setup.load_full(),
+            self.heartbeat.reporting.lock().await,
+        );
+        self.heartbeat.has_left.store(true, Relaxed);
+        say_goodbye(&setup, self.heartbeat.id(&setup.config), &self.slots, false).await;
     }
 
     /// Finds the masters, and keeps a connection to each.
@@ -107,6 +124,8 @@ impl Running {
         let now = Instant::now();
         Self {
             store: Arc::downgrade(store),
+            slots: Arc::clone(&store.slots),
+            has_own_thread: false,
             counted: None,
             notifications: None,
             last_beat: None,
@@ -128,7 +147,7 @@ impl Running {
             sleep(pause).await;
         }
         if let Some((setup, node)) = self.counted.take() {
-            say_goodbye(&setup, node).await;
+            say_goodbye(&setup, node, &self.slots, true).await;
         }
     }
 
@@ -144,13 +163,19 @@ impl Running {
         }
         let notifications = self.notifications.as_ref();
         let is_idle = now - self.activity.1 >= heartbeat * IDLE_AFTER
-            && notifications.is_some_and(Notifications::work);
+            && notifications.is_some_and(Notifications::work)
+            // A node must soon notice if the store loses them.
+ && store.overrides.ask(|follower| follower.has_any().then_some(())).is_none();
         let round = heartbeat
             * if is_idle && self.is_idle {
                 IDLE_ROUND
             } else {
                 1
             };
+        let round = match store.overrides.is_known(setup.epoch) {
+            false => round.min(FIRST_READ_INTERVAL),
+            true => round,
+        };
         let announces = notifications.is_some_and(Notifications::take_is_new);
         let is_due = notifications.is_some_and(Notifications::take_news)
             | announces
@@ -196,19 +221,19 @@ impl Running {
     ) {
         let (now, heartbeat) = (Instant::now(), setup.config.heartbeat);
         let life = heartbeat * (MISSED_BEATS + if is_idle { 2 * IDLE_ROUND } else { 0 });
-        let has_left = store.heartbeat.has_left.lock().await;
-        let life = (!*has_left).then_some(life);
+        let reporting = store.heartbeat.reporting.lock().await;
+        let life = (!store.heartbeat.has_left.load(Relaxed)).then_some(life);
         let heard = store
             .beat(
                 setup,
                 Beat {
                     life,
                     announces,
-                    awaited: 0,
+                    ..Beat::default()
                 },
             )
             .await;
-        drop(has_left);
+        drop(reporting);
         (self.last_beat, self.is_idle) = (Some(now), is_idle && heard.is_ok());
         if heard.as_ref().map_or(true, |heard| heard.was_unknown) && self.counted.is_some() {
             self.doubts_until = Instant::now() + heartbeat * MISSED_BEATS;
@@ -252,20 +277,29 @@ impl EvictionCheck {
 impl Drop for Running {
     fn drop(&mut self) {
         if let Some((setup, node)) = self.counted.take() {
-            setup.block_on(async |setup| say_goodbye(setup, node).await);
+            setup.block_on(async |setup| say_goodbye(setup, node, &self.slots, true).await);
         }
         if let Some(store) = self.store.upgrade() {
             store.heartbeat.is_running.store(false, Relaxed);
+            // A guard may serve on another runtime, and no request of its need ever use the store.
+            let is_followed = store.overrides.ask(|_| Some(())).is_some();
+            if is_followed && !self.has_own_thread && !store.heartbeat.has_left.load(Relaxed) {
+                store.start_heartbeat_on_thread(RESTART_DELAY);
+            }
         }
     }
 }
 
-async fn say_goodbye(setup: &Setup, node: Uuid) {
+async fn say_goodbye(setup: &Setup, node: Uuid, slots: &Slots, has_ended: bool) {
     let beat = Beat {
         life: Some(Duration::ZERO),
         announces: true,
-        awaited: 0,
+        ..Beat::default()
     };
     let call = beat.call(setup, node, u64::MAX, 0);
-    let _ = timeout(GOODBYE_TIMEOUT, setup.run::<()>(&call)).await;
+    let both = join(
+        setup.run::<()>(&call),
+        slots::give_back(setup, slots, has_ended),
+    );
+    let _ = timeout(GOODBYE_TIMEOUT, both).await;
 }

@@ -2,6 +2,7 @@
 //!
 //! The highest revision wins. A node that knows a later one than the store puts it back, so the
 //! overrides outlast a restart of the store, an eviction, and a failover to a replica that lagged.
+//! If the store has begun a new list meanwhile, the node puts the lost one under it.
 
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
@@ -38,6 +39,8 @@ pub(super) struct Beat {
     pub(super) announces: bool,
     /// The revision for which to count the nodes that have applied it, or 0.
     pub(super) awaited: u64,
+    /// Whether it is to fail if the store takes no writes.
+    pub(super) probes: bool,
 }
 
 /// What it hears.
@@ -51,13 +54,14 @@ pub(super) struct Heard {
 }
 
 impl FleetOverrides {
-    /// Tells `follower` of the overrides, at once if they are known, and of each change.
+    /// Tells `follower` of the overrides, at once if they are known, and of each change. With no
+    /// runtime at hand, it gives the store a thread on which to follow them.
     pub fn follow(&self, follower: Weak<dyn Follower>) {
         self.0.overrides.add_follower(follower);
+        self.0.start_heartbeat_anywhere();
     }
 
-    /// Blocks until the overrides have been read, for two seconds at most. With no runtime at hand,
-    /// it gives the store a thread on which to follow them.
+    /// Blocks until the overrides have been read, for two seconds at most.
     pub fn read_at_start(&self) {
         let setup = self.0.setup.load_full();
         let read = async |setup: &Setup| {
@@ -73,17 +77,18 @@ impl FleetOverrides {
             };
             timeout(FIRST_READ_TIMEOUT, read).await
         };
-        if self.0.overrides.known(setup.epoch).is_none() {
-            setup.block_on(read);
+        if self.0.overrides.known(setup.epoch).is_none()
+            && !matches!(setup.block_on(read), Some(Ok(_)))
+        {
+            self.0.overrides.note_failure();
         }
-        self.0.start_heartbeat_anywhere();
     }
 
     /// Reads the overrides now.
     ///
     /// # Errors
     ///
-    /// In words for people, if the store does not answer.
+    /// In words for people, if the store does not answer or takes no writes.
     pub async fn refresh(&self) -> Result<(), String> {
         self.read(&self.0.setup.load_full()).await.map(drop)
     }
@@ -103,8 +108,13 @@ impl FleetOverrides {
             let (heard, known) = self.read(&setup).await?;
             let number = (heard.now.as_micros() as u64).max(known.number + 1);
             let text = change(&known.text, heard.now)?;
+            let origin = if known.number == 0 {
+                number
+            } else {
+                known.origin
+            };
             let written = store
-                .write_overrides(&setup, known.number, number, &text)
+                .write_overrides(&setup, known.number, number, origin, &text)
                 .await;
             if written.map_err(|failure| failure.to_string())? {
                 return Ok(self.reach(&setup, number, heard.reach.nodes).await);
@@ -115,17 +125,27 @@ impl FleetOverrides {
 
     async fn read(&self, setup: &Setup) -> Result<(Heard, Revision), String> {
         self.0.start_heartbeat();
-        let heard = self.0.beat(setup, Beat::default()).await;
+        let heard = self
+            .0
+            .beat(
+                setup,
+                Beat {
+                    probes: true,
+                    ..Beat::default()
+                },
+            )
+            .await;
         let heard = heard.map_err(|failure| match failure {
             Failure::Skipped => "it has not been answering".to_owned(),
             failure => failure.to_string(),
         })?;
-        let known = heard
+        heard
             .stored
-            .and_then(|_| self.0.overrides.known(setup.epoch));
+            .ok_or("its overrides have a format that is newer than this node")?;
+        let known = self.0.overrides.known(setup.epoch);
         Ok((
             heard,
-            known.ok_or("its overrides have a format that is newer than this node")?,
+            known.ok_or("it has just come back empty; try again in a few seconds")?,
         ))
     }
 
@@ -164,7 +184,12 @@ impl StoreState {
             overrides.known_number(setup.epoch),
             overrides.unreported.load(Relaxed),
         );
-        let call = beat.call(setup, self.heartbeat.id(config), known, applied);
+        let reported = if self.heartbeat.has_left.load(Relaxed) {
+            0
+        } else {
+            applied
+        };
+        let call = beat.call(setup, self.heartbeat.id(config), known, reported);
         let (clock, nodes, was_unknown, has_applied, stored, text): (
             u64,
             u32,
@@ -172,33 +197,28 @@ impl StoreState {
             u32,
             i64,
             String,
-        ) = setup
-            .run(&call)
-            .await
-            .inspect_err(|failure| self.record.failed(failure))?;
+        ) = setup.run(&call).await.inspect_err(|failure| {
+            self.record.failed(failure);
+            overrides.note_failure();
+        })?;
         let _ = overrides
             .unreported
             .compare_exchange(applied, 0, Relaxed, Relaxed);
 
         let (now, stored) = (Duration::from_micros(clock), u64::try_from(stored).ok());
         overrides.set_newer(stored.is_none());
-        match stored {
-            Some(number) if number >= known => overrides.learn(Revision {
+        if let Some(number) = stored {
+            // The text of a revision starts with its origin.
+            let (origin, text) = text.split_once(' ').unwrap_or_default();
+            let revision = Revision {
                 epoch: setup.epoch,
                 number,
-                text,
+                origin: origin.parse().unwrap_or(0),
+                prefix: config.prefix.clone(),
+                text: text.to_owned(),
                 read: (now, Instant::now()),
-            }),
-            Some(stored) => {
-                if let Some(known) = overrides.known(setup.epoch)
-                    && self
-                        .write_overrides(setup, stored, known.number, &known.text)
-                        .await?
-                {
-                    tracing::warn!("the store had lost the fleet's overrides, and has them back");
-                }
-            }
-            None => {}
+            };
+            self.reconcile(setup, revision, known).await?;
         }
         let nodes = nodes.max(1);
         let reach = Reach {
@@ -213,19 +233,75 @@ impl StoreState {
         })
     }
 
+    /// Takes over the `stored` revision, or gives the store what it has lost. The store has left out
+    /// the text unless it is later than `asked_with`.
+    async fn reconcile(
+        &self,
+        setup: &Setup,
+        stored: Revision,
+        asked_with: u64,
+    ) -> Result<(), Failure> {
+        let overrides = &self.overrides;
+        let known = overrides.known_of(&stored.prefix);
+        // A reload to another server takes the overrides along only if that has none.
+        let known = known.filter(|known| known.epoch == stored.epoch || stored.number == 0);
+        let restored = match known {
+            Some(known) if stored.number < known.number => Some(known),
+            Some(known) if stored.origin > known.number => {
+                let merge = |follower: &dyn Follower| {
+                    follower.merge(&known.text, &stored.text, stored.read.0)
+                };
+                let (number, merged) = (stored.number + 1, overrides.ask(merge));
+                merged.map(|text| Revision {
+                    number,
+                    text,
+                    ..known
+                })
+            }
+            None if stored.number == 0 && overrides.may_be_restored() => return Ok(()),
+            _ => None,
+        };
+        let Some(Revision {
+            number,
+            origin,
+            text,
+            ..
+        }) = restored
+        else {
+            if stored.number == 0 || stored.number > asked_with {
+                overrides.learn(stored);
+            }
+            return Ok(());
+        };
+        if self
+            .write_overrides(setup, stored.number, number, origin, &text)
+            .await?
+        {
+            tracing::warn!("the store had lost the fleet's overrides, and has them back");
+            overrides.learn(Revision {
+                number,
+                origin,
+                text,
+                ..stored
+            });
+        }
+        Ok(())
+    }
+
     /// Gives whether the store still had the revision `expected`, and so has the new one.
     async fn write_overrides(
         &self,
         setup: &Setup,
         expected: u64,
         number: u64,
+        origin: u64,
         text: &str,
     ) -> Result<bool, Failure> {
         let call = OVERRIDES.on([address::of_overrides(&setup.config)]);
         let call = call
             .arg(expected)
             .arg(number)
-            .arg(text)
+            .arg(format_args!("{origin} {text}"))
             .arg(address::of_changes(&setup.config));
         let (_clock, is_written): (u64, bool) = setup.run(&call).await?;
         Ok(is_written)
@@ -248,6 +324,7 @@ impl Beat {
             .arg(known)
             .arg(applied)
             .arg(self.awaited)
+            .arg(u8::from(self.probes))
     }
 }
 

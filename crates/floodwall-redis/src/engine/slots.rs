@@ -9,13 +9,14 @@ use std::time::Duration;
 use floodwall_concurrency::__private::{PendingSlot, SlotBackend, SlotReply, SlotRequest};
 use floodwall_core::{KeyPart, OnError};
 use floodwall_rate::__private::backend::Address;
+use futures_util::future::join_all;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::StoreState;
+use super::{Setup, StoreState};
 use crate::address;
 use crate::client::Failure;
 use crate::script::{Order, SLOTS};
-use crate::slots::{Asker, KeySlots};
+use crate::slots::{Asker, KeySlots, Slots};
 
 /// How long a node's slots count after it was last heard of.
 const LIFE: Duration = Duration::from_secs(5);
@@ -66,6 +67,18 @@ impl SlotBackend for StoreState {
             reply.await.unwrap_or(SlotReply::Unavailable)
         })
     }
+}
+
+/// Tells the store of the slots that a node which stops has given back. If its runtime `has_ended`,
+/// that is all of them.
+pub(super) async fn give_back(setup: &Setup, slots: &Slots, has_ended: bool) {
+    let order = |(address, key): (&Address, &Arc<KeySlots>)| {
+        let is_free = has_ended || key.state.lock().held == 0;
+        is_free.then(|| Order::of_numbers(address.clone(), [slots.holder, 0, 0, 0, 0, 0, 0]))
+    };
+    let orders: Vec<_> = slots.keys.lock().iter().filter_map(order).collect();
+    let send = async |order| setup.run::<()>(&SLOTS.with_orders([order])).await;
+    join_all(orders.into_iter().map(send)).await;
 }
 
 impl KeyTask {

@@ -6,6 +6,11 @@ local node, life, channel = ARGV[2], tonumber(ARGV[3]), ARGV[4]
 local known, applied, awaited = tonumber(ARGV[5]), ARGV[6], ARGV[7]
 local now, was_unknown, has_applied = floor(clock / 1000), 0, 0
 
+if ARGV[8] == '1' or life == 0 then
+  -- A node that leaves has applied nothing. For a probe this changes nothing, but a store that takes
+  -- no writes refuses it.
+  redis.call('ZADD', KEYS[3], 'XX', 0, life == 0 and node or '')
+end
 if life then
   was_unknown = redis.call('ZADD', KEYS[1], string.format('%d', now + life), node)
   if redis.call('PTTL', KEYS[1]) < life then
@@ -14,6 +19,10 @@ if life then
   redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', string.format('%d', now))
 end
 if applied ~= '0' then
+  -- Only a node that counts may be among those that have applied it.
+  if redis.call('ZADD', KEYS[1], 'NX', string.format('%d', now + 5000), node) == 1 and redis.call('PTTL', KEYS[1]) < 0 then
+    redis.call('PEXPIRE', KEYS[1], 5000)
+  end
   redis.call('ZADD', KEYS[3], applied, node)
   redis.call('PEXPIRE', KEYS[3], 60000)
 end

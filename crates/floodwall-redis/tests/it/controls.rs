@@ -300,7 +300,7 @@ fn a_guard_that_is_built_with_no_runtime_follows_too() {
 #[ignore = "needs redis-server"]
 async fn version_1_is_read_what_is_unknown_is_kept_and_a_newer_format_is_left_alone() {
     let server = Server::start();
-    let kept = r#"1 1800000000000000 [
+    let kept = r#"1 1800000000000000 1700000000000000 [
         {"id":1,"set":["read-only","on"],"until":null,"by":"ann"},
         {"id":2,"set":[{"level":3},"off"],"until":9000000000000,"by":"ann"},
         {"id":3,"set":[{"level":4},"off"],"until":1700000000000,"by":"ann"},

@@ -18,6 +18,7 @@ mod pauses;
 mod policy;
 mod processes;
 mod proxy;
+mod recovery;
 mod rollout;
 mod security;
 mod sentinel;
