@@ -84,6 +84,13 @@ async fn leases_beside_exact(server: &Server, rate: &str) -> Result<()> {
     }
     let (faster, fewer) = (speed[1] / speed[0], calls[0] / calls[1]);
     println!("  {faster:.1}× the decisions, with 1/{fewer:.0} of the calls for each");
+    if rate == AMPLE {
+        println!(
+            "  (targets 20×, {}; 1/50, {})",
+            verdict(faster >= 20.0),
+            verdict(fewer >= 50.0)
+        );
+    }
     Ok(())
 }
 
