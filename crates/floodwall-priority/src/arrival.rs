@@ -42,6 +42,8 @@ pub(crate) struct Arrival {
     pub(crate) flow: u64,
     pub(crate) tenant: u64,
     pub(crate) route: RouteId,
+    /// How many uploads are under way, or 0 if it has no body.
+    pub(crate) uploads: usize,
     pub(crate) ask: Ask,
 }
 

@@ -46,6 +46,10 @@ pub(crate) fn admit(
         flow,
         tenant,
         route: 0,
+        uploads: match applicant.upload {
+            Upload::None => 0,
+            _ => shared.uploads(),
+        },
         ask,
     };
     let (placement, hold, yields, watches) = shared.update(|scheduler, waiters| {

@@ -22,9 +22,6 @@ use crate::{AdmissionConfig, AdmissionStats, PressureStats, blocking, log};
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// How long strain lasts after its last sign.
 const STRAIN_LINGERS: Duration = Duration::from_secs(1);
-/// The answers to a path that no handler has.
-const NOT_FOUND: Code = Code::Http(404);
-const UNIMPLEMENTED: Code = Code::Grpc(12);
 
 pub(crate) struct SharedScheduler {
     scheduler: Mutex<Slots<Scheduler>>,
@@ -99,6 +96,10 @@ impl SharedScheduler {
         self.uploads.fetch_update(Relaxed, Relaxed, more).is_ok()
     }
 
+    pub(crate) fn uploads(&self) -> usize {
+        self.uploads.load(Relaxed)
+    }
+
     pub(crate) fn end_upload(&self) {
         self.uploads.fetch_sub(1, Relaxed);
     }
@@ -135,7 +136,7 @@ impl SharedScheduler {
         };
         AdmissionStats {
             strained: self.is_strained(),
-            uploading: self.uploads.load(Relaxed),
+            uploading: self.uploads(),
             pressures: self.config().pressures.iter().map(read).collect(),
             ..self.update(|scheduler, _| scheduler.stats())
         }
@@ -210,7 +211,8 @@ impl PermitOwner for SharedScheduler {
             Outcome::Abandoned if !record.layered => Outcome::Success,
             outcome => outcome,
         };
-        let is_found = !matches!(report.code(), Some(NOT_FOUND | UNIMPLEMENTED));
+        let is_found = outcome == Outcome::Success
+            && !matches!(report.code(), Some(Code::Http(400..) | Code::Grpc(1..)));
         let was_answered = matches!(outcome, Outcome::Success | Outcome::Failure);
         let answered = record
             .answered

@@ -79,7 +79,7 @@ pub struct RouteStats {
     /// axum's pattern, the gRPC method or the start of the path, which can be a caller's text. It is
     /// `*` for work with no route, and for the routes that are too many to tell apart.
     pub route: String,
-    /// Whether it is among the first 128 that the service has answered again and again, as opposed to
+    /// Whether it is among the first 1,024 that the service has answered well again and again, as opposed to
     /// a path that a caller may have invented. Only these are safe to use as a metric's label.
     pub established: bool,
     /// Whether it counts against the limit. If not, its requests never wait and are never shed.

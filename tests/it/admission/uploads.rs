@@ -1,4 +1,4 @@
-//! A request holds no slot while it waits for its caller's body.
+//! Under an adaptive limit, a request holds no slot while it waits for its caller's body.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::{Router, routing};
 use bytes::Bytes;
-use floodwall::core::ManualClock;
+use floodwall::core::{ManualClock, Rank};
 use floodwall::guard::Guard;
 use floodwall::prelude::*;
 use floodwall::priority::{Admission, AdmissionConfig};
@@ -40,7 +40,7 @@ fn counts(admission: &Admission) -> (usize, usize) {
 async fn an_upload_gives_up_its_slot_gets_it_back_first_and_is_timed_from_then() {
     let clock = ManualClock::new();
     let admission = AdmissionConfig::new()
-        .limit(1)
+        .max(1)
         .build_with_clock(&clock)
         .unwrap();
     let (sender, body) = open_body();
@@ -64,7 +64,7 @@ async fn an_upload_gives_up_its_slot_gets_it_back_first_and_is_timed_from_then()
 #[tokio::test]
 async fn an_upload_that_is_dropped_at_any_point_leaves_nothing_held() {
     for steps in 0..3 {
-        let admission = Admission::new(1);
+        let admission = AdmissionConfig::new().max(1).build().unwrap();
         let (sender, body) = open_body();
         let mut upload = upload(&admission, body);
         let mut other = admission.try_acquire().ok();
@@ -83,7 +83,7 @@ async fn an_upload_that_is_dropped_at_any_point_leaves_nothing_held() {
 #[tokio::test]
 async fn slow_uploads_leave_a_guarded_server_its_slots_and_routes_go_by_pattern() {
     let guard =
-        Guard::from_toml("version = 1\nadmission = { limit = 2, max_wait = '1min' }").unwrap();
+        Guard::from_toml("version = 1\nadmission = { max = 3, max_wait = '1min' }").unwrap();
     let app = Router::new()
         .route("/files/{name}", routing::post(async |body: Bytes| body))
         .route("/", routing::get(async || "page"));
@@ -113,4 +113,26 @@ async fn slow_uploads_leave_a_guarded_server_its_slots_and_routes_go_by_pattern(
     }
     let routes = admission.stats().routes.into_iter().map(|it| it.route);
     assert_eq!(Vec::from_iter(routes), ["/files/{name}", "/"]);
+}
+
+#[tokio::test]
+async fn a_fixed_limit_counts_a_handler_that_waits_for_its_body() {
+    let admission = Admission::new(1);
+    let (_sender, body) = open_body();
+    let _upload = upload(&admission, body);
+    assert_eq!(counts(&admission), (1, 0));
+}
+
+#[tokio::test]
+async fn an_upload_takes_its_reserved_slot_although_a_later_rank_came_back_first() {
+    let config = AdmissionConfig::new().min(2).max(2).reserve(1, 0.5);
+    let (admission, gold) = (config.build().unwrap(), Rank::clamped(2, 1));
+    let ((low_sender, low_body), (gold_sender, gold_body)) = (open_body(), open_body());
+    let mut low = upload(&admission, low_body);
+    let mut paid = gold.in_scope(|| upload(&admission, gold_body));
+    let (_slow, quick) = (admission.try_acquire(), admission.try_acquire_at(gold));
+    drop((low_sender, gold_sender));
+    assert!(low.poll().is_pending() && paid.poll().is_pending());
+    drop(quick);
+    assert!(low.poll().is_pending() && paid.poll().is_ready());
 }

@@ -45,13 +45,10 @@ impl AdaptiveLimit {
             false => INITIAL_LIMIT,
         });
         self.limit = limit.max(least).clamp(self.min, self.max);
-        match workload.baseline {
-            Some(latency) => {
-                self.baseline.iter_mut().for_each(|it| it.rebase(latency));
-                self.recent.latency = self.recent.latency.map(|_| workload.latency);
-                self.recent.spread = workload.spread;
-            }
-            None => self.baseline = None,
+        if let Some(latency) = workload.baseline {
+            self.baseline.iter_mut().for_each(|it| it.rebase(latency));
+            self.recent.latency = self.recent.latency.map(|_| workload.latency);
+            self.recent.spread = workload.spread;
         }
         (self.recent.in_flight, self.in_force, self.run) = (self.limit, self.limit, 1.0);
         (self.backoff, self.probe, self.is_unsure) = (None, None, true);

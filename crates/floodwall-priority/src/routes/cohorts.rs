@@ -9,6 +9,9 @@ use floodwall_core::Timestamp;
 
 use super::moments::Moments;
 
+/// The first cohort takes this many requests, unless they are this old on average.
+const FIRST_COHORT: (f64, f64) = (16.0, 0.25);
+
 #[derive(Debug, Default)]
 pub(super) struct Cohorts {
     /// It takes in new requests.
@@ -51,21 +54,22 @@ impl Cohorts {
     /// still in flight then count with their age. With no `patience`, most must have ended.
     pub(super) fn read(&mut self, patience: Option<f64>, now: Timestamp) -> Option<Moments> {
         let now = now.as_nanos();
-        if self.closed.pending == 0 && self.closed.ended.is_empty() && now >= self.open.since {
+        let is_read = self.closed.pending == 0 && self.closed.ended.is_empty();
+        if is_read && now >= self.open.since && (patience.is_some() || self.open.can_be_first(now))
+        {
             let open = Cohort {
                 since: now.saturating_add(1),
                 ..Cohort::default()
             };
             self.closed = mem::replace(&mut self.open, open);
         }
-        let (mut times, pending) = (self.closed.ended, f64::from(self.closed.pending));
-        let patience = patience.or((times.count > pending).then(|| 3.0 * times.mean()));
-        let waited = now.saturating_sub(self.open.since) as f64 / 1e9;
+        let (ended, pending) = (self.closed.ended, f64::from(self.closed.pending));
         if pending > 0.0 {
+            let patience = patience.or((ended.count > pending).then(|| 3.0 * ended.mean()));
+            let waited = now.saturating_sub(self.open.since) as f64 / 1e9;
             patience.filter(|patience| waited > *patience)?;
-            let oldest = now.saturating_sub(self.closed.since) as f64 / 1e9;
-            times.add(oldest - self.closed.offsets as f64 / 1e6 / pending, pending);
         }
+        let times = self.closed.so_far(now);
         self.closed = Cohort {
             since: self.open.since,
             ..Cohort::default()
@@ -73,12 +77,9 @@ impl Cohorts {
         (!times.is_empty()).then_some(times)
     }
 
-    /// For how long most of the oldest cohort has been in flight.
-    pub(super) fn unanswered_for(&self, now: Timestamp) -> f64 {
-        match f64::from(self.closed.pending) > self.closed.ended.count {
-            true => now.as_nanos().saturating_sub(self.open.since) as f64 / 1e9,
-            false => 0.0,
-        }
+    /// The least that the mean latency of the oldest cohort can be.
+    pub(super) fn least_latency(&self, now: Timestamp) -> f64 {
+        self.closed.so_far(now.as_nanos()).mean()
     }
 
     #[inline]
@@ -90,5 +91,23 @@ impl Cohorts {
         };
         let offset = started.checked_sub(cohort.since)? / 1000;
         Some((cohort, offset))
+    }
+}
+
+impl Cohort {
+    /// Its latencies, with the age of those still in flight in place of theirs.
+    fn so_far(&self, now: u64) -> Moments {
+        let (mut times, pending) = (self.ended, f64::from(self.pending));
+        if self.pending > 0 {
+            let oldest = now.saturating_sub(self.since) as f64 / 1e9;
+            times.add(oldest - self.offsets as f64 / 1e6 / pending, pending);
+        }
+        times
+    }
+
+    /// Whether it can give a first baseline. One early answer could be far quicker than most.
+    fn can_be_first(&self, now: u64) -> bool {
+        let times = self.so_far(now);
+        self.pending == 0 || times.count >= FIRST_COHORT.0 || times.mean() > FIRST_COHORT.1
     }
 }

@@ -38,8 +38,10 @@ pub(super) struct Delay {
     running: f64,
     /// How many samples in a row have been far over the baseline.
     streak: f64,
-    /// When it was last no slower than its baseline, or was in an overload.
-    explained_at: Timestamp,
+    /// The timeouts since the last cohort was read.
+    timeouts: f64,
+    /// Since when it has been slower than its baseline, with no overload to explain that.
+    slower_since: Option<Timestamp>,
 }
 
 /// What the service as a whole is doing.
@@ -81,6 +83,7 @@ impl Delay {
         };
         let is_timeout = self.baseline().is_some_and(|usual| time > usual + spread);
         self.cohorts.end(started, is_timeout.then_some(time));
+        self.timeouts += f64::from(u8::from(is_timeout));
         is_timeout
     }
 
@@ -107,8 +110,8 @@ impl Delay {
         self.doubt
     }
 
-    pub(super) fn unanswered_for(&self, now: Timestamp) -> f64 {
-        self.cohorts.unanswered_for(now)
+    pub(super) fn least_latency(&self, now: Timestamp) -> f64 {
+        self.cohorts.least_latency(now)
     }
 
     pub(super) fn variance(&self) -> f64 {
@@ -151,9 +154,13 @@ impl Delay {
         self.met += (delay.unwrap_or(0.0) - self.met) * cohort.count / self.recent.count;
         let added = self.added();
         let is_slower = added.is_some_and(|added| added.mean > 3.0 * added.error);
-        if !is_slower || climate.is_contended {
-            self.explained_at = now;
-        }
+        // How long callers wait before they give up is no baseline.
+        let is_timing_out = std::mem::take(&mut self.timeouts) > 0.25 * cohort.count;
+        let is_unexplained = is_slower && !climate.is_contended && !is_timing_out;
+        self.slower_since = self.slower_since.or(Some(now)).filter(|_| is_unexplained);
+        let slower_for = self
+            .slower_since
+            .map_or(0.0, |since| now.since(since).as_secs_f64());
         let wanted = match (climate.is_contended, climate.queue_delay) {
             (false, _) => f64::INFINITY,
             (true, None) => BASELINE.0,
@@ -164,9 +171,9 @@ impl Delay {
         let is_cleaner = doubt < 0.7 * self.doubt && self.doubt > 0.05 * self.baseline.mean();
         if added.is_some_and(|added| added.mean < -4.0 * added.error) {
             (self.baseline, self.doubt) = (self.recent, self.doubt.min(doubt));
-        } else if now.since(self.explained_at).as_secs_f64() > SETTLES_AFTER {
+        } else if slower_for > SETTLES_AFTER.max(5.0 * self.recent.mean()) {
             (self.baseline, self.drained, self.streak) = (self.recent, Moments::default(), 0.0);
-        } else if !is_slower && (is_cleaner || self.baseline.count < wanted) {
+        } else if !is_slower && !is_timing_out && (is_cleaner || self.baseline.count < wanted) {
             let memory = match is_cleaner {
                 true => self.baseline.count - cohort.count.min(self.baseline.count / 2.0),
                 false => BASELINE.0.max(BASELINE.1 * rate),

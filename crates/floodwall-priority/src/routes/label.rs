@@ -1,6 +1,11 @@
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+
 use floodwall_core::__private::RouteName;
 
 const LONGEST: usize = 95;
+/// The length of what tells cut names apart.
+const MARK: usize = 17;
 
 /// The start of a route's name, kept with no allocation.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +24,14 @@ impl Label {
         for (place, byte) in label.bytes.iter_mut().zip(text) {
             *place = byte;
             label.length += 1;
+        }
+        // Two routes with one label would be one series to Prometheus.
+        if name.host.len() + name.path.len() >= LONGEST || (name.host, name.path) == ("", "*") {
+            let mut hasher = DefaultHasher::new();
+            (name.host, name.path).hash(&mut hasher);
+            let kept = usize::from(label.length).min(LONGEST - MARK);
+            let _ = write!(&mut label.bytes[kept..], "~{:016x}", hasher.finish());
+            label.length = (kept + MARK) as u8;
         }
         label
     }

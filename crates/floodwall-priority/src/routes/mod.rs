@@ -26,13 +26,15 @@ use floodwall_core::{Outcome, Timestamp};
 use self::delay::Climate;
 use self::label::Label;
 pub(crate) use self::route::LONG_POLL;
-use self::route::{Context, Route};
+use self::route::{Context, PROMPT, Prompt, Route};
 use self::table::{OTHERS, Table};
 use crate::record::{ROUTES, RouteId, SlotRecord};
 use crate::{Evidence, RouteStats};
 
 const REVIEW_INTERVAL: Duration = Duration::from_millis(25);
 const USUAL_FOLLOWS: f64 = 10.0;
+/// In an overload, one new route in this time is told apart, after a few at once.
+const NEWCOMER_INTERVAL: Duration = Duration::from_secs(1);
 const NEWS_INTERVAL: Duration = Duration::from_secs(5);
 /// There is contention for this long after a request has found no slot.
 const CONTENTION_LASTS: Duration = Duration::from_secs(3);
@@ -52,7 +54,12 @@ pub(crate) struct Routes {
     drained: Range<Timestamp>,
     has_cut: bool,
     queue_delay: Option<f64>,
+    /// Whether any route is delayed, though a probe may just have drained the queue.
+    has_delayed: bool,
+    has_several: bool,
     next_trial: Timestamp,
+    /// When another route may be told apart during an overload.
+    next_newcomer: Timestamp,
     /// The baseline of the routes that are held, over that of all routes.
     baseline_ratio: f64,
     /// The baseline that the held routes are levelled to, and when their blend was last near it.
@@ -85,7 +92,10 @@ impl Routes {
             drained: now..now,
             has_cut: false,
             queue_delay: None,
+            has_delayed: false,
+            has_several: false,
             next_trial: now,
+            next_newcomer: Timestamp::EPOCH,
             baseline_ratio: 1.0,
             common_baseline: None,
             fitted_at: now,
@@ -99,14 +109,28 @@ impl Routes {
     /// Counts an arrival on the route with this `hash` and `name`.
     #[inline]
     pub(crate) fn arrive(&mut self, hash: u64, name: &RouteName<'_>, now: Timestamp) -> RouteId {
-        let id = self.table.find(hash).unwrap_or_else(|| {
-            // A caller cannot get round the limit by inventing paths.
-            let is_held = !self.is_split || self.table[OTHERS].evidence.holds();
-            self.table
-                .add(hash, || Route::new(Label::new(*name), is_held, now))
-        });
+        let id = self
+            .table
+            .find(hash)
+            .unwrap_or_else(|| self.add(hash, name, now));
         self.table[id].counts.arrived += 1;
         id
+    }
+
+    /// A route that begins in an overload takes the queue for its own latency, and is left alone. So
+    /// that callers cannot get round the limit by inventing paths, a crowd of them is weighed as one.
+    #[cold]
+    fn add(&mut self, hash: u64, name: &RouteName<'_>, now: Timestamp) -> RouteId {
+        if self.has_delayed && self.is_contended(now) {
+            if now < self.next_newcomer || self.table[OTHERS].evidence.holds() {
+                return OTHERS;
+            }
+            self.next_newcomer =
+                self.next_newcomer.max(now - 4 * NEWCOMER_INTERVAL) + NEWCOMER_INTERVAL;
+        }
+        let is_held = !self.is_split;
+        self.table
+            .add(hash, || Route::new(Label::new(*name), is_held, now))
     }
 
     #[inline]
@@ -117,7 +141,7 @@ impl Routes {
     /// Whether the route's latencies are fit to steer by. Its first answers are its quickest.
     #[inline]
     pub(crate) fn is_measured(&self, id: RouteId) -> bool {
-        !self.is_split || self.table[id].was_measured
+        !self.has_several || self.table[id].was_measured
     }
 
     /// What a latency of the route counts as for the limit.
@@ -162,10 +186,9 @@ impl Routes {
 
     /// Whether to let a request past the limit, to measure a route that gets no slots at all.
     pub(crate) fn takes_trial(&mut self, id: RouteId, latency: Duration, now: Timestamp) -> bool {
-        let has_others = self.table.iter().nth(1).is_some();
         let route = &mut self.table[id];
         let is_due = route.is_starved
-            && has_others
+            && self.has_several
             && now >= self.next_trial
             && self.queue_delay.is_some()
             && route.counts.refused > 0
@@ -199,7 +222,7 @@ impl Routes {
         self.released += usize::from(!route.is_held);
     }
 
-    /// `is_found` is false if the answer was that there is no such route.
+    /// `is_found` is whether the answer was a proper one, and not an error of the caller.
     #[inline]
     pub(crate) fn end(
         &mut self,
@@ -217,6 +240,7 @@ impl Routes {
             Outcome::Success => {
                 let is_in_probe = self.drained.contains(&started);
                 route.counts.succeeded += 1;
+                route.abandoned_share *= 31.0 / 32.0;
                 route.delay.succeeded(started, latency, is_in_probe);
                 Some(Ending::Answered)
             }
@@ -226,7 +250,8 @@ impl Routes {
             }
             _ => {
                 let is_abandoned = outcome == Outcome::Abandoned;
-                route.counts.abandoned += u64::from(is_abandoned);
+                route.abandoned_share +=
+                    (f64::from(u8::from(is_abandoned)) - route.abandoned_share) / 32.0;
                 (route.delay.failed(started, latency, is_abandoned)).then_some(Ending::TimedOut)
             }
         };
@@ -290,14 +315,21 @@ impl Routes {
                 .map(Route::load)
                 .sum(),
         };
-        let is_prompt = |route: &&Route| route.delay.baseline().is_some_and(|time| time < 1.0);
-        let prompt_demand: f64 = routes
-            .filter(is_prompt)
-            .map(|it| it.usual_rate.max(it.demand))
-            .sum();
+        let (mut demand, mut load) = (0.0, 0.0);
+        for route in routes {
+            if let Some(time) = route.delay.baseline().filter(|time| *time < PROMPT) {
+                let rate = route.usual_rate.max(route.demand);
+                (demand, load) = (demand + rate, load + rate * time);
+            }
+        }
+        let latency = load / f64::max(demand, 1e-9);
+        let prompt = Prompt { demand, latency };
+        self.has_delayed = false;
+        self.has_several = self.table.iter().nth(1).is_some();
         for route in self.table.iter_mut() {
-            let is_long_poll = route.is_long_poll(prompt_demand, climate, now);
+            let is_long_poll = route.is_long_poll(prompt, climate, now);
             route.weigh(context, is_long_poll);
+            self.has_delayed |= route.evidence == Evidence::Delayed;
         }
     }
 

@@ -26,7 +26,7 @@ impl Routes {
             Evidence::Surging => is_contended,
             _ => false,
         };
-        let has_several = self.table.iter().nth(1).is_some();
+        let has_several = self.has_several;
         let is_selective = may_release && has_several && self.table.iter().any(is_cause);
         let is_split = is_selective || (may_release && has_several && is_contended);
         let was_split = std::mem::replace(&mut self.is_split, is_split);

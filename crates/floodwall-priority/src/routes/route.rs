@@ -20,8 +20,8 @@ const PROOF: f64 = 0.25;
 const LONGEST_PROOF: f64 = 64.0;
 /// An answer that takes this long, beside others that are prompt, has waited for an event.
 pub(crate) const LONG_POLL: Duration = Duration::from_secs(5);
-/// A new route that has not answered after this long may be a long poll.
-const UNANSWERED: f64 = 2.0;
+/// A route is prompt if it usually answers within this time.
+pub(super) const PROMPT: f64 = 1.0;
 /// A small route that no longer shows its delay is held for this much longer.
 const LAPSES_AFTER: f64 = 2.0;
 
@@ -49,6 +49,8 @@ pub(super) struct Route {
     /// Good answers a second, and the most of late.
     goodput: f64,
     best_goodput: f64,
+    /// The share of its last few dozen callers who gave up.
+    pub(super) abandoned_share: f64,
     pub(super) first_seen: Timestamp,
     pub(super) last_seen: Timestamp,
     /// Whether it has had no start since the last review but one.
@@ -67,10 +69,16 @@ pub(super) struct RouteCounts {
     pub(super) admitted: u64,
     pub(super) refused: u64,
     pub(super) would_have_refused: u64,
-    /// Answers other than "there is no such route".
+    /// Answers that were no error of the caller's, such as 404 or 401.
     pub(super) found: u64,
     pub(super) succeeded: u64,
-    pub(super) abandoned: u64,
+}
+
+/// The routes that are prompt: their requests a second, and their mean latency.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Prompt {
+    pub(super) demand: f64,
+    pub(super) latency: f64,
 }
 
 /// What all routes together show.
@@ -100,6 +108,7 @@ impl Route {
             usual_rate: 0.0,
             goodput: 0.0,
             best_goodput: 0.0,
+            abandoned_share: 0.0,
             first_seen: now,
             last_seen: now,
             is_starved: false,
@@ -162,27 +171,17 @@ impl Route {
         self.delay.review(climate, self.usual_rate, elapsed, now);
     }
 
-    /// Whether it waits for events, beside other routes that get `prompt_demand` requests a second.
-    /// Where most answers are long, that is the service's own latency.
-    pub(super) fn is_long_poll(
-        &self,
-        prompt_demand: f64,
-        climate: Climate,
-        now: Timestamp,
-    ) -> bool {
-        match self.delay.baseline() {
-            Some(time) => {
-                time > LONG_POLL.as_secs_f64() && self.in_flight as f64 / time < prompt_demand
-            }
-            // It has yet to answer. Nothing else is in trouble, and its callers are content to wait.
-            None => {
-                let time = self.delay.unanswered_for(now);
-                time > UNANSWERED
-                    && self.in_flight as f64 / time.max(LONG_POLL.as_secs_f64()) < prompt_demand
-                    && climate.queue_delay.is_none()
-                    && 4 * self.counts.abandoned < self.counts.admitted
-            }
-        }
+    /// Whether it waits for events: it takes far longer than the `prompt` routes, and its callers are
+    /// content to wait. Where nearly all answers are long, that is the service's own latency.
+    pub(super) fn is_long_poll(&self, prompt: Prompt, climate: Climate, now: Timestamp) -> bool {
+        let time = match self.delay.baseline() {
+            Some(time) => time,
+            None if climate.queue_delay.is_none() => self.delay.least_latency(now),
+            None => return false,
+        };
+        time > PROMPT.max(30.0 * prompt.latency)
+            && self.in_flight as f64 / time.max(LONG_POLL.as_secs_f64()) < 4.0 * prompt.demand
+            && self.abandoned_share < 0.25
     }
 
     /// Decides what its latency and its load show.

@@ -16,8 +16,10 @@ const BUCKETS: usize = 2 * ROUTES;
 
 /// A route that has been found this often is a real one.
 const OFTEN: u64 = 10;
+/// A recorder of metrics keeps every label that it has ever seen.
+const MOST_ESTABLISHED: usize = 1024;
 /// While the table is full, a route loses its place if it has not been found twice in its first
-/// moments, or if it has been idle for long.
+/// moments, or if it has been idle for long. A moment is long enough while real routes lack a place.
 const PROBATION: Duration = Duration::from_secs(2);
 const IDLE: Duration = Duration::from_secs(120);
 /// At most this many places change hands at each upkeep, since each new route gets the benefit of
@@ -33,6 +35,8 @@ pub(super) struct Table {
     /// Places to give to the next new routes.
     spare: Vec<RouteId>,
     has_overflowed: bool,
+    /// How often the routes with no place had been found at the last upkeep.
+    others_found: u64,
     /// How many routes have ever been established.
     established: usize,
 }
@@ -47,6 +51,7 @@ impl Table {
             buckets: [OTHERS; BUCKETS],
             spare: Vec::with_capacity(TURNOVER),
             has_overflowed: false,
+            others_found: 0,
             established: 0,
         }
     }
@@ -81,7 +86,10 @@ impl Table {
 
     pub(super) fn upkeep(&mut self, now: Timestamp) {
         for route in &mut self.routes {
-            if !route.is_established && route.counts.found >= OFTEN && self.established < ROUTES {
+            if !route.is_established
+                && route.counts.found >= OFTEN
+                && self.established < MOST_ESTABLISHED
+            {
                 route.is_established = true;
                 self.established += 1;
             }
@@ -92,16 +100,26 @@ impl Table {
     /// Picks the routes that will make way, if others have found no place.
     fn make_room(&mut self, now: Timestamp) {
         self.spare.clear();
+        let found = self[OTHERS].counts.found;
+        let is_crowded = std::mem::replace(&mut self.others_found, found) < found;
         if !std::mem::take(&mut self.has_overflowed) {
             return;
         }
-        let is_unused = |route: &Route| {
-            let is_invented = route.counts.found < 2 && now.since(route.first_seen) > PROBATION;
-            route.in_flight == 0 && (is_invented || now.since(route.last_seen) > IDLE)
-        };
-        let unused = (1..ROUTES).filter(|id| is_unused(&self.routes[*id]));
-        self.spare
-            .extend(unused.take(TURNOVER).map(|id| id as RouteId));
+        let idle = if is_crowded { PROBATION } else { IDLE };
+        for _ in 0..TURNOVER {
+            let claim = |id: RouteId| {
+                let route = &self[id];
+                let is_invented = route.counts.found < 2 && now.since(route.first_seen) > PROBATION;
+                let is_unused = is_invented || now.since(route.last_seen) > idle;
+                (is_unused && route.in_flight == 0 && !self.spare.contains(&id)).then_some((
+                    !is_invented,
+                    route.last_seen,
+                    id,
+                ))
+            };
+            let weakest = (1..ROUTES as RouteId).filter_map(claim).min();
+            self.spare.extend(weakest.map(|(_, _, id)| id));
+        }
     }
 
     /// The routes that have had a request.

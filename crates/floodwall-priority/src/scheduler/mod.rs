@@ -8,6 +8,7 @@ mod limiter;
 mod mix;
 mod pacing;
 mod report;
+mod returns;
 mod settings;
 mod shares;
 mod slots;
@@ -15,7 +16,6 @@ mod upkeep;
 mod uploads;
 mod waiting;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ use floodwall_core::{Call, Mode, Outcome, Reason, Timestamp, Until};
 use self::flight::InFlight;
 use self::latency::Latency;
 use self::limiter::{Adaptive, Limiter};
+use self::returns::Returns;
 use self::shares::Shares;
 pub(crate) use self::upkeep::Changes;
 use crate::arrival::{Arrival, Ask};
@@ -66,7 +67,7 @@ pub(crate) struct Scheduler {
     usage: Usage,
     queue: Queue,
     /// Requests that gave up their slots to wait for their callers, and want them back.
-    returning: VecDeque<(WaiterId, SlotRecord)>,
+    returning: Returns,
     /// Until then short bodies are watched too, since one has been slow.
     watches_until: Timestamp,
     latency: Latency,
@@ -115,7 +116,8 @@ impl Scheduler {
                 Limiter::Observing(_) => return Placement::Started(self.observe(arrival)),
                 Limiter::Adaptive(adaptive) => {
                     adaptive.mix.arrived(arrival.rank);
-                    let pauses = adaptive.pauses(arrival.rank, self.config.max_wait, self.now);
+                    let pauses = adaptive.pauses(arrival.rank, self.config.max_wait, self.now)
+                        || self.returning.bars(arrival.rank, arrival.uploads, self.now);
                     adaptive.limit.arrived(has_room && !pauses);
                     if pauses {
                         self.routes.contend(self.now);
@@ -135,7 +137,7 @@ impl Scheduler {
         Placement::Started(self.start(&arrival, is_held))
     }
 
-    /// `is_found` is false if the answer was that there is no such route.
+    /// `is_found` is whether the answer was a proper one, and not an error of the caller.
     #[inline]
     pub(crate) fn finish(
         &mut self,

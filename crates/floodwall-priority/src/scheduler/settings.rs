@@ -1,6 +1,6 @@
 //! Making a scheduler, and changing its settings and its mode.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use floodwall_core::{Mode, Timestamp};
 use super::flight::InFlight;
 use super::latency::Latency;
 use super::limiter::{Adaptive, Limiter};
+use super::returns::Returns;
 use super::shares::Shares;
 use super::{Counts, Scheduler};
 use crate::blocking::Blocking;
@@ -47,7 +48,7 @@ impl Scheduler {
             shares: Shares::default(),
             usage: Usage::default(),
             queue: Queue::default(),
-            returning: VecDeque::new(),
+            returning: Returns::default(),
             watches_until: Timestamp::EPOCH,
             latency: Latency::default(),
             blocking: Blocking::default(),

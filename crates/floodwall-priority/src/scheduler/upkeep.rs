@@ -68,6 +68,7 @@ impl Scheduler {
             self.routes.became_overdue(&overdue.by_route);
         }
         self.latency.age(self.now);
+        self.returning.review(self.limiter.slots().1, self.now);
         self.latency.fade_counts(self.now);
         if self.mode == Mode::Enforce {
             self.ceiling

@@ -7,13 +7,15 @@ use floodwall_core::__private::Upload;
 use floodwall_core::{Outcome, Timestamp};
 
 use super::Scheduler;
-use super::limiter::Limiter;
+use crate::Limit;
 use crate::record::{Offset, RANKS, SlotRecord};
 
 /// The queue of those who want their slots back. Each rank has one of the others.
 pub(super) const RETURNING: u64 = RANKS as u64;
 /// A request with a short body that takes this long, and several latencies, may have waited for it.
 const SLOW: Duration = Duration::from_millis(100);
+/// Only an arrival notices that hung requests are overdue, so a wait among those has to end by itself.
+const LONGEST_RETURN: Duration = Duration::from_secs(30);
 const WATCHES_FOR: Duration = Duration::from_secs(60);
 
 impl Scheduler {
@@ -23,6 +25,8 @@ impl Scheduler {
     pub(crate) fn watches(&self, upload: Upload) -> bool {
         match upload {
             Upload::None => false,
+            // A fixed limit is a promise of how many handlers run.
+            _ if self.config.limit != Limit::Adaptive => false,
             Upload::Short => self.occupied() >= self.limit / 4 || self.now < self.watches_until,
             Upload::Long => true,
         }
@@ -49,7 +53,7 @@ impl Scheduler {
         self.finish(&record, (Outcome::Ignored, false), now, waiters);
     }
 
-    /// Gives a request its slot back, or else a place before all that have not begun, and the time
+    /// Gives a request its slot back, or else a place before all of its rank that have not begun, and the time
     /// after which it goes on regardless. It is never refused.
     pub(crate) fn resume(
         &mut self,
@@ -58,15 +62,15 @@ impl Scheduler {
         waiters: &mut Waiters,
     ) -> Result<SlotRecord, (WaiterId, Timestamp)> {
         self.advance(now, waiters);
+        self.returning.came_back(&record, self.now);
         if self.has_room_to_resume(&record) {
+            self.returning.served();
             return Ok(self.restart(record, now));
         }
         let id = waiters.add(RETURNING);
-        self.returning.push_back((id, record));
-        Err(match self.limiter {
-            Limiter::Fixed(_) => (id, Timestamp::MAX),
-            _ => (id, self.now + self.config.max_wait),
-        })
+        self.returning.push(id, record);
+        self.routes.contend(self.now);
+        Err((id, self.now + LONGEST_RETURN))
     }
 
     /// Puts a request in flight again, whether there is room or not. Its latency starts anew.
@@ -81,11 +85,17 @@ impl Scheduler {
         })
     }
 
+    /// Gives slots back, but for those that an earlier rank in the queue can use.
     pub(super) fn serve_returning(&mut self, waiters: &mut Waiters) {
-        while let Some(&(id, record)) = self.returning.front()
-            && self.has_room_to_resume(&record)
-        {
-            self.returning.pop_front();
+        let mut passed = None;
+        while let Some((id, record)) = self.returning.next_after(passed) {
+            let is_outranked = self.next_rank().is_some_and(|rank| rank < record.rank);
+            if is_outranked || !self.has_room_to_resume(&record) {
+                passed = Some(record.rank);
+                continue;
+            }
+            self.returning.remove(id);
+            self.returning.served();
             waiters.decide(id, Ok(self.restart(record, self.now).into()));
         }
     }

@@ -22,7 +22,7 @@ impl Scheduler {
 
     pub(crate) fn leave(&mut self, id: WaiterId) {
         match id.queue() {
-            RETURNING => self.returning.retain(|(other, _)| *other != id),
+            RETURNING => self.returning.remove(id),
             _ => drop(self.queue.remove(id)),
         }
     }
@@ -77,7 +77,6 @@ impl Scheduler {
 
     /// Refuses those who have waited in vain, and gives the free slots to the others.
     pub(super) fn serve_queue(&mut self, waiters: &mut Waiters) {
-        self.serve_returning(waiters);
         if self.routes.take_release() {
             self.start_released(waiters);
         }
@@ -94,7 +93,11 @@ impl Scheduler {
         {
             self.shed(id, waiters);
         }
-        while let Some(rank) = self.next_rank() {
+        loop {
+            self.serve_returning(waiters);
+            let Some(rank) = self.next_rank() else {
+                return;
+            };
             let Some((id, waiting)) = self.queue.pop(rank, &self.usage, self.now) else {
                 return;
             };
@@ -151,7 +154,7 @@ impl Scheduler {
     }
 
     /// The rank that gets the next slot, if there is one for it.
-    fn next_rank(&self) -> Option<Rank> {
+    pub(super) fn next_rank(&self) -> Option<Rank> {
         let ranks = self.queue.ranks().map(|(rank, _)| rank);
         let mut ranks = ranks.filter(|rank| self.has_room_for(*rank));
         let owed = ranks

@@ -1,6 +1,6 @@
 //! Routes that are, and are not, behind the bottleneck.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use floodwall_core::__private::RouteName;
 use floodwall_core::{Code, Report, Timestamp};
@@ -96,7 +96,7 @@ fn invented_paths_take_no_memory_and_make_way_for_a_real_route() {
     let paths = Vec::from_iter((0..10_000).map(|number| format!("/é{number:0>120}")));
     let flood = || {
         for (number, path) in paths.iter().enumerate() {
-            send(path, 404);
+            send(path, [401, 404][number % 2]);
             if number > 3000 {
                 send("/real", 200);
             }
@@ -105,6 +105,8 @@ fn invented_paths_take_no_memory_and_make_way_for_a_real_route() {
     assert_eq!(allocation_counter::measure(flood).count_total, 0);
     let routes = door.admission.stats().routes;
     assert_eq!(routes.len(), 128);
+    let names = BTreeSet::from_iter(routes.iter().map(|route| &route.route));
+    assert_eq!(names.len(), 128);
     let established = routes
         .iter()
         .filter(|route| route.established && route.route != "*");

@@ -89,7 +89,7 @@ impl Case {
     #[cfg(test)]
     pub(crate) fn cut_short(mut self) -> Self {
         if !(self.streams.iter()).any(|stream| matches!(stream.callers, Callers::Patient(_))) {
-            (self.calm, self.settling) = (self.calm.min(4.0), self.settling.min(5.0));
+            self.calm = self.calm.min(4.0);
             self.trouble = self.settling + 9.0;
         }
         self

@@ -42,7 +42,7 @@ pub(crate) fn all() -> Vec<Case> {
         beside("/cache of 1 ms", cache(Time(0.001))),
         beside("/cache of 50 ms", cache(Time(0.05))),
         beside("a rare, slow route", stream("/rare", steady(2.0), Time(0.15)).wants(Answered(99.0))),
-        Case { calm: 0.0, ..beside("/cache, from a cold start", cache(Between(0.001, 0.05)).wants(Settled(99.0))) },
+        Case { calm: 0.0, settling: 15.0, ..beside("/cache, from a cold start", cache(Between(0.001, 0.05)).wants(Settled(99.0))) },
         slower.clone(),
         slower.on(4),
         ranked.clone(),
