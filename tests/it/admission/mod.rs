@@ -4,4 +4,5 @@ mod bodies;
 mod computing;
 mod deadlines;
 mod ranks;
+mod traffic;
 mod uploads;
