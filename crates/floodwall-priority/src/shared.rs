@@ -205,8 +205,8 @@ impl SharedScheduler {
 }
 
 impl PermitOwner for SharedScheduler {
-    fn finish(&self, ticket: PermitData, report: &Report) {
-        let (record, now) = (SlotRecord::from(ticket), self.now());
+    fn finish(&self, data: PermitData, report: &Report) {
+        let (record, now) = (SlotRecord::from(data), self.now());
         let outcome = match report.outcome() {
             Outcome::Abandoned if !record.layered => Outcome::Success,
             outcome => outcome,
@@ -228,17 +228,17 @@ impl PermitOwner for SharedScheduler {
         });
     }
 
-    fn first_polled(&self, ticket: &mut PermitData) {
-        let mut record = SlotRecord::from(*ticket);
+    fn first_polled(&self, data: &mut PermitData) {
+        let mut record = SlotRecord::from(*data);
         record.first_polled = record.offset(self.now());
         blocking::first_polled(&record);
-        *ticket = record.into();
+        *data = record.into();
     }
 
-    fn answered(&self, ticket: &mut PermitData, _: &Report) {
-        let mut record = SlotRecord::from(*ticket);
+    fn answered(&self, data: &mut PermitData, _: &Report) {
+        let mut record = SlotRecord::from(*data);
         record.answered = record.offset(self.now());
-        *ticket = record.into();
+        *data = record.into();
     }
 }
 
