@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use floodwall::core::Clock;
 use floodwall::guard::Guard;
 use floodwall::prelude::*;
+use floodwall_tests::ticking_clock;
 use futures_util::future::join_all;
 use futures_util::stream;
 use http::{Request, Response};
@@ -65,7 +65,7 @@ const CACHE: Traffic = Traffic {
 async fn answered<const N: usize>(all: [Traffic; N]) -> Vec<f64> {
     let policy = "version = 1\n[admission]\n[class.gold]\npriority = 1\nwhen.path = '/pay'";
     let guard = Guard::builder()
-        .clock(Clock::tokio())
+        .clock(ticking_clock())
         .load_toml(policy)
         .unwrap();
     let (pool, start) = (Arc::new(Semaphore::new(8)), Instant::now());

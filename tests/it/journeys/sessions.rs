@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::Router;
-use floodwall::core::{Clock, ManualClock};
+use floodwall::core::ManualClock;
 use floodwall::guard::Check;
 use floodwall::prelude::*;
 use floodwall_tests::text;
@@ -20,7 +20,7 @@ fn replica(rules: &str) -> Router {
         "version = 1\n[admission]\nlimit = 2\nmax_wait = '2s'\nsession = 'header:x-session'\n{rules}"
     );
     let guard = Guard::builder()
-        .clock(Clock::tokio())
+        .clock(floodwall_tests::ticking_clock())
         .load_toml(&policy)
         .unwrap();
     Router::new()
