@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use floodwall_core::{Call, Pause, Rank, Reason, Rejection, Side, Unready};
+use floodwall_core::{Call, Pause, Rank, Reason, Rejection, Unready};
 #[cfg(feature = "deferred")]
 use floodwall_http::__private::Unserved;
 use floodwall_http::__private::grpc::Flavor;
@@ -183,7 +183,10 @@ impl TierRequest {
             }
             Role::Write => {
                 #[cfg(feature = "deferred")]
-                if settings.writes == Writes::Defer && self.side == Side::Server && is_readable {
+                if settings.writes == Writes::Defer
+                    && self.side == floodwall_core::Side::Server
+                    && is_readable
+                {
                     self.write = CapturedWrite::new(&self.tier, request)?.map(Box::new);
                 }
                 let may_outdate = self.tier.any_caches() && self.grpc.is_none();
