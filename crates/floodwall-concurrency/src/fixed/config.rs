@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
 use floodwall_core::{ConfigError, KeyPart, Mode, Name, OnError, Until};
@@ -22,6 +23,10 @@ pub struct ConcurrencyLimitConfig {
     pub(super) nodes: Option<u32>,
     overrides: HashMap<KeyPart<'static>, Override>,
 }
+
+// The store is only a handle here. Nothing in the settings changes behind a shared reference.
+impl UnwindSafe for ConcurrencyLimitConfig {}
+impl RefUnwindSafe for ConcurrencyLimitConfig {}
 
 impl ConcurrencyLimitConfig {
     /// At most `concurrency` requests in flight, for each key if there is one. 0 refuses all.

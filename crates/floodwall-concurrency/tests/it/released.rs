@@ -1,4 +1,4 @@
-//! `AdaptiveLimit` as 0.1.0 had it.
+//! What programs written for 0.1.0 may rely on.
 
 use std::time::Duration;
 
@@ -22,4 +22,11 @@ fn an_adaptive_limit_works_through_its_first_methods_alone() {
     limit.set_ceiling(None);
     limit.set_bounds(3, 3);
     assert_eq!(limit.limit(), 3);
+}
+
+#[test]
+fn settings_can_be_used_across_catch_unwind() {
+    let config = floodwall_concurrency::ConcurrencyLimitConfig::new(1);
+    let copy = std::panic::catch_unwind(|| config.clone()).unwrap();
+    assert_eq!(std::panic::catch_unwind(move || copy).unwrap(), config);
 }
