@@ -1,11 +1,11 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use floodwall_core::{ConfigError, Key, KeyPart, NoKey, Selector};
 
 use super::{ClientIpConfig, forwarded, translated};
 use crate::head::{self, Head};
+use crate::protocol::Warning;
 
 /// Finds the client's address, behind proxies if need be. Clones share their warnings, each of
 /// which is logged once.
@@ -31,8 +31,8 @@ pub struct ClientIp(Arc<State>);
 #[derive(Debug, Default)]
 struct State {
     config: ClientIpConfig,
-    warned_of_no_peer: AtomicBool,
-    warned_of_proxy: AtomicBool,
+    no_peer: Warning,
+    untrusted_proxy: Warning,
 }
 
 impl ClientIp {
@@ -127,7 +127,7 @@ impl ClientIp {
 
     #[inline(always)]
     fn check_untrusted(&self, head: &Head, peer: IpAddr) {
-        if is_private(peer) && !self.0.warned_of_proxy.load(Relaxed) {
+        if is_private(peer) && self.0.untrusted_proxy.is_due() {
             self.look_for_proxy(head, peer);
         }
     }
@@ -139,7 +139,7 @@ impl ClientIp {
                 || *name == self.config().header
         });
         if let Some(header) = header
-            && !self.0.warned_of_proxy.swap(true, Relaxed)
+            && self.0.untrusted_proxy.take()
         {
             tracing::warn!(
                 %peer,
@@ -152,8 +152,7 @@ impl ClientIp {
 
     #[cold]
     fn warn_of_no_peer(&self) {
-        let warned = &self.0.warned_of_no_peer;
-        if !warned.load(Relaxed) && !warned.swap(true, Relaxed) {
+        if self.0.no_peer.take() {
             tracing::warn!(
                 "a request has no peer address, so callers cannot be told apart by `ip`; serve \
                  axum with `into_make_service_with_connect_info::<SocketAddr>()`, turn on \
