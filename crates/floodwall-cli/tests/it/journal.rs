@@ -1,5 +1,4 @@
 use std::convert::Infallible;
-use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,6 +9,7 @@ use http::{Request, Response};
 use http_body_util::Full;
 use tower::{Layer, ServiceExt, service_fn};
 
+use crate::redis::{Redis, free_address};
 use crate::{Folder, assert_has, json_lines};
 
 const RULES: &str = r#"
@@ -157,15 +157,6 @@ fn a_running_services_writes_are_listed_retried_and_dropped() {
 }
 
 /// A server that stops when it is dropped.
-struct Redis(Child);
-
-impl Drop for Redis {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 #[test]
 #[ignore = "needs redis-server"]
 fn a_files_writes_are_moved_into_redis() {
@@ -176,40 +167,13 @@ fn a_files_writes_are_moved_into_redis() {
         &folder.error("journal move deferred.db floodwall.toml", ""),
         &["shared_journal"],
     );
-    let free = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let free = free_address();
     let policy =
         format!("version = 1\nstore.url = 'redis://{free}'\ndegrade.shared_journal = true");
     folder.write("shared.toml", policy);
     folder.error("journal move deferred.db shared.toml", "");
 
-    let start = |program| {
-        let mut command = Command::new(program);
-        command.args([
-            "--bind",
-            "127.0.0.1",
-            "--save",
-            "",
-            "--port",
-            &free.port().to_string(),
-        ]);
-        command
-            .current_dir(folder.path(""))
-            .stdout(Stdio::null())
-            .spawn()
-    };
-    let _redis = Redis(
-        start("redis-server")
-            .or_else(|_| start("valkey-server"))
-            .unwrap(),
-    );
-    let is_up = |_| {
-        std::thread::sleep(Duration::from_millis(20));
-        std::net::TcpStream::connect(free).is_ok()
-    };
-    assert!((0..1000).any(is_up));
+    let _redis = Redis::start(free);
     assert_has(
         &folder.ok("journal move deferred.db shared.toml", ""),
         &["3 writes moved"],

@@ -4,6 +4,7 @@ mod cases;
 mod check;
 mod journal;
 mod live;
+mod redis;
 mod remote;
 mod replay;
 mod suggest;

@@ -14,6 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
 
+use crate::redis::{Redis, free_address};
 use crate::{Folder, assert_has};
 
 const TOKEN: &str = "the-operators-token";
@@ -259,40 +260,8 @@ fn https_works_with_a_trusted_openssl_certificate_and_no_other() {
 #[test]
 #[ignore = "needs redis-server"]
 fn a_control_for_the_fleet_says_how_far_it_got_or_that_the_store_is_down() {
-    struct Store(std::process::Child);
-    impl Drop for Store {
-        fn drop(&mut self) {
-            let _ = (self.0.kill(), self.0.wait());
-        }
-    }
-    let free = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
-    let start = |program| {
-        let arguments = [
-            "--bind",
-            "127.0.0.1",
-            "--save",
-            "",
-            "--port",
-            &free.port().to_string(),
-        ];
-        Command::new(program)
-            .args(arguments)
-            .stdout(std::process::Stdio::null())
-            .spawn()
-    };
-    let store = Store(
-        start("redis-server")
-            .or_else(|_| start("valkey-server"))
-            .unwrap(),
-    );
-    let is_up = |_| {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-        std::net::TcpStream::connect(free).is_ok()
-    };
-    assert!((0..1000).any(is_up));
+    let free = free_address();
+    let store = Redis::start(free);
 
     let policy = format!("{POLICY}\n[store]\nurl = 'redis://{free}'");
     let service = Service::with(&policy);
